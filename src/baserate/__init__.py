@@ -1,0 +1,1 @@
+"""A streaming monitor for classifiers whose positives are rare and whose labels come late."""

@@ -1,0 +1,3 @@
+from baserate.cli import app
+
+app()

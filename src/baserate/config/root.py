@@ -1,0 +1,40 @@
+"""The whole configuration file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from baserate.config.model import Model
+from baserate.config.section import Section
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """One yes-or-no question: a binary model, or one class of a model against the rest."""
+
+    name: str
+    model: Model
+    model_name: str
+    class_name: str | None = None
+
+
+class Config(Section):
+    models: dict[str, Model] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _shared_labels_exist(self) -> Self:
+        for name, model in self.models.items():
+            if model.labels.shared_with not in (None, *self.models):
+                raise ValueError(f"models.{name}.labels.from must be one of {list(self.models)}")
+        return self
+
+    @cached_property
+    def classifiers(self) -> dict[str, Classifier]:
+        """What the engine monitors, by name: `fraud`, or `moderation/spam` for a class."""
+        found = []
+        for name, model in self.models.items():
+            classes = [Classifier(f"{name}/{one}", model, name, one) for one in model.classes]
+            found += classes or [Classifier(name, model, name)]
+        return {classifier.name: classifier for classifier in found}

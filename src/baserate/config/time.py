@@ -1,0 +1,46 @@
+"""Time as the engine holds it: whole microseconds, since the epoch for an instant."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+
+
+def parse_duration(text: object) -> int:
+    """Read `90s`, `15m`, `6h`, `14d` or `2w`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([wdhms])", str(text).strip().lower())
+    if not match or not float(match[1]):
+        raise ValueError(f"{text!r} is not a duration; write a number and a unit, as 6h or 14d")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def format_duration(duration: int) -> str:
+    """The inverse of `parse_duration`; a single day stays `24h`, as people name that window."""
+    for unit in "dhm":
+        if duration % _UNITS[unit] == 0 and (unit, duration) != ("d", DAY):
+            return f"{duration // _UNITS[unit]}{unit}"
+    return f"{duration / SECOND:g}s"
+
+
+def parse_instant(value: object) -> int:
+    """Read a date or an ISO 8601 time; without a zone it is UTC."""
+    moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def to_datetime(instant: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(instant))
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+Instant = Annotated[int, BeforeValidator(parse_instant)]

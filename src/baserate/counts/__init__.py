@@ -1,0 +1,1 @@
+"""Sparse tables of sums that merge in any order."""

@@ -1,0 +1,1 @@
+"""The one engine behind replay, serve, the workers and the Python API."""

@@ -1,0 +1,1 @@
+"""Bytes, files and tables to checked Arrow rows: the one place that validates."""

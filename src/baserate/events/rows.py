@@ -1,0 +1,53 @@
+"""Slim rows: what is left of events once they are checked, one Arrow table per classifier.
+
+Both inputs have `key` (uint64) and `check` (uint32), together a 96-bit hash of the id, and `ts`
+(int64 microseconds, from 1970 to 2199). `source` (text) and `position` (int64) say where a record
+stood, in case it is refused later.
+
+A decision adds `score` (float64, already mapped to 0-1) and `action` (text). The rest may be null,
+and a column that is null throughout may be left out:
+
+- text: `model_version`, `calibrator_version`, `policy_version`, `decided_by`, `degraded`,
+  `predicted` (the top class of a multiclass model), `segment:<field>`, categorical `feature:<name>`
+- float32, with NaN for missing: `amount`, `label_propensity`, `feature_age` (seconds), numeric
+  `feature:<name>`
+
+A label adds `label` (int8, 0 or 1) and `id` (a plain string).
+
+Text columns have the type `TEXT`.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+Input = Literal["decisions", "labels"]
+
+TEXT = pa.dictionary(pa.int32(), pa.string())
+SEGMENT = "segment:"
+FEATURE = "feature:"
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A refused record. `reason` is one of a small fixed set, so that it can label a metric."""
+
+    input: Input
+    reason: str
+    detail: str
+    source: str
+    position: int
+    record: str | None = None
+
+
+@dataclass
+class Batch:
+    """Slim rows by classifier name, and what was refused or noted on the way."""
+
+    decisions: dict[str, pa.Table] = field(default_factory=dict)
+    labels: dict[str, pa.Table] = field(default_factory=dict)
+    rejected: list[Rejected] = field(default_factory=list)
+    # Oddities that lose no record, such as a bad feature value, by classifier name.
+    notes: dict[str, Counter[str]] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Remembers decisions by id, and turns each arrival into signed changes."""

@@ -1,0 +1,1 @@
+"""Pure functions from count tables to figures."""

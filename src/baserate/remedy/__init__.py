@@ -1,0 +1,1 @@
+"""Calibrators, thresholds, and the triggers that carry them."""

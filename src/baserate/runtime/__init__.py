@@ -1,0 +1,1 @@
+"""Where batches come from, and how a step is committed."""

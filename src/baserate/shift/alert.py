@@ -1,0 +1,25 @@
+"""What an incident says, each time it opens, changes its verdict or closes."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Severity = Literal["page", "notice"]
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: str  # The incident's: the same on all its lines.
+    sequence: int  # From 0 within the incident. With `id`, it identifies this line.
+    status: Literal["firing", "updated", "resolved"]
+    kind: str
+    model: str
+    segment: str
+    severity: Severity
+    features: list[str]
+    at: datetime
+    onset: datetime
+    summary: str  # What changed, and where.
+    impact: str  # What it costs.
+    advice: str  # What to do.
+    evidence: dict[str, float] = field(default_factory=dict)
