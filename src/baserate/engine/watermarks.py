@@ -1,0 +1,96 @@
+"""When live inputs allow an hour to be judged and a decision to be forgotten."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from baserate.config.time import DAY, HOUR, MINUTE, SECOND
+from baserate.counts.frontier import Frontier
+from baserate.events.rows import Batch, Input
+
+# A feed with no lag that has been quiet this long no longer holds up judging.
+IDLE_AFTER = 30 * SECOND
+# Live events may come this late and still be in their hour's verdict.
+LATENESS = MINUTE
+# Decisions this close to the wall clock are live traffic, not history being loaded.
+LIVE_WITHIN = DAY
+# Nothing is forgotten until both inputs passed it this long ago, so history may be loaded unsorted.
+FORGET_AFTER = HOUR
+# How long a silent label feed holds back forgetting, in the decisions' own time.
+LABEL_SILENCE_CAP = 400 * DAY
+# Fewer records than this cannot outvote a stray date.
+_MIN_RECORDS = 3
+
+
+@dataclass
+class Feed:
+    """One partition of one input."""
+
+    input: Input
+    frontier: Frontier = field(default_factory=Frontier)
+    heard_at: int = 0
+
+    @property
+    def time(self) -> int:
+        return (self.frontier.time() or 0) if self.frontier.seen >= _MIN_RECORDS else 0
+
+
+@dataclass
+class Watermarks:
+    """Plain data, which is given the wall time. Both results only rise; 0 means not yet."""
+
+    feeds: dict[str, Feed] = field(default_factory=dict)
+    judge_until: int = 0
+    forget_before: int = 0
+    # (wall time, event time that both inputs had passed), a minute apart.
+    passed: list[tuple[int, int]] = field(default_factory=list)
+
+    def observe(self, batch: Batch, now: int, partition: int = 0) -> None:
+        sides: dict[Input, list[np.ndarray]] = {
+            "decisions": [table["ts"].to_numpy() for table in batch.decisions.values()],
+            "labels": [table["ts"].to_numpy() for table in batch.labels.values()],
+        }
+        for input, times in sides.items():
+            # An input yet to speak gets its time to, counted from the other's latest word.
+            feed = self.feeds.setdefault(feed_name(input, partition), Feed(input, heard_at=now))
+            if times:
+                # Classes and models repeat a record's time, which would let one stray pass as many.
+                feed.frontier.add(times[0] if len(times) == 1 else np.unique(np.concatenate(times)))
+            if times or not feed.frontier.seen:
+                feed.heard_at = now
+
+    def update(self, now: int, lagging: Collection[str] = ()) -> None:
+        """`lagging` names the feeds that are known to hold unread records."""
+        times = {name: feed.time for name, feed in self.feeds.items()}
+        behind = [times.get(name, 0) for name in lagging]
+        active = [times[name] for name, one in self.feeds.items() if now - one.heard_at < IDLE_AFTER]
+        reached = min([*behind, *active], default=max(times.values(), default=0))
+        if not lagging and self._is_live():
+            # Silence is news too, and old labels being posted must not hide it.
+            loading = any(
+                feed.input == "decisions" and 0 <= now - feed.heard_at < IDLE_AFTER
+                for feed in self.feeds.values()
+            )
+            reached = min(reached if loading else now, now - LATENESS)
+        self.judge_until = max(self.judge_until, reached)
+
+        decisions, labels = (self._latest(input) for input in ("decisions", "labels"))
+        passed = min(decisions, max(labels, decisions - LABEL_SILENCE_CAP), *behind)
+        if not self.passed or now - self.passed[-1][0] >= MINUTE:
+            self.passed.append((now, passed))
+        while self.passed and now - self.passed[0][0] >= FORGET_AFTER:
+            self.forget_before = max(self.forget_before, self.passed.pop(0)[1])
+
+    def _latest(self, input: Input) -> int:
+        return max((feed.time for feed in self.feeds.values() if feed.input == input), default=0)
+
+    def _is_live(self) -> bool:
+        return any(
+            feed.input == "decisions" and feed.heard_at - feed.time < LIVE_WITHIN
+            for feed in self.feeds.values()
+        )
+
+
+def feed_name(input: Input, partition: int) -> str:
+    return f"{input}/{partition}"

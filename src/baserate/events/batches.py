@@ -1,0 +1,97 @@
+"""Merging, sharding and serialising slim rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from baserate.events.rows import TEXT, Batch, Rejected
+
+
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    """One contiguous table; a column that some of them lack is null there."""
+    filled = [table for table in tables if table.num_rows] or tables[:1]
+    return pa.concat_tables(filled, promote_options="default").combine_chunks()
+
+
+def take(table: pa.Table, rows: NDArray[np.intp]) -> pa.Table:
+    """Those rows, without dragging along a dictionary that is mostly of other rows' texts."""
+    taken = table.take(rows).combine_chunks()
+    for index, column in enumerate(taken.columns):
+        if pa.types.is_dictionary(column.type):
+            if column.num_chunks and len(column.chunk(0).dictionary) > len(rows):
+                column = column.cast(pa.string()).dictionary_encode()
+            elif column.type == TEXT:
+                continue
+            taken = taken.set_column(index, taken.field(index).name, column.cast(TEXT))
+    return taken
+
+
+def merge(batches: Iterable[Batch]) -> Batch:
+    merged = Batch()
+    decisions: dict[str, list[pa.Table]] = {}
+    labels: dict[str, list[pa.Table]] = {}
+    for batch in batches:
+        for parts, tables in ((decisions, batch.decisions), (labels, batch.labels)):
+            for name, table in tables.items():
+                parts.setdefault(name, []).append(table)
+        merged.rejected += batch.rejected
+        for name, notes in batch.notes.items():
+            merged.notes.setdefault(name, Counter()).update(notes)
+    merged.decisions = {name: concat(parts) for name, parts in decisions.items()}
+    merged.labels = {name: concat(parts) for name, parts in labels.items()}
+    return merged
+
+
+def split(batch: Batch, shards: int) -> list[Batch]:
+    """Rows by their id's shard. Rejects and notes go with the first, so that they count once."""
+    if shards == 1:
+        return [batch]
+
+    def part(tables: dict[str, pa.Table], shard: int) -> dict[str, pa.Table]:
+        # The runs' filters use `key`, so sharding on it would leave them lopsided.
+        rows = {
+            name: np.flatnonzero(table["check"].to_numpy() % shards == shard)
+            for name, table in tables.items()
+        }
+        return {name: take(tables[name], found) for name, found in rows.items() if len(found)}
+
+    parts = [Batch(part(batch.decisions, one), part(batch.labels, one)) for one in range(shards)]
+    parts[0].rejected, parts[0].notes = batch.rejected, batch.notes
+    return parts
+
+
+def encode_table(table: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return memoryview(sink.getvalue())
+
+
+def decode_table(data: bytes) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()
+
+
+def encode(batch: Batch) -> bytes:
+    tables = [
+        {name: encode_table(table) for name, table in side.items()}
+        for side in (batch.decisions, batch.labels)
+    ]
+    notes = {name: dict(notes) for name, notes in batch.notes.items()}
+    return msgspec.msgpack.encode((*tables, batch.rejected, notes))
+
+
+def decode(data: bytes) -> Batch:
+    decisions, labels, rejected, notes = msgspec.msgpack.decode(
+        data,
+        type=tuple[dict[str, bytes], dict[str, bytes], list[Rejected], dict[str, dict[str, int]]],
+    )
+    return Batch(
+        {name: decode_table(table) for name, table in decisions.items()},
+        {name: decode_table(table) for name, table in labels.items()},
+        rejected,
+        {name: Counter(counts) for name, counts in notes.items()},
+    )
