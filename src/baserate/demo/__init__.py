@@ -1,0 +1,1 @@
+"""A simulated fraud stream, and the demonstrations that monitor it."""
