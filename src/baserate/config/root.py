@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from baserate.config.kafka import Kafka
 from baserate.config.model import Model
 from baserate.config.section import Section
 
@@ -22,6 +23,7 @@ class Classifier:
 
 class Config(Section):
     models: dict[str, Model] = Field(min_length=1)
+    kafka: Kafka | None = None
 
     @model_validator(mode="after")
     def _shared_labels_exist(self) -> Self:

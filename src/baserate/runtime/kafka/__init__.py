@@ -1,0 +1,1 @@
+"""The monitor on Kafka: any number of workers, coordinated by the broker alone."""

@@ -1,0 +1,95 @@
+"""kafka-python clients that connect and sign in as the configuration says."""
+
+import ssl
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from baserate.config.kafka import Kafka, Secret, Tls
+from baserate.errors import BaserateError
+
+CONNECT_TIMEOUT_MS = 10_000
+# The library's 30 s would leave a worker idle long after its broker is back.
+LONGEST_RECONNECT_WAIT_MS = 1_000
+
+Client = TypeVar("Client")
+
+
+class KafkaUnreachableError(BaserateError):
+    """No broker let us in. It may be restarting."""
+
+
+def open_consumer(kafka: Kafka, **settings: Any) -> KafkaConsumer:
+    """A consumer that sees only committed records, and commits nothing by itself."""
+    defaults = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+    }
+    return _connect(KafkaConsumer, kafka, defaults | settings)
+
+
+def open_producer(kafka: Kafka, **settings: Any) -> KafkaProducer:
+    return _connect(KafkaProducer, kafka, {"metrics_enabled": False} | settings)
+
+
+def open_admin(kafka: Kafka) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, kafka, {})
+
+
+def _connect(client: Callable[..., Client], kafka: Kafka, settings: dict[str, Any]) -> Client:
+    try:
+        return client(**_connection(kafka) | settings)
+    except KafkaError as error:
+        raise KafkaUnreachableError(
+            f"cannot connect to Kafka at {', '.join(kafka.bootstrap_servers)} ({error}); "
+            "check kafka.bootstrap_servers, kafka.tls and kafka.sasl"
+        ) from None
+
+
+def _connection(kafka: Kafka) -> dict[str, Any]:
+    transport = "SSL" if kafka.tls else "PLAINTEXT"
+    settings: dict[str, Any] = {
+        "bootstrap_servers": list(kafka.bootstrap_servers),
+        "client_id": kafka.name,
+        "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
+        "reconnect_backoff_max_ms": LONGEST_RECONNECT_WAIT_MS,
+        "security_protocol": f"SASL_{transport}" if kafka.sasl else transport,
+        "ssl_context": kafka.tls and _tls_context(kafka.tls),
+    }
+    if sasl := kafka.sasl:
+        settings |= {
+            "sasl_mechanism": sasl.mechanism,
+            "sasl_plain_username": sasl.username,
+            "sasl_plain_password": sasl.password and sasl.password.read(),
+            "sasl_oauth_token_provider": sasl.token and _StoredToken(sasl.token),
+        }
+    return settings
+
+
+def _tls_context(tls: Tls) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=tls.ca_file)
+        if tls.certificate_file:
+            # An empty password fails at once, where none at all would prompt on the terminal.
+            password = tls.key_password.read() if tls.key_password else ""
+            context.load_cert_chain(tls.certificate_file, tls.key_file, password)
+    except OSError as error:
+        raise BaserateError(f"cannot load the files under kafka.tls: {error}") from None
+    return context
+
+
+class _StoredToken(AbstractTokenProvider):  # type: ignore[misc]
+    """Read anew for each connection, so that a token file may be rotated."""
+
+    def __init__(self, secret: Secret) -> None:
+        secret.read()  # A missing token is reported now, and not from a network thread.
+        self._secret = secret
+
+    def token(self) -> str:
+        return self._secret.read()
