@@ -87,6 +87,7 @@ class Model(Section):
     fixed_fpr: float = Field(0.01, gt=0, lt=1)
     bucket: Duration = HOUR
     windows: tuple[Duration, ...] = (HOUR, DAY, WEEK)
+    detail: Duration = 35 * DAY
     history: Duration = 400 * DAY
     false_alarm_every: Duration = 30 * DAY
     max_segments: int = Field(12_000, gt=0, le=MAX_SEGMENTS)

@@ -10,7 +10,9 @@ from baserate.counts.frontier import Frontier
 from baserate.events.rows import Batch, Input
 
 # A feed with no lag that has been quiet this long no longer holds up judging.
-IDLE_AFTER = 30 * SECOND
+IDLE_AFTER = 10 * SECOND
+# An input that has yet to speak is awaited while the other is busy, but no longer than this.
+FIRST_WORD_WITHIN = 10 * MINUTE
 # Live events may come this late and still be in their hour's verdict.
 LATENESS = MINUTE
 # Decisions this close to the wall clock are live traffic, not history being loaded.
@@ -28,8 +30,9 @@ class Feed:
     """One partition of one input."""
 
     input: Input
+    awaited_from: int
+    heard_at: int
     frontier: Frontier = field(default_factory=Frontier)
-    heard_at: int = 0
 
     @property
     def time(self) -> int:
@@ -52,31 +55,27 @@ class Watermarks:
             "labels": [table["ts"].to_numpy() for table in batch.labels.values()],
         }
         for input, times in sides.items():
-            # An input yet to speak gets its time to, counted from the other's latest word.
-            feed = self.feeds.setdefault(feed_name(input, partition), Feed(input, heard_at=now))
+            feed = self.feeds.setdefault(feed_name(input, partition), Feed(input, now, now))
             if times:
                 # Classes and models repeat a record's time, which would let one stray pass as many.
                 feed.frontier.add(times[0] if len(times) == 1 else np.unique(np.concatenate(times)))
-            if times or not feed.frontier.seen:
+            if times or (not feed.frontier.seen and now - feed.awaited_from < FIRST_WORD_WITHIN):
                 feed.heard_at = now
 
     def update(self, now: int, lagging: Collection[str] = ()) -> None:
         """`lagging` names the feeds that are known to hold unread records."""
         times = {name: feed.time for name, feed in self.feeds.items()}
         behind = [times.get(name, 0) for name in lagging]
-        active = [times[name] for name, one in self.feeds.items() if now - one.heard_at < IDLE_AFTER]
-        reached = min([*behind, *active], default=max(times.values(), default=0))
-        if not lagging and self._is_live():
-            # Silence is news too, and old labels being posted must not hide it.
-            loading = any(
-                feed.input == "decisions" and 0 <= now - feed.heard_at < IDLE_AFTER
-                for feed in self.feeds.values()
-            )
-            reached = min(reached if loading else now, now - LATENESS)
+        busy = [times[name] for name, one in self.feeds.items() if now - one.heard_at < IDLE_AFTER]
+        if self._is_live():
+            # Time passes without events too: that is how silence gets noticed.
+            reached = min([*behind, *busy, now - LATENESS])
+        else:
+            reached = min([*behind, *busy], default=max(times.values(), default=0))
         self.judge_until = max(self.judge_until, reached)
 
         decisions, labels = (self._latest(input) for input in ("decisions", "labels"))
-        passed = min(decisions, max(labels, decisions - LABEL_SILENCE_CAP), *behind)
+        passed = min([decisions, max(labels, decisions - LABEL_SILENCE_CAP), *behind])
         if not self.passed or now - self.passed[-1][0] >= MINUTE:
             self.passed.append((now, passed))
         while self.passed and now - self.passed[0][0] >= FORGET_AFTER:

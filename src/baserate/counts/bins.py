@@ -1,0 +1,51 @@
+"""Score bins, even in log odds so that they resolve rare events, and bins of elapsed time."""
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints, expit, logit
+from baserate.config.time import SECOND
+
+# Scores from one in nine million to as near 1; anything beyond shares the end bins.
+_LOG_ODDS_LIMIT = 16
+# Steps of 0.025 keep ROC-AUC within 0.002 of its exact value. Cells of 0.5 do for all else.
+_RANK_STEPS = 40
+_CELL_STEPS = 2
+
+TENTHS = np.arange(10) / 10
+
+
+def _lower_edges(steps_per_unit: int) -> Floats:
+    steps = np.arange(-_LOG_ODDS_LIMIT * steps_per_unit, _LOG_ODDS_LIMIT * steps_per_unit + 1)
+    # With the tenths among the edges, equal-width calibration bins are exact.
+    return np.union1d(expit(steps / steps_per_unit), TENTHS)
+
+
+def _middle_log_odds(lower: Floats) -> Floats:
+    edges = np.clip(logit(np.append(lower, 1)), -_LOG_ODDS_LIMIT - 1, _LOG_ODDS_LIMIT + 1)
+    return (edges[:-1] + edges[1:]) / 2
+
+
+RANK_LOWER = _lower_edges(_RANK_STEPS)
+RANK_SCORE = expit(_middle_log_odds(RANK_LOWER))
+CELL_LOWER = _lower_edges(_CELL_STEPS)
+CELL_LOG_ODDS = _middle_log_odds(CELL_LOWER)
+CELLS = len(CELL_LOWER)
+CELL_OF_RANK = np.searchsorted(CELL_LOWER, RANK_LOWER, side="right") - 1
+TENTH_OF_CELL = np.searchsorted(TENTHS, CELL_LOWER, side="right") - 1
+
+# Eight bins to a doubling give a delay's quantiles to within 5%.
+_ELAPSED_STEPS = 8
+ELAPSED_BINS = 256
+
+
+def rank_bin(score: Floats) -> Ints:
+    return np.searchsorted(RANK_LOWER, score, side="right") - 1
+
+
+def elapsed_bin(microseconds: Floats | Ints) -> Ints:
+    steps = np.rint(_ELAPSED_STEPS * np.log2(1 + np.maximum(microseconds, 0) / SECOND))
+    return np.minimum(steps, ELAPSED_BINS - 1).astype(np.int64)
+
+
+def elapsed_seconds(bin: Ints) -> Floats:
+    return np.exp2(bin / _ELAPSED_STEPS) - 1

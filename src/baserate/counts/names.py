@@ -1,0 +1,117 @@
+"""Small integer codes for texts. Each set is capped, so no input can grow the state unboundedly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from baserate.arrays import Ints
+from baserate.config import Model
+from baserate.events.rows import SEGMENT
+
+ALL = "all"
+OTHER = "(other)"
+MISSING = "(missing)"
+# Each segmentation may always have this many values, so that a runaway one starves no other.
+_RESERVED_SEGMENTS = 100
+
+
+def texts(table: pa.Table, columns: Sequence[str]) -> tuple[list[tuple[str, ...]], Ints]:
+    """The distinct combinations of these text columns, commonest first, and each row's index."""
+    combinations: list[tuple[str, ...]] = [()]
+    index = np.zeros(len(table), np.int64)
+    for name in columns:
+        values, codes = [MISSING], np.zeros(len(table), np.int64)
+        if name in table.column_names:
+            column = table[name].combine_chunks()
+            values += column.dictionary.to_pylist()
+            codes += column.indices.fill_null(-1).to_numpy() + 1
+        pairs, index = _commonest_first(index * len(values) + codes)
+        earlier, own = (part.tolist() for part in np.divmod(pairs, len(values)))
+        combinations = [
+            (*combinations[one], values[other]) for one, other in zip(earlier, own, strict=True)
+        ]
+    return combinations, index
+
+
+def _commonest_first(codes: Ints) -> tuple[Ints, Ints]:
+    distinct = np.arange(min(codes.max(initial=0), len(codes)) + 1)
+    if codes.max(initial=0) > len(codes):
+        distinct, codes = np.unique(codes, return_inverse=True)
+    counts = np.bincount(codes, minlength=len(distinct))
+    order = np.argsort(-counts, kind="stable")
+    return distinct[order[: np.count_nonzero(counts)]], np.argsort(order)[codes]
+
+
+@dataclass
+class Names:
+    """Code 0 is `(other)`, which takes every name past the limit."""
+
+    limit: int
+    names: list[str] = field(default_factory=lambda: [OTHER])
+    codes: dict[str, int] = field(default_factory=dict)
+
+    def code(self, name: str) -> int:
+        if name not in self.codes and len(self.names) < self.limit:
+            self.codes[name] = len(self.names)
+            self.names.append(name)
+        return self.codes.get(name, 0)
+
+    def encode(self, table: pa.Table, column: str) -> Ints:
+        values, index = texts(table, [column])
+        return np.array([self.code(value) for (value,) in values], np.int64)[index]
+
+
+@dataclass
+class Segments:
+    """Code 0 is `all`. Larger segments tend to be met first, and so to have the lower codes."""
+
+    names: list[str] = field(default_factory=lambda: [ALL])
+    codes: dict[str, int] = field(default_factory=lambda: {ALL: 0})
+    # For each segmentation, how many values it has.
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def overflowed(self) -> list[str]:
+        return [key for key in self.sizes if _other(key.split(",")) in self.codes]
+
+    def encode(self, table: pa.Table, model: Model) -> Ints:
+        """A row of codes for `all`, and one for each segmentation."""
+        rows = [np.zeros(len(table), np.int64)]
+        for fields in dict.fromkeys(model.segments):
+            values, index = texts(table, [SEGMENT + name for name in fields])
+            codes = [self._code(fields, one, model) for one in values]
+            rows.append(np.array(codes, np.int64)[index])
+        return np.stack(rows)
+
+    def _code(self, fields: tuple[str, ...], values: tuple[str, ...], model: Model) -> int:
+        name = ",".join(
+            f"{field}={_unambiguous(value, model) if ',' in value else value}"
+            for field, value in zip(fields, values, strict=True)
+        )
+        if name in self.codes:
+            return self.codes[name]
+        key = ",".join(fields)
+        size = self.sizes.setdefault(key, 0)
+        if len(self) > model.max_segments and size >= min(_RESERVED_SEGMENTS, model.max_segments):
+            name = _other(fields)
+        if name not in self.codes:
+            self.codes[name] = len(self)
+            self.names.append(name)
+            self.sizes[key] += 1
+        return self.codes[name]
+
+
+def _other(fields: Sequence[str]) -> str:
+    return ",".join(f"{field}={OTHER}" for field in fields)
+
+
+def _unambiguous(value: str, model: Model) -> str:
+    """Only a comma that could be read as the start of another field is escaped."""
+    for name in model.segment_fields:
+        value = value.replace(f",{name}=", f"\\,{name}=")
+    return value

@@ -1,0 +1,140 @@
+"""A sparse table of sums, keyed by packed integers whose highest field is a time."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from baserate.arrays import Floats, Ints
+
+# A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
+_MERGE_RATIO = 3
+
+
+class Layout:
+    """Named bit fields of a key, from the highest down."""
+
+    def __init__(self, **bits: int) -> None:
+        self._bits = bits
+        shifts = sum(bits.values()) - np.cumsum(list(bits.values()))
+        self._shifts = dict(zip(bits, shifts.tolist(), strict=True))
+
+    def pack(self, **fields: ArrayLike) -> Ints:
+        key = np.zeros((), np.int64)
+        for name, values in fields.items():
+            key = key | np.asarray(values, np.int64) << self._shifts[name]
+        return key
+
+    def unpack(self, keys: Ints, name: str) -> Ints:
+        return keys >> self._shifts[name] & self.limit(name) - 1
+
+    def replace(self, keys: Ints, name: str, values: ArrayLike) -> Ints:
+        return keys & ~self.pack(**{name: self.limit(name) - 1}) | self.pack(**{name: values})
+
+    def limit(self, name: str) -> int:
+        return 1 << self._bits[name]
+
+    def start_of(self, time: int) -> int:
+        """The least key at this time."""
+        name = next(iter(self._bits))
+        return min(max(int(time), 0), self.limit(name) - 1) << self._shifts[name]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Keys, each with a row of sums. A key may repeat, and then its rows add."""
+
+    keys: Ints
+    sums: Floats
+
+    @classmethod
+    def concat(cls, parts: list[Self], width: int) -> Self:
+        keys = np.concatenate([np.empty(0, np.int64), *(part.keys for part in parts)])
+        return cls(keys, np.concatenate([np.empty((0, width)), *(part.sums for part in parts)]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.keys[rows], self.sums[rows])
+
+    def reduced(self) -> "Entries":
+        """Sorted, with each key once, and without those that have cancelled out."""
+        merged = Grouping(self.keys, np.ones(len(self)), presorted=True).sum(self.sums)
+        if merged.sums[:, 0].all():
+            return merged
+        return merged[merged.sums.any(axis=1)]
+
+
+class Grouping:
+    """Signed rows grouped by key, once, for any number of sums.
+
+    `keys` may have a leading axis, which puts each row in several groups: one per segmentation.
+    """
+
+    def __init__(self, keys: Ints, signs: Floats, presorted: bool = False) -> None:
+        flat = keys.ravel()
+        # The stable sort is the faster one only on keys that come in sorted stretches.
+        order = np.argsort(flat, kind="stable" if presorted else None)
+        ordered = flat[order]
+        starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+        rows = order % len(signs) if len(flat) > len(signs) else order
+        self.keys = ordered[starts]
+        self._matrix = csr_array(
+            (signs[rows], rows, np.append(starts, len(flat))), shape=(len(starts), len(signs))
+        )
+
+    def count(self) -> Entries:
+        return self.sum(np.ones((self._matrix.shape[1], 1)))
+
+    def sum(self, values: Floats, groups: np.ndarray | None = None) -> Entries:
+        if groups is None or groups.all():
+            return Entries(self.keys, self._matrix @ values)
+        return Entries(self.keys[groups], self._matrix[np.flatnonzero(groups)] @ values)
+
+
+@dataclass
+class Table:
+    """A few sorted runs. Adding is cheap, and a period is a slice of each."""
+
+    width: int = 1
+    runs: list[Entries] = field(default_factory=list)
+
+    def add(self, entries: Entries) -> None:
+        """Add entries that are sorted by key."""
+        if not len(entries):
+            return
+        self.runs.append(entries)
+        sizes = np.array([len(run) for run in self.runs])
+        outweighed = sizes.sum() - np.cumsum(sizes) >= _MERGE_RATIO * sizes
+        if outweighed.any():
+            first = int(outweighed.argmax())
+            self.runs[first:] = [Entries.concat(self.runs[first:], self.width).reduced()]
+
+    def between(self, layout: Layout, start: int, end: int) -> Entries:
+        bounds = [layout.start_of(start), layout.start_of(end)]
+        parts = [run[slice(*np.searchsorted(run.keys, bounds))] for run in self.runs]
+        return Entries.concat(parts, self.width)
+
+    def remove(self, layout: Layout, start: int, end: int) -> Entries:
+        """Take a period out of the table, and return it."""
+        removed = self.between(layout, start, end)
+        bounds = [layout.start_of(start), layout.start_of(end)]
+        for index, run in enumerate(self.runs):
+            first, last = np.searchsorted(run.keys, bounds)
+            if first < last:
+                self.runs[index] = Entries.concat([run[:first], run[last:]], self.width)
+        self.runs = [run for run in self.runs if len(run)]
+        return removed
+
+    def first_time(self, layout: Layout, name: str) -> int | None:
+        firsts = np.array([run.keys[0] for run in self.runs if len(run)], np.int64)
+        return int(layout.unpack(firsts, name).min()) if len(firsts) else None
+
+    def widen(self, width: int) -> None:
+        """Add columns, which are zero so far."""
+        padding = ((0, 0), (0, width - self.width))
+        self.runs = [Entries(run.keys, np.pad(run.sums, padding)) for run in self.runs]
+        self.width = width

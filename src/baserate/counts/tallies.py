@@ -1,0 +1,166 @@
+"""The tables behind the figures: by decision time, model version and segment, revised at once."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints
+from baserate.config.time import DAY, SECOND
+from baserate.counts.bins import elapsed_bin
+from baserate.counts.features import numbers
+from baserate.counts.names import MISSING, Names, texts
+from baserate.counts.rows import Rows
+from baserate.counts.table import Entries, Grouping, Layout, Table
+
+TALLY = Layout(bucket=25, version=6, segment=15, action=4, bin=11, outcome=2)
+END_OF_TIME = 1 << 62
+# Distinct rule names, degraded reasons or classes.
+MAX_TAGS = 128
+# A certain score that turns out wrong costs this much log loss, and not infinity.
+_LEAST_CHANCE = 1e-15
+# Values on this grid add exactly, so sums do not depend on the order of adding.
+_GRID = 2.0**30
+
+
+class Sum(IntEnum):
+    """The columns of `cells`."""
+
+    COUNT = 0
+    SCORE = 1
+    SQUARED_SCORE = 2
+    LOSS_IF_NEGATIVE = 3
+    LOSS_IF_POSITIVE = 4
+    AMOUNT = 5
+    EXTRA_WEIGHT = 6  # 1 / label_propensity - 1: the unlabelled decisions that a label stands for.
+
+
+class Tag(IntEnum):
+    """What an entry of `tags` counts. It stands in the key's `action` field."""
+
+    DELAY = 0
+    FEATURE_AGE = 1
+    DECIDED_BY = 2
+    DEGRADED = 3
+    PREDICTED = 4
+
+
+@dataclass
+class Tallies:
+    bucket: int
+    # Coarse score cells with every sum, fine score bins with counts alone, and all the rest.
+    cells: Table = field(default_factory=lambda: Table(len(Sum)))
+    ranks: Table = field(default_factory=Table)
+    tags: Table = field(default_factory=Table)
+    # Before these times, a whole day is kept in its first bucket.
+    cells_daily_before: int = 0
+    others_daily_before: int = 0
+    versions: Names = field(default_factory=lambda: Names(TALLY.limit("version")))
+    version_last_seen: dict[str, int] = field(default_factory=dict)
+    tag_names: dict[int, Names] = field(default_factory=dict)
+
+    def add(self, rows: Rows) -> None:
+        place = TALLY.pack(version=self._version_codes(rows), outcome=rows.outcome)
+        place = place | TALLY.pack(segment=rows.segment)
+        cell = TALLY.pack(action=rows.action, bin=rows.cell)
+        cell |= self._bucket_keys(rows.time, self.cells_daily_before)
+        self.cells.add(Grouping(place | cell, rows.sign).sum(_sums(rows)))
+
+        place |= self._bucket_keys(rows.time, self.others_daily_before)
+        rank = TALLY.pack(action=rows.action, bin=rows.rank)
+        self.ranks.add(Grouping(place | rank, rows.sign).count())
+        for tag, codes in self._tag_codes(rows).items():
+            given = codes >= 0
+            keys = place[:, given] | TALLY.pack(action=tag, bin=codes[given])
+            self.tags.add(Grouping(keys, rows.sign[given]).count())
+
+    def between(self, table: Table, start: int, end: int) -> Entries:
+        return table.between(TALLY, start // self.bucket, end // self.bucket)
+
+    def roll_up(self, cells_before: int, others_before: int) -> None:
+        """Merge each day's buckets, before these midnights."""
+        for table, start, end in (
+            (self.cells, self.cells_daily_before, cells_before),
+            (self.ranks, self.others_daily_before, others_before),
+            (self.tags, self.others_daily_before, others_before),
+        ):
+            if start < end:
+                old = table.remove(TALLY, start // self.bucket, end // self.bucket)
+                days = self._bucket_keys(TALLY.unpack(old.keys, "bucket") * self.bucket, end)
+                keys = TALLY.replace(old.keys, "bucket", 0) | days
+                table.add(Entries(keys, old.sums).reduced())
+        self.cells_daily_before = max(self.cells_daily_before, cells_before)
+        self.others_daily_before = max(self.others_daily_before, others_before)
+
+    def drop_before(self, time: int) -> None:
+        for table in (self.cells, self.ranks, self.tags):
+            table.remove(TALLY, 0, time // self.bucket)
+
+    def _bucket_keys(self, time: Ints, daily_before: int) -> Ints:
+        start = np.where(time < daily_before, time // DAY * DAY, time)
+        return TALLY.pack(bucket=start // self.bucket)
+
+    def _tag_codes(self, rows: Rows) -> dict[Tag, Ints]:
+        """Each row's code under each tag that applies, or -1."""
+        codes = {}
+        named = [Tag.PREDICTED]
+        if rows.are_labels:
+            codes[Tag.DELAY] = elapsed_bin(rows.known - rows.time)
+        else:
+            named += [Tag.DECIDED_BY, Tag.DEGRADED]
+            if rows.has("feature_age"):
+                age = numbers(rows.table, "feature_age").astype(np.float64) * SECOND
+                codes[Tag.FEATURE_AGE] = np.where(np.isnan(age), -1, elapsed_bin(np.nan_to_num(age)))
+        for tag in named:
+            if rows.has(tag.name.lower()):
+                names = self.tag_names.setdefault(int(tag), Names(MAX_TAGS))
+                missing = names.code(MISSING)
+                code = names.encode(rows.table, tag.name.lower())
+                codes[tag] = np.where(code == missing, -1, code)
+        return codes
+
+    def _version_codes(self, rows: Rows) -> Ints:
+        values, index = texts(rows.table, ["model_version"])
+        # So many new versions at once are ids in the wrong field: they get no one's place.
+        plausible = len(values) < self.versions.limit // 2
+        if plausible:
+            for position, (version,) in enumerate(values):
+                latest = int(rows.time[index == position].max())
+                if version in self.versions.codes or not rows.are_labels:
+                    self.version_last_seen[version] = max(
+                        latest, self.version_last_seen.get(version, 0)
+                    )
+                    self._make_room_for(version)
+        return np.array([self.versions.code(version) for (version,) in values], np.int64)[index]
+
+    def _make_room_for(self, version: str) -> None:
+        """With every code taken, the version longest out of use becomes part of `(other)`."""
+        versions, last_seen = self.versions, self.version_last_seen
+        if version in versions.codes or len(versions.names) < versions.limit:
+            return
+        oldest = min(versions.codes, key=lambda name: last_seen.get(name, 0))
+        if last_seen.get(oldest, 0) + DAY > last_seen[version]:
+            del last_seen[version]
+            return
+        last_seen.pop(oldest, None)
+        code = versions.codes[version] = versions.codes.pop(oldest)
+        versions.names[code] = version
+        for table in (self.cells, self.ranks, self.tags):
+            entries = table.remove(TALLY, 0, END_OF_TIME)
+            old = TALLY.unpack(entries.keys, "version")
+            keys = TALLY.replace(entries.keys, "version", np.where(old == code, 0, old))
+            table.add(Entries(keys, entries.sums).reduced())
+
+
+def _sums(rows: Rows) -> Floats:
+    amount, propensity = (numbers(rows.table, name) for name in ("amount", "label_propensity"))
+    columns = [
+        np.ones(len(rows.score)),
+        rows.score,
+        rows.score**2,
+        -np.log(np.maximum(1 - rows.score, _LEAST_CHANCE)),
+        -np.log(np.maximum(rows.score, _LEAST_CHANCE)),
+        np.where(np.isnan(amount), 1, amount),
+        np.divide(1, propensity, out=np.ones_like(propensity), where=propensity > 0) - 1,
+    ]
+    return np.rint(np.stack(columns, axis=1) * _GRID) / _GRID

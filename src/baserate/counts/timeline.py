@@ -1,0 +1,155 @@
+"""The tables behind detection: hourly, and stamped so that no verdict sees a later label."""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from baserate.arrays import Floats, Ints, grid_total
+from baserate.config import Model
+from baserate.config.time import HOUR
+from baserate.counts.features import LEVELS, Channel, Feature
+from baserate.counts.names import MISSING, Names, texts
+from baserate.counts.rows import Rows
+from baserate.counts.table import Entries, Grouping, Layout, Table
+
+HOURLY = Layout(hour=21, segment=15, action=4, cell=7, outcome=2)
+# A label waits under the hour that it became known, until that hour has been judged.
+INCOMING = Layout(known=21, age=15, segment=15, action=4, cell=7, positive=1)
+ARRIVAL = Layout(known=21, age=15, action=4, positive=1)
+LEVEL = Layout(hour=21, feature=9, level=9)
+SERVING = Layout(hour=21, degraded=1, serving=12)
+VERSION_FIELDS = ("model_version", "calibrator_version", "policy_version")
+
+# Segments times features that are followed. The earliest, largest segments get the places.
+_WATCHED_PAIRS = 10_000
+# The same for features crossed with score cells, which take twenty times the room.
+_CROSSED_PAIRS = 500
+# Beyond two weeks, a label's age to the nearest day is enough for the delay curve.
+_EXACT_AGE_HOURS = 336
+
+
+@dataclass
+class Timeline:
+    features: list[Feature] = field(default_factory=list)
+    # The first hour in which a feature added later was counted.
+    counted_from: dict[str, int] = field(default_factory=dict)
+    # Segments with codes below these have their features in `channel_sums`, and in `crossed`.
+    watched_segments: int = 1
+    crossed_segments: int = 1
+    scores: Table = field(default_factory=Table)
+    crossed: Table = field(default_factory=lambda: Table(0))
+    incoming_scores: Table = field(default_factory=Table)
+    incoming_crossed: Table = field(default_factory=lambda: Table(0))
+    channel_sums: Table = field(default_factory=lambda: Table(0))
+    levels: Table = field(default_factory=Table)
+    arrivals: Table = field(default_factory=Table)
+    servings: Table = field(default_factory=Table)
+    serving_names: Names = field(default_factory=lambda: Names(SERVING.limit("serving")))
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [channel for feature in self.features for channel in feature.channels]
+
+    @property
+    def crossed_channels(self) -> list[int]:
+        """Squares are left out: their link with labels is too heavy-tailed to test."""
+        return [index for index, one in enumerate(self.channels) if one.aspect != "square"]
+
+    def unscaled(self, model: Model) -> list[str]:
+        scaled = {feature.name for feature in self.features}
+        return [name for name in model.features if name not in scaled]
+
+    def scale_features(self, model: Model, sample: pa.Table, from_hour: int) -> None:
+        """Start to count the features that are not counted yet."""
+        if not self.features:
+            self.watched_segments = max(1, _WATCHED_PAIRS // len(model.features))
+            self.crossed_segments = max(1, _CROSSED_PAIRS // len(model.features))
+        for name in self.unscaled(model):
+            scale = Feature.numeric if model.features[name] == "numeric" else Feature.categorical
+            self.features.append(scale(name, sample))
+            self.counted_from[name] = from_hour
+        self.channel_sums.widen(len(self.channels))
+        self.crossed.widen(len(self.crossed_channels))
+        self.incoming_crossed.widen(len(self.crossed_channels))
+
+    def add(self, rows: Rows) -> None:
+        hour = rows.time // HOUR
+        if rows.are_labels:
+            layout, scores, crossed = INCOMING, self.incoming_scores, self.incoming_crossed
+            known, positive = rows.known // HOUR, rows.outcome - 1
+            keys = INCOMING.pack(known=known, age=known - hour, positive=positive)
+            age = np.where(known - hour > _EXACT_AGE_HOURS, (known - hour + 12) // 24 * 24, known - hour)
+            arrival = ARRIVAL.pack(known=known, age=age, action=rows.action, positive=positive)
+            self.arrivals.add(Grouping(arrival, rows.sign).count())
+        else:
+            layout, scores, crossed = HOURLY, self.scores, self.crossed
+            keys = HOURLY.pack(hour=hour)
+            self._add_servings(rows, hour)
+        keys |= layout.pack(action=rows.action, cell=rows.cell)
+        grouping = Grouping(keys | layout.pack(segment=rows.segment), rows.sign)
+        scores.add(grouping.count())
+        if not self.features:
+            return
+        encoded = [feature.encode(rows.table) for feature in self.features]
+        channels = [values for own, _ in encoded for values in own]
+        followed = layout.unpack(grouping.keys, "segment") < self.crossed_segments
+        crossed.add(grouping.sum(_matrix([channels[i] for i in self.crossed_channels]), followed))
+        if not rows.are_labels:
+            grouping = Grouping(HOURLY.pack(hour=hour, segment=rows.segment), rows.sign)
+            followed = HOURLY.unpack(grouping.keys, "segment") < self.watched_segments
+            self.channel_sums.add(grouping.sum(_matrix(channels), followed))
+            self._add_levels([level for _, level in encoded], hour, rows.sign)
+
+    def settle(self, known_before: int) -> None:
+        """File the labels that were known before this hour under their decisions' hours."""
+        for incoming, settled in (
+            (self.incoming_scores, self.scores),
+            (self.incoming_crossed, self.crossed),
+        ):
+            due = incoming.remove(INCOMING, 0, known_before)
+            if len(due):
+                settled.add(Entries(by_decision_hour(due.keys), due.sums).reduced())
+
+    def drop_before(self, hour: int) -> None:
+        for table in (self.scores, self.crossed, self.channel_sums):
+            table.remove(HOURLY, 0, hour)
+        self.levels.remove(LEVEL, 0, hour)
+        self.arrivals.remove(ARRIVAL, 0, hour)
+        self.servings.remove(SERVING, 0, hour)
+
+    def versions(self, serving: int) -> dict[str, str | None]:
+        values = json.loads(self.serving_names.names[serving]) if serving else [MISSING] * 3
+        named = zip(VERSION_FIELDS, values, strict=True)
+        return {field: None if value == MISSING else value for field, value in named}
+
+    def _add_servings(self, rows: Rows, hour: Ints) -> None:
+        values, index = texts(rows.table, VERSION_FIELDS)
+        codes = np.array([self.serving_names.code(json.dumps(one)) for one in values], np.int64)
+        degraded = rows.table["degraded"].is_valid().to_numpy() if rows.has("degraded") else 0
+        keys = SERVING.pack(hour=hour, degraded=degraded, serving=codes[index])
+        self.servings.add(Grouping(keys, rows.sign).count())
+
+    def _add_levels(self, levels: list[Ints], hour: Ints, sign: Floats) -> None:
+        hours, index = np.unique(hour, return_inverse=True)
+        parts = []
+        for feature, level in enumerate(levels):
+            counts = grid_total((index, level), sign, (len(hours), LEVELS))
+            row, occupied = np.nonzero(counts)
+            keys = LEVEL.pack(hour=hours[row], feature=feature, level=occupied)
+            parts.append(Entries(keys, counts[row, occupied, None]))
+        self.levels.add(Entries.concat(parts, 1).reduced())
+
+
+def by_decision_hour(incoming: Ints) -> Ints:
+    """`INCOMING` keys as `HOURLY` ones."""
+    return HOURLY.pack(
+        hour=INCOMING.unpack(incoming, "known") - INCOMING.unpack(incoming, "age"),
+        outcome=INCOMING.unpack(incoming, "positive") + 1,
+        **{name: INCOMING.unpack(incoming, name) for name in ("segment", "action", "cell")},
+    )
+
+
+def _matrix(columns: list[np.ndarray]) -> Floats:
+    return np.array(columns, np.float32).T.astype(np.float64, order="C")
