@@ -102,6 +102,8 @@ class Model(Section):
             raise ValueError("each of `windows` must be a multiple of `bucket`")
         if isinstance(self.threshold, dict) and set(self.threshold) != set(self.classes):
             raise ValueError("a `threshold` per class must name each of `classes`, and no other")
+        if self.policy:
+            self.policy.check_fits(self.alert_actions, self.review_capacity)
         return self
 
     @property

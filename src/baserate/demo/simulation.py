@@ -208,8 +208,8 @@ def _draw_payments(
             case CovariateShift():
                 moved[touched, names.index(shift.feature)] += shift.deviations
             case ConceptShift():
-                columns = [names.index(feature) for feature in shift.features]
-                visible[np.ix_(np.flatnonzero(touched), columns)] = 1 - shift.disguise
+                for feature in shift.features:
+                    visible[touched, names.index(feature)] = 1 - shift.disguise
             case Miscalibration():
                 relabelled_log_odds[touched] += np.log(shift.odds)
 

@@ -1,0 +1,129 @@
+"""Chooses a calibrator by how it does on later decisions, which its fit never saw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from baserate.calibrator import Calibrator
+from baserate.config.score import Score
+from baserate.quality.outcomes import Outcomes
+from baserate.remedy.candidates import Candidate, Floats, fit_candidates, log_odds
+
+__all__ = ["Recalibration", "Trial", "choose_calibrator", "fit_candidates", "try_candidates"]
+
+# A smaller share of the log loss is not worth a deployment, or a more complex calibrator.
+MATERIAL_SAVING = 0.01
+# One-sided 1%, as four candidates are tried.
+CREDIBLE_ERRORS = 2.33
+# Each group holds about a tenth of the positives, so rare events are resolved.
+ERROR_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one set of probabilities did on the later window."""
+
+    probabilities: Floats
+    log_loss: float
+    calibration_error: float
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """`*_before` are None for scores that are not probabilities."""
+
+    calibrator: dict[str, Any]  # As the contract has it: method, parameters, `x` and `y`.
+    log_loss_before: float | None
+    log_loss_after: float
+    calibration_error_before: float | None
+    calibration_error_after: float
+    log_loss_saved: float  # As a share; of the base rate's, for scores that are not probabilities.
+    standard_errors: float  # How far the saving stands from none.
+
+    @property
+    def method(self) -> str:
+        return str(self.calibrator["method"])
+
+    @property
+    def evidence(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, float)}
+
+    def carry_threshold(self, logged: float) -> float:
+        """The threshold on new scores that alerts on what `logged` did on the old ones."""
+        return Calibrator(self.calibrator["x"], self.calibrator["y"])(logged)
+
+
+def choose_calibrator(
+    earlier: Outcomes,
+    later: Outcomes,
+    score: Score,
+    *,
+    material_saving: float = MATERIAL_SAVING,
+    credible_errors: float = CREDIBLE_ERRORS,
+) -> Recalibration | None:
+    """The simplest calibrator that gains credibly and materially, unless another so beats it."""
+    trials = try_candidates(earlier, later)
+    if not trials:
+        return None
+    before = best = try_unchanged(earlier, later, score)
+    chosen = None
+    for candidate, trial in trials:
+        material = trial.log_loss <= best.log_loss * (1 - material_saving)
+        if material and _standard_errors(later, best, trial) >= credible_errors:
+            chosen, best = candidate, trial
+    if chosen is None:
+        return None
+    return Recalibration(
+        calibrator=chosen.to_json(score),
+        log_loss_before=before.log_loss if score.is_probability else None,
+        log_loss_after=best.log_loss,
+        calibration_error_before=before.calibration_error if score.is_probability else None,
+        calibration_error_after=best.calibration_error,
+        log_loss_saved=1 - best.log_loss / before.log_loss,
+        standard_errors=_standard_errors(later, before, best),
+    )
+
+
+def try_candidates(earlier: Outcomes, later: Outcomes) -> list[tuple[Candidate, Trial]]:
+    if _decisions(later) <= 0:
+        return []
+    return [(one, judge(later, one.predict(later.score))) for one in fit_candidates(earlier)]
+
+
+def try_unchanged(earlier: Outcomes, later: Outcomes, score: Score) -> Trial:
+    """What a calibrator must beat: the scores or, if they are no probabilities, the base rate."""
+    if score.is_probability:
+        return judge(later, later.score)
+    return judge(later, np.full(len(later.score), earlier.positives.sum() / _decisions(earlier)))
+
+
+def judge(outcomes: Outcomes, probabilities: Floats) -> Trial:
+    """The log loss and calibration error of giving each score bin this probability."""
+    positives, negatives = outcomes.positives, outcomes.negatives
+    odds = log_odds(probabilities)
+    loss = positives @ np.logaddexp(0, -odds) + negatives @ np.logaddexp(0, odds)
+    positives_below = np.cumsum(positives) - positives
+    group = (ERROR_GROUPS * positives_below / (positives.sum() or 1)).astype(int)
+    excess = positives - (positives + negatives) * probabilities
+    error = np.abs(np.bincount(np.minimum(group, ERROR_GROUPS - 1), excess)).sum()
+    decisions = _decisions(outcomes)
+    return Trial(probabilities, float(loss / decisions), float(error / decisions))
+
+
+def _standard_errors(outcomes: Outcomes, incumbent: Trial, challenger: Trial) -> float:
+    """How credibly the challenger has the lower log loss, decision by decision."""
+    positives, negatives = outcomes.positives, outcomes.negatives
+    stake = (log_odds(challenger.probabilities) - log_odds(incumbent.probabilities)) ** 2
+    # Were the two equally good, the truth would lie between them. The labels' own spread alone
+    # would call any window that happens to lack positives decisive.
+    between = (challenger.probabilities + incumbent.probabilities) / 2
+    expected = stake @ ((positives + negatives) * between * (1 - between))
+    observed = stake @ (positives * (1 - between) ** 2 + negatives * between**2)
+    variance = max(expected, observed)
+    saved = (incumbent.log_loss - challenger.log_loss) * _decisions(outcomes)
+    return float(saved * np.sqrt(outcomes.known_share / variance)) if variance else 0.0
+
+
+def _decisions(outcomes: Outcomes) -> float:
+    return float(outcomes.positives.sum() + outcomes.negatives.sum())
