@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from baserate.config.policy import Policy
-from baserate.config.rules import Detector, Rule
+from baserate.config.rules import Detector, Rule, check_watched
 from baserate.config.score import Score
 from baserate.config.section import Section
 from baserate.config.time import DAY, HOUR, MINUTE, WEEK, Duration, Instant
@@ -104,6 +104,9 @@ class Model(Section):
             raise ValueError("a `threshold` per class must name each of `classes`, and no other")
         if self.policy:
             self.policy.check_fits(self.alert_actions, self.review_capacity)
+        numeric = [name for name, kind in self.features.items() if kind == "numeric"]
+        for watch in self.rules + self.detectors:
+            check_watched(watch, numeric, self.segments, self.bucket)
         return self
 
     @property

@@ -1,14 +1,162 @@
 """Users' own conditions, and river detectors, on the series that the monitor keeps."""
 
+import inspect
+import operator
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
 from baserate.config.section import Section
+from baserate.config.time import DAY, HOUR, Duration, parse_duration
+
+FEATURE_SERIES = "feature:"
+# The columns of a window's figures.
+SERIES = (
+    *("decisions", "alerts", "pending", "tp", "fp", "fn", "tn", "alert_rate", "positive_rate"),
+    *("precision", "recall", "brier", "ece", "roc_auc", "average_precision"),
+    *(
+        f"{rate}_{end}"
+        for rate in ("positive_rate", "precision", "recall")
+        for end in ("estimate", "low", "high")
+    ),
+)
+
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(
+    r"(?P<series>[^<>]+)(?P<comparison>[<>]=?)\s*"
+    r"(?P<bound>[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)(?P<percent>%?)"
+    r"(?:\s+for\s+(?P<duration>.+))?"
+)
+
+
+@dataclass(frozen=True)
+class Condition:
+    series: str
+    comparison: str
+    bound: float
+    duration: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parts = _CONDITION.fullmatch(text.strip())
+        if not parts:
+            raise ValueError(f"{text!r} is not a rule; write it as `recall_estimate < 0.6 for 6h`")
+        bound = float(parts["bound"]) / (100 if parts["percent"] else 1)
+        duration = parse_duration(parts["duration"]) if parts["duration"] else 0
+        return cls(parts["series"].strip(), parts["comparison"], bound, duration)
+
+    def is_met(self, value: float) -> bool:
+        return bool(_COMPARISONS[self.comparison](value, self.bound))
 
 
 class Rule(Section):
     when: str
     segment: str = "all"
+    window: Duration = DAY
+    severity: Literal["page", "notice"] = "page"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _condition_alone(cls, given: object) -> object:
+        return {"when": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _parses(self) -> Self:
+        Condition.parse(self.when)
+        return self
+
+    @cached_property
+    def condition(self) -> Condition:
+        return Condition.parse(self.when)
+
+    @property
+    def series(self) -> str:
+        return self.condition.series
 
 
 class Detector(Section):
     river: str
     series: str
+    parameters: dict[str, bool | int | float | str] = Field(default={})
+    # These turn each value into a yes or no, which is all that river's binary detectors take.
+    above: float | None = None
+    below: float | None = None
     segment: str = "all"
+    window: Duration = HOUR
+    # A detector marks a moment; its incident stays open this long after the latest.
+    hold: Duration = DAY
+    severity: Literal["page", "notice"] = "notice"
+
+    @model_validator(mode="after")
+    def _builds(self) -> Self:
+        from river.base import BinaryDriftDetector
+
+        if isinstance(self.build(), BinaryDriftDetector) and not self.is_binary:
+            raise ValueError(f"{self.river} takes a yes or no each hour; give `above` or `below`")
+        return self
+
+    @property
+    def is_binary(self) -> bool:
+        return self.above is not None or self.below is not None
+
+    def reading(self, value: float) -> float:
+        """What the detector is fed."""
+        if not self.is_binary:
+            return value
+        too_high = self.above is not None and value > self.above
+        return int(too_high or (self.below is not None and value < self.below))
+
+    def build(self) -> Any:
+        """A fresh river detector, seeded so that a replay repeats it."""
+        classes = _river_detectors()
+        if self.river not in classes:
+            raise ValueError(f"`river` must be one of {sorted(classes)}")
+        accepted = inspect.signature(classes[self.river]).parameters
+        if unknown := sorted(set(self.parameters) - set(accepted)):
+            raise ValueError(f"{self.river} has no parameter {unknown[0]}; it has {list(accepted)}")
+        for name, given in self.parameters.items():
+            if isinstance(given, str) != isinstance(accepted[name].default, str):
+                usual = accepted[name].default
+                raise ValueError(
+                    f"{self.river}'s {name} cannot be {given!r}; by default it is {usual!r}"
+                )
+        seed = {"seed": 0} if "seed" in accepted else {}
+        try:
+            return classes[self.river](**seed | self.parameters)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{self.river} refuses its parameters: {error}") from error
+
+
+def check_watched(
+    watch: Rule | Detector,
+    numeric_features: Collection[str],
+    segments: Collection[tuple[str, ...]],
+    bucket: int,
+) -> None:
+    """A misspelt series or segment would stay silent for ever, so it is refused."""
+    known = [*SERIES, *(FEATURE_SERIES + name for name in numeric_features)]
+    if watch.series not in known:
+        nearest = get_close_matches(watch.series, known, cutoff=0.5) or known
+        raise ValueError(f"there is no series {watch.series!r}; try {', '.join(nearest)}")
+    forms = [",".join(f"{re.escape(field)}=.*" for field in fields) for fields in segments]
+    if not any(re.fullmatch(form, watch.segment) for form in ["all", *forms]):
+        shown = ["all", *(",".join(f"{field}=VALUE" for field in fields) for fields in segments)]
+        raise ValueError(f"segment {watch.segment!r} must be written as one of {shown}")
+    if watch.window % bucket:
+        raise ValueError(f"the `window` on {watch.series} must be a multiple of `bucket`")
+
+
+def _river_detectors() -> dict[str, type]:
+    from river import base, drift
+
+    return {
+        name: member
+        for module in (drift, drift.binary)
+        for name, member in inspect.getmembers(module, inspect.isclass)
+        if issubclass(member, base.DriftDetector | base.BinaryDriftDetector)
+    }

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from baserate.arrays import Floats
 from baserate.config.policy import ActionCosts
 from baserate.quality.outcomes import Outcomes
-from baserate.remedy.candidates import Floats
 from baserate.remedy.curve import from_the_bottom
 
 

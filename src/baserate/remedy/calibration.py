@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from baserate.arrays import Floats
 from baserate.calibrator import Calibrator
 from baserate.config.score import Score
 from baserate.quality.outcomes import Outcomes
-from baserate.remedy.candidates import Candidate, Floats, fit_candidates, log_odds
+from baserate.remedy.candidates import Candidate, fit_candidates, log_odds
 
 __all__ = ["Recalibration", "Trial", "choose_calibrator", "fit_candidates", "try_candidates"]
 

@@ -4,15 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from baserate.arrays import Floats, expit, logit
 from baserate.config.score import Score
 from baserate.quality.outcomes import Outcomes
 
-Floats = NDArray[np.float64]
 Method = Literal["prior", "temperature", "platt", "isotonic"]
 
-# Scores of exactly 0 and 1 need finite log odds.
+# A certain score that turns out wrong costs a finite log loss.
 SCORE_MARGIN = 1e-9
 # Points this close in log odds keep linear interpolation within 0.5% of the curve for slopes
 # up to 2, however rare the positives.
@@ -26,12 +25,7 @@ CONTRARY_LABEL = 0.5
 
 
 def log_odds(probability: Floats) -> Floats:
-    inside = np.clip(probability, SCORE_MARGIN, 1 - SCORE_MARGIN)
-    return np.log(inside / (1 - inside))
-
-
-def logistic(log_odds: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -log_odds))
+    return logit(np.clip(probability, SCORE_MARGIN, 1 - SCORE_MARGIN))
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class Candidate:
         return {"method": self.method, **self.parameters, **points}
 
 
-_GRID = np.concatenate([[0], logistic(GRID_LOG_ODDS), [1]])
+_GRID = np.concatenate([[0], expit(GRID_LOG_ODDS), [1]])
 
 
 def fit_candidates(earlier: Outcomes) -> list[Candidate]:
@@ -72,7 +66,7 @@ def fit_candidates(earlier: Outcomes) -> list[Candidate]:
 
 
 def _line(method: Method, slope: float, offset: float, parameters: dict[str, float]) -> Candidate:
-    return Candidate(method, _GRID, logistic(slope * log_odds(_GRID) + offset), parameters)
+    return Candidate(method, _GRID, expit(slope * log_odds(_GRID) + offset), parameters)
 
 
 def _fit_line(outcomes: Outcomes, free: list[int]) -> tuple[float, float]:
@@ -86,12 +80,12 @@ def _fit_line(outcomes: Outcomes, free: list[int]) -> tuple[float, float]:
     def loss_and_gradient(change: Floats) -> tuple[float, Floats]:
         fitted = scored + design @ change
         loss = decisions @ np.logaddexp(0, fitted) - outcomes.positives @ fitted
-        gradient = (decisions * logistic(fitted) - outcomes.positives) @ design
+        gradient = (decisions * expit(fitted) - outcomes.positives) @ design
         pull = PULL_TO_UNCHANGED * change
         return float(loss + pull @ change / 2), gradient + pull
 
     def curvature(change: Floats) -> Floats:
-        chance = logistic(scored + design @ change)
+        chance = expit(scored + design @ change)
         weighted = design.T * (decisions * chance * (1 - chance))
         return np.asarray(weighted @ design + PULL_TO_UNCHANGED * np.eye(len(free)))
 

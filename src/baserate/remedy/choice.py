@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from baserate.arrays import Floats
 from baserate.config import Model
 from baserate.config.policy import Policy
 from baserate.quality.outcomes import Outcomes
 from baserate.remedy.actions import bin_costs, cheapest_actions
-from baserate.remedy.candidates import Floats
 from baserate.remedy.curve import Curve, logged_thresholds, threshold_curve
 
 HIGHER, LOWER = 1, -1

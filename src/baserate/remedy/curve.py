@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from baserate.arrays import Floats, ratio
 from baserate.config import Model
 from baserate.quality.outcomes import Outcomes
-from baserate.remedy.candidates import Floats
 
 FIGURES = ("alerts_per_day", "recall", "precision", "fpr", "f_beta", "cost_per_day")
 
@@ -83,10 +83,6 @@ def curve_rows(outcomes: Outcomes, model: Model) -> list[dict[str, float | None]
     curve = threshold_curve(outcomes, model)
     thresholds = logged_thresholds(outcomes, model)
     return [{"threshold": one, **curve.point(index)} for index, one in enumerate(thresholds)]
-
-
-def ratio(part: Floats, whole: Floats) -> Floats:
-    return np.asarray(np.divide(part, whole, out=np.full(whole.shape, np.nan), where=whole > 0))
 
 
 def from_the_bottom(counts: Floats) -> Floats:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from baserate.arrays import Floats, Mask, ratio
 from baserate.config import Model
 from baserate.config.policy import ActionCosts, Policy
 from baserate.quality.outcomes import Outcomes
 from baserate.remedy.actions import cheapest_actions
-from baserate.remedy.candidates import Floats
 from baserate.remedy.choice import LOWER, OBJECTIVES, Choice, Limit, choose_threshold, limits
-from baserate.remedy.curve import Curve, ratio
+from baserate.remedy.curve import Curve
 
 __all__ = ["Choice", "PolicyGap", "choose_threshold", "current_figures", "policy_gap"]
 
@@ -86,13 +86,13 @@ class _Cells:
         """The mean amount of a positive in each bin; the overall mean where a bin has none."""
         summed, positives = self.outcomes.positive_amount, self.outcomes.positives
         overall = summed.sum() / positives.sum() if positives.any() else 1.0
-        return np.nan_to_num(ratio(summed, positives), nan=overall)
+        return ratio(summed, positives, undefined=overall)
 
-    def curve(self, alerts: NDArray[np.bool_], unit_costs: Floats) -> Curve:
+    def curve(self, alerts: Mask, unit_costs: Floats) -> Curve:
         """Way 0 holds the decisions as they are; each further way has one more in one cell."""
         positive = np.broadcast_to(_POSITIVE, self.counts.shape)
 
-        def totals(each: Floats | NDArray[np.bool_]) -> Floats:
+        def totals(each: Floats | Mask) -> Floats:
             return np.asarray((self.counts * each).sum() + np.append(0, each))
 
         return Curve(
