@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from baserate.config.inputs import Inputs
 from baserate.config.kafka import Kafka
 from baserate.config.model import Model
 from baserate.config.section import Section
@@ -23,6 +24,7 @@ class Classifier:
 
 class Config(Section):
     models: dict[str, Model] = Field(min_length=1)
+    inputs: Inputs = Inputs()
     kafka: Kafka | None = None
 
     @model_validator(mode="after")

@@ -1,0 +1,123 @@
+"""Where each field is in people's own records, and how its values are written."""
+
+import codecs
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from baserate.config.kafka import Secret
+from baserate.config.section import Section
+
+# In place of a path: what comes with a record, and not inside it.
+KEY = "$key"
+TIMESTAMP = "$timestamp"
+ARRIVAL = "$arrival"
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one like Europe/Berlin") from None
+    return name
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding; write one like cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _as_words(value: object) -> list[object]:
+    words = value if isinstance(value, list | tuple) else [value]
+    return [str(word).lower() if isinstance(word, bool) else word for word in words]
+
+
+FieldPath = Annotated[str, Field(min_length=1)]
+Group = FieldPath | dict[str, FieldPath]
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
+
+
+class Fields(Section):
+    """A path for each field whose name is not the standard one; null for one never to be read."""
+
+    id: FieldPath = "id"
+    ts: FieldPath = "ts"
+    model: FieldPath | None = "model"
+
+    @model_validator(mode="after")
+    def _outside_values_fit(self) -> Self:
+        if self.id in (TIMESTAMP, ARRIVAL) or self.ts == KEY:
+            raise ValueError(f"`id` can be {KEY}, and `ts` can be {TIMESTAMP} or {ARRIVAL}")
+        return self
+
+
+class DecisionFields(Fields):
+    score: FieldPath = "score"
+    action: FieldPath | None = "action"
+    model_version: FieldPath | None = "model_version"
+    calibrator_version: FieldPath | None = "calibrator_version"
+    policy_version: FieldPath | None = "policy_version"
+    decided_by: FieldPath | None = "decided_by"
+    degraded: FieldPath | None = "degraded"
+    feature_ts: FieldPath | None = "feature_ts"
+    amount: FieldPath | None = "amount"
+    label_propensity: FieldPath | None = "label_propensity"
+    # Off unless asked for: in many logs, `label` is what the model predicted.
+    label: FieldPath | None = None
+    label_ts: FieldPath | None = "label_ts"
+    # The path of the object that holds them all, or a path for each name.
+    segments: Group = "segments"
+    features: Group = "features"
+    scores: Group = "scores"
+
+
+class LabelFields(Fields):
+    label: FieldPath = "label"
+
+
+class Format(Section):
+    envelope: FieldPath | None = None
+    time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    time_format: Annotated[str, Field(pattern="%")] | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+
+
+class DecisionsInput(Format):
+    fields: DecisionFields = DecisionFields()
+
+
+class LabelsInput(Format):
+    fields: LabelFields = LabelFields()
+    positive: Words = ()
+    negative: Words = ()
+
+    @model_validator(mode="after")
+    def _one_meaning_each(self) -> Self:
+        both = set(map(str.casefold, self.positive)) & set(map(str.casefold, self.negative))
+        if both:
+            raise ValueError(f"{min(both)!r} is in both `positive` and `negative`; remove one")
+        return self
+
+
+class SchemaRegistry(Section):
+    url: Annotated[str, Field(pattern=r"^https?://[^@]+$")]
+    username: str | None = None
+    password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _whole_sign_in(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("give both `username` and `password`, or neither")
+        return self
+
+
+class Inputs(Section):
+    decisions: DecisionsInput = DecisionsInput()
+    labels: LabelsInput = LabelsInput()
+    schema_registry: SchemaRegistry | None = None

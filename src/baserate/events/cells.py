@@ -1,0 +1,111 @@
+"""Columns as they were written, of whatever type, and their plain text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from baserate.events.fields import Kind
+
+Mask = NDArray[np.bool_]
+
+# Stand in for values that no field can use, so that they fail as any other bad value does.
+NOT_A_VALUE = "<an object or a list>"
+NOT_UTF8 = "<bytes that are not UTF-8>"
+UNUSABLE = (NOT_A_VALUE, NOT_UTF8)
+
+_NONE = type(None)
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def mask(condition: pa.Array) -> Mask:
+    """A null counts as false."""
+    filled = condition.fill_null(False) if condition.null_count else condition
+    return np.asarray(filled.to_numpy(zero_copy_only=False))
+
+
+def is_present(column: pa.Array) -> Mask:
+    return mask(column.is_valid()) if column.null_count else np.ones(len(column), bool)
+
+
+def from_python(values: Sequence[Any], kind: Kind) -> pa.Array:
+    """Decoded JSON values as one array: of their own type if they share one, else as text."""
+    try:
+        if kind in ("text", "number"):
+            return pa.array(values, pa.string() if kind == "text" else pa.float64())
+    except (pa.ArrowException, OverflowError):
+        pass
+    types = set(map(type, values)) - {_NONE}
+    shared = float if types == {int, float} else types.pop() if len(types) == 1 else None
+    try:
+        if shared in _ARROW_TYPES:
+            return pa.array(values, _ARROW_TYPES[shared])
+    except (pa.ArrowException, OverflowError):
+        pass
+    written = [one if one is None or type(one) is str else _write(one, kind) for one in values]
+    return pa.array(written, pa.string())
+
+
+def _write(value: object, kind: Kind) -> str:
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else f"{value!r}"
+    if isinstance(value, int):
+        return str(value).lower()
+    if kind == "label" and isinstance(value, list) and all(type(v) in _ARROW_TYPES for v in value):
+        return msgspec.json.encode(value).decode()
+    return NOT_A_VALUE
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Any column as strings. A whole number has no fraction, whatever its type."""
+    kind = column.type
+    if pa.types.is_string(kind):
+        return column
+    if pa.types.is_dictionary(kind):
+        return as_text(column.dictionary).take(column.indices)
+    if pa.types.is_floating(kind):
+        return _floats_as_text(column)
+    if pa.types.is_nested(kind):
+        return from_python(column.to_pylist(), "label").cast(pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return pa.array([one and str(one) for one in column.to_pylist()], pa.string())
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowInvalid:
+        return pa.array([_decode(one) for one in column.to_pylist()], pa.string())
+
+
+def _floats_as_text(column: pa.Array) -> pa.Array:
+    numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2**53)
+    integers = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
+    if (whole | np.isnan(numbers)).all():
+        return integers.cast(pa.string())
+    texts = pc.if_else(np.isnan(numbers), None, column.cast(pa.string()))
+    return pc.coalesce(integers.cast(pa.string()), texts)
+
+
+def _decode(value: bytes | None) -> str | None:
+    try:
+        return None if value is None else value.decode()
+    except UnicodeDecodeError:
+        return NOT_UTF8
+
+
+def alike(columns: list[pa.Array]) -> list[pa.Array]:
+    """The same columns with one type, which is text if they differ."""
+    types = {column.type for column in columns if column.null_count < len(column)}
+    if len(types) > 1:
+        return [as_text(column) for column in columns]
+    shared = types.pop() if types else columns[0].type
+    return [one if one.type == shared else pa.nulls(len(one), shared) for one in columns]
+
+
+def first_present(columns: list[pa.Array]) -> pa.Array:
+    if len(columns) == 1 or not columns[0].null_count:
+        return columns[0]
+    return pc.coalesce(*alike(columns))

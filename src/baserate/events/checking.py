@@ -1,0 +1,140 @@
+"""Records to slim rows: the checks that both inputs share, and the routing to classifiers."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from baserate.config import Config
+from baserate.config.inputs import Format
+from baserate.config.time import HOUR
+from baserate.events.cells import Mask, is_present
+from baserate.events.decisions import Columns, context, verdicts
+from baserate.events.ids import hash_ids, read_ids
+from baserate.events.labels import ABSENT, expected_label, read_labels
+from baserate.events.records import Records
+from baserate.events.rows import Batch
+from baserate.events.times import NO_TIME, read_times
+from baserate.events.words import distinct, spelt_as, text_column
+
+MAX_CLOCK_LEAD = HOUR
+ASSUMED_LABEL_TIME = "label dated at its decision"
+_NOT_A_TIME = (
+    "not an ISO 8601 or epoch time from 1970 to 2199; for another form, set the input's "
+    "`time_format`, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M', or its `time_unit`"
+)
+
+
+def check(records: Records, config: Config, now: int | None) -> Batch:
+    batch = Batch(rejected=records.rejected)
+    if not records.accepted.any():
+        return batch
+    settings = getattr(config.inputs, records.input)
+    ids = read_ids(records)
+    key, check = hash_ids(ids)
+    records.checked = {
+        "key": pa.array(key),
+        "check": pa.array(check),
+        "ts": _times(records, "ts", settings, now),
+        "source": text_column([records.source], np.zeros(len(records), np.int32)),
+        "position": pa.array(records.positions),
+        "id": ids,
+    }
+    routes = _routes(records, config)
+    if records.input == "labels":
+        _add_labels(batch, records, routes, config)
+    else:
+        _add_decisions(batch, records, routes, config)
+        if "label" in records.columns:
+            _add_label_column(batch, records, routes, config, now)
+    batch.rejected.sort(key=lambda rejected: rejected.position)
+    return batch
+
+
+def _times(records: Records, name: str, settings: Format, now: int | None) -> pa.Array:
+    times = read_times(records.column(name), settings)
+    records.refuse(times == NO_TIME, "bad_ts", name, _NOT_A_TIME)
+    if now is not None:
+        ahead = "over an hour ahead of this machine's clock; is the input's `time_zone` right?"
+        records.refuse(times > now + MAX_CLOCK_LEAD, "future_ts", name, ahead)
+    return pa.array(times)
+
+
+def _routes(records: Records, config: Config) -> dict[str, Mask]:
+    """The records that name each model, or that need not name one."""
+    written, codes = distinct(records.column("model"))
+    spell = spelt_as(config.models)
+    names = [spell(name or "") for name in written]
+    unnamed = ("",) if records.input == "labels" or len(config.models) == 1 else ()
+    routes = {
+        model: np.array([name in (model, *unnamed) for name in names]).take(codes)
+        for model in config.models
+    }
+    unknown = ~np.logical_or.reduce(list(routes.values()))
+    configured = f"not among the configured models ({', '.join(config.models)})"
+    records.refuse(unknown, "unknown_model", "model", configured)
+    return routes
+
+
+def _classifiers(config: Config, model: str) -> list[str]:
+    return [name for name, one in config.classifiers.items() if one.model_name == model]
+
+
+def _table(columns: Columns, accepted: Mask) -> pa.Table:
+    table = pa.Table.from_arrays(list(columns.values()), list(columns))
+    return table if accepted.all() else table.filter(accepted)
+
+
+def _add_decisions(batch: Batch, records: Records, routes: dict[str, Mask], config: Config) -> None:
+    for name, model in config.models.items():
+        if not (routes[name] & records.accepted).any():
+            continue
+        own = records.only(routes[name])
+        found = verdicts(own, model)
+        records.accepted[routes[name]] = own.accepted
+        if not own.accepted.any():
+            continue
+        optional, notes = context(own, model, config.inputs.decisions)
+        shared = {column: values for column, values in own.checked.items() if column != "id"}
+        for classifier, verdict in zip(_classifiers(config, name), found, strict=True):
+            batch.decisions[classifier] = _table(shared | verdict | optional, own.accepted)
+            if notes:
+                batch.notes[classifier] = notes.copy()
+
+
+def _add_labels(batch: Batch, records: Records, routes: dict[str, Mask], config: Config) -> None:
+    """A label is refused only if none of the models that it goes to can read it."""
+    used = np.zeros(len(records), bool)
+    for name, model in config.models.items():
+        theirs = (routes[name] | routes[model.labels.shared_with or name]) & records.accepted
+        if not theirs.any():
+            continue
+        outcomes = read_labels(records.column("label"), model, config.inputs.labels)
+        theirs &= outcomes[:, 0] >= 0
+        used |= theirs
+        for index, classifier in enumerate(_classifiers(config, name) if theirs.any() else []):
+            label = {"label": pa.array(outcomes[:, index])}
+            batch.labels[classifier] = _table(records.checked | label, theirs)
+    for name, model in config.models.items():
+        records.refuse(routes[name] & ~used, "bad_label", "label", expected_label(model))
+
+
+def _add_label_column(
+    batch: Batch, decisions: Records, routes: dict[str, Mask], config: Config, now: int | None
+) -> None:
+    """An empty cell is a label still awaited. A bad one loses the label, not the decision."""
+    labelled = np.zeros(len(decisions), bool)
+    for name, model in config.models.items():
+        outcomes = read_labels(decisions.column("label"), model, config.inputs.labels)
+        labelled |= routes[name] & (outcomes[:, 0] != ABSENT)
+    labels = replace(decisions, input="labels", accepted=decisions.accepted & labelled)
+    dated = is_present(labels.column("label_ts"))
+    with_time = replace(labels, accepted=labels.accepted & dated)
+    known = _times(with_time, "label_ts", config.inputs.decisions, now)
+    labels.accepted &= with_time.accepted | ~dated
+    labels.checked = labels.checked | {"ts": pa.array(np.where(dated, known, labels.checked["ts"]))}
+    _add_labels(batch, labels, routes, config)
+    for name, classifier in config.classifiers.items():
+        if assumed := np.count_nonzero(labels.accepted & routes[classifier.model_name] & ~dated):
+            batch.notes.setdefault(name, Counter())[ASSUMED_LABEL_TIME] = int(assumed)

@@ -1,0 +1,60 @@
+"""Ids as text, whatever their type, and their 96-bit hash."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from baserate.events.cells import UNUSABLE, as_text, mask
+from baserate.events.limits import MAX_ID_BYTES
+from baserate.events.records import Records
+
+# The hash is stored, so none of these may ever change. The seeds are digits of pi.
+_SEEDS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)
+_MULTIPLIERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))  # SplitMix64's.
+_WORD = 8
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], np.uint64)
+
+_NOT_IDS = pa.array([*UNUSABLE, "", "true", "false", "null", "None", "NaN", "nan"])
+
+
+def read_ids(records: Records) -> pa.Array:
+    """17, 17.0, "17" and "17.0" are all "17". A refused record has the empty id."""
+    ids = pc.ascii_trim_whitespace(as_text(records.column("id")).fill_null(""))
+    records.refuse(mask(pc.is_in(ids, _NOT_IDS)), "bad_id", "id", "not an id")
+    too_long = pc.binary_length(ids).to_numpy() > MAX_ID_BYTES
+    records.refuse(too_long, "bad_id", "id", f"an id is at most {MAX_ID_BYTES} bytes")
+    written = _bytes(ids)
+    if (written == ord("+")).any() or pa.types.is_floating(records.column("id").type):
+        rounded = mask(pc.match_substring_regex(ids, r"^-?\d(\.\d+)?[eE]\+\d+$|^-?inf$"))
+        records.refuse(rounded, "bad_id", "id", "it has lost digits; export ids as text")
+    if (written == ord(".")).any():
+        ids = pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
+    return ids if records.accepted.all() else pc.if_else(records.accepted, ids, "")
+
+
+def hash_ids(ids: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    """Two SplitMix64 chains over the length and then each little-endian word of the UTF-8."""
+    offsets = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1, ids.offset * 4)
+    starts, lengths = offsets[:-1].astype(np.intp), np.diff(offsets).astype(np.intp)
+    padded = np.concatenate([_bytes(ids), np.zeros(_WORD, np.uint8)])
+    word_at = np.ndarray((len(padded) - _WORD + 1,), "<u8", padded, strides=(1,))
+    state = _mix(_SEEDS + lengths.astype(np.uint64))
+    shortest = lengths.min(initial=MAX_ID_BYTES)
+    for done in range(0, lengths.max(initial=0), _WORD):
+        rows = slice(None) if done < shortest else np.flatnonzero(lengths > done)
+        words = word_at[starts[rows] + done] & _LOW_BYTES[np.minimum(lengths[rows] - done, _WORD)]
+        state[:, rows] = _mix(state[:, rows] ^ words)
+    return state[0], state[1].astype(np.uint32)
+
+
+def _mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    for shift, multiplier in zip((30, 27), _MULTIPLIERS, strict=True):
+        state ^= state >> np.uint64(shift)
+        state *= multiplier
+    state ^= state >> np.uint64(31)
+    return state
+
+
+def _bytes(texts: pa.Array) -> NDArray[np.uint8]:
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8)

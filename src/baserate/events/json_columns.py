@@ -1,0 +1,131 @@
+"""JSON records to columns. Each record is decoded alone, so a bad one cannot touch another."""
+
+import json
+import math
+import re
+from threading import Lock
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from baserate.events.cells import alike, first_present, from_python
+from baserate.events.fields import Field, locate
+from baserate.events.json_shape import Shape
+from baserate.events.limits import MAX_RECORD_BYTES
+from baserate.events.records import Failures, Reason
+
+# Few enough for their decoded objects to stay in the processor's cache.
+RECORDS_AT_ONCE = 1024
+
+_UNREADABLE = (ValueError, RecursionError)  # msgspec's and Unicode's errors are ValueErrors.
+_PYTHON_NAN = re.compile(rb'": ?NaN(?=[,}])')
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class JsonColumns:
+    def __init__(self, fields: list[Field]) -> None:
+        self._fields = fields
+        self._shape = Shape([place for field in fields for place in field.places])
+        self._lock = Lock()
+        self._compile()
+
+    def read(self, texts: list[bytes]) -> tuple[dict[str, pa.Array], Failures]:
+        """A column for each field that the records have, with nulls for unreadable records."""
+        failures: Failures = {}
+        if max(map(len, texts), default=0) > MAX_RECORD_BYTES:
+            too_large = f"the record is over {MAX_RECORD_BYTES:,} bytes"
+            large = [row for row, text in enumerate(texts) if len(text) > MAX_RECORD_BYTES]
+            failures = dict.fromkeys(large, ("too_large", too_large))
+            texts = [b"{}" if row in failures else text for row, text in enumerate(texts)]
+        parts = []
+        with self._lock:
+            for start in range(0, len(texts), RECORDS_AT_ONCE):
+                objects, failed = self._decode(texts[start : start + RECORDS_AT_ONCE])
+                failures |= {start + row: failure for row, failure in failed.items()}
+                parts.append((len(objects), self._columns(objects)))
+        names = {name for _, columns in parts for name in columns}
+        pieces = {
+            name: [columns[name] if name in columns else pa.nulls(size) for size, columns in parts]
+            for name in names
+        }
+        return {
+            name: arrays[0] if len(arrays) == 1 else pa.concat_arrays(alike(arrays))
+            for name, arrays in pieces.items()
+        }, failures
+
+    def _compile(self) -> None:
+        self._decoder = msgspec.json.Decoder(self._shape.struct())
+        self._found = locate(self._fields, self._shape.paths())
+        self._readers: dict[tuple[str, ...], list[Field]] = {}
+        for field, paths in self._found.items():
+            for path in paths:
+                self._readers.setdefault(path, []).append(field)
+
+    def _decode(self, texts: list[bytes]) -> tuple[list[Any], Failures]:
+        objects: list[Any] = []
+        failures: Failures = {}
+        remaining = iter(texts)
+        while len(objects) < len(texts):
+            try:
+                # On an error, `extend` keeps what it has and `remaining` is past the culprit.
+                objects.extend(map(self._decoder.decode, remaining))
+            except _UNREADABLE as error:
+                try:
+                    objects.append(self._second_try(texts[len(objects)], error))
+                except _UNREADABLE as final:
+                    failures[len(objects)] = _explain(texts[len(objects)], final)
+                    objects.append(None)
+        return objects, failures
+
+    def _second_try(self, text: bytes, error: Exception) -> Any:
+        """Decode a record that has a new key, or JSON as other programs really write it."""
+        if b"NaN" in text:
+            text = _PYTHON_NAN.sub(b'":null', text)
+            try:
+                return self._decoder.decode(text)
+            except _UNREADABLE as remaining:
+                error = remaining
+        if not (isinstance(error, msgspec.ValidationError) or _is_dialect(text)):
+            raise error
+        record = _decode_leniently(text)
+        if not isinstance(record, dict):
+            raise ValueError("a record must be a JSON object")
+        if self._shape.learn(record):
+            self._compile()
+        return self._decoder.decode(msgspec.json.encode(record))
+
+    def _columns(self, objects: list[Any]) -> dict[str, pa.Array]:
+        arrays = {
+            (field.name, path): from_python(values, field.kind)
+            for path, values in self._shape.values(objects, set(self._readers))
+            for field in self._readers[path]
+        }
+        return {
+            field.name: first_present([arrays[field.name, path] for path in paths])
+            for field, paths in self._found.items()
+        }
+
+
+def _is_dialect(text: bytes) -> bool:
+    return b"NaN" in text or b"Infinity" in text or text.startswith(_BYTE_ORDER_MARK)
+
+
+def _decode_leniently(text: bytes) -> Any:
+    """Numbers that no float can hold become text, which makes them bad values and no more."""
+    return json.loads(
+        text.decode("utf-8-sig"),
+        parse_constant=lambda word: None if word == "NaN" else word,
+        parse_float=lambda digits: float(digits) if math.isfinite(float(digits)) else digits,
+        parse_int=lambda digits: int(digits) if len(digits) < len(str(2**63)) else digits,
+    )
+
+
+def _explain(text: bytes, error: Exception) -> tuple[Reason, str]:
+    if isinstance(error, RecursionError):
+        return "too_large", "the record is nested too deeply"
+    if text.startswith(b"\0"):
+        return "invalid_json", "it begins with a zero byte; for Avro, set inputs.schema_registry"
+    if isinstance(error, UnicodeError):
+        return "invalid_json", "the text is not valid UTF-8"
+    return "invalid_json", f"{error}; each line or message must be one JSON object"

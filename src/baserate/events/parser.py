@@ -1,0 +1,159 @@
+"""The one way in for events: bytes, Kafka records and tables to checked batches."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from baserate.config import Config
+from baserate.config.inputs import ARRIVAL, KEY, TIMESTAMP, DecisionsInput, LabelsInput
+from baserate.errors import BaserateError
+from baserate.events.batches import merge
+from baserate.events.cells import as_text
+from baserate.events.checking import check
+from baserate.events.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
+from baserate.events.fields import Field, wanted_fields
+from baserate.events.formats import TextFormat, read_stream
+from baserate.events.json_columns import JsonColumns
+from baserate.events.limits import SHOWN_LENGTH
+from baserate.events.records import Failures, Records
+from baserate.events.rows import Batch, Input, Rejected
+from baserate.events.table_columns import require_columns, table_columns
+
+INPUTS: tuple[Input, ...] = ("decisions", "labels")
+_INSTANT = pa.timestamp("us", "UTC")
+
+
+class Parser:
+    """A bad record is refused alone. A source that cannot be read at all raises `BaserateError`.
+
+    `now`, the wall clock in microseconds, refuses records dated over an hour ahead of it.
+    `label_column` reads a decision's `label` even where the configuration does not map it,
+    for a run that has no other labels.
+    """
+
+    def __init__(self, config: Config, label_column: bool = False) -> None:
+        self._config = config
+        self._fields = {input: wanted_fields(config, input, label_column) for input in INPUTS}
+        self._json = {input: JsonColumns(self._fields[input]) for input in INPUTS}
+        self._registry = None
+        if config.inputs.schema_registry:
+            from baserate.events.registry import Registry
+
+            self._registry = Registry(config.inputs.schema_registry)
+
+    def settings(self, input: Input) -> DecisionsInput | LabelsInput:
+        return self._config.inputs.decisions if input == "decisions" else self._config.inputs.labels
+
+    def fields(self, input: Input) -> list[Field]:
+        return self._fields[input]
+
+    def needs_keys(self, input: Input) -> bool:
+        return self.settings(input).fields.id == KEY
+
+    def json_lines(
+        self,
+        input: Input,
+        data: bytes,
+        source: str,
+        first_position: int = 1,
+        now: int | None = None,
+    ) -> Batch:
+        return self.chunk(input, split_lines(data, first_position), source, now)
+
+    def table(
+        self,
+        input: Input,
+        table: pa.Table,
+        source: str,
+        first_position: int = 1,
+        now: int | None = None,
+    ) -> Batch:
+        chunk = TableChunk(table, numbered(first_position, table.num_rows), table.column_names)
+        return self.chunk(input, chunk, source, now)
+
+    def upload(
+        self, input: Input, data: bytes, content_type: str, source: str, now: int | None = None
+    ) -> Batch:
+        """An HTTP body. Without a telling content type, its first bytes give the format."""
+        media_type = content_type.partition(";")[0].lower()
+        text_format: TextFormat | None = "json" if "json" in media_type else None
+        if "csv" in media_type or "tab-separated" in media_type:
+            text_format = "csv"
+        stream, encoding = io.BufferedReader(io.BytesIO(data)), self.settings(input).encoding
+        chunks = read_stream(stream, source, self._fields[input], encoding, text_format)
+        return merge(self.chunk(input, chunk, source, now) for chunk in chunks)
+
+    def records(
+        self,
+        input: Input,
+        values: pa.Array,
+        source: str,
+        offsets: NDArray[np.int64],
+        keys: pa.Array | None = None,
+        timestamps: NDArray[np.int64] | None = None,
+        now: int | None = None,
+    ) -> Batch:
+        """Kafka records. A null value is a tombstone; `timestamps` are in microseconds."""
+        failures: Failures = {}
+        if values.null_count:
+            tombstones = np.flatnonzero(values.is_null()).tolist()
+            failures = dict.fromkeys(tombstones, ("tombstone", "the record has no value"))
+            values = values.fill_null(b"")
+        texts = values.to_numpy(zero_copy_only=False).tolist()
+        if self._registry:
+            texts, unframed = self._registry.unframe(texts)
+            failures |= unframed
+        outside = {}
+        if keys is not None and self.needs_keys(input):
+            outside["id"] = as_text(keys)
+        if timestamps is not None and self.settings(input).fields.ts in (TIMESTAMP, ARRIVAL):
+            outside["ts"] = pa.array(timestamps, _INSTANT)
+        chunk = JsonChunk(texts, np.asarray(offsets, np.int64), failures)
+        return check(self.read(input, chunk, source, now, outside), self._config, now)
+
+    def chunk(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Batch:
+        return check(self.read(input, chunk, source, now), self._config, now)
+
+    def read(
+        self,
+        input: Input,
+        chunk: Chunk,
+        source: str,
+        now: int | None = None,
+        outside: dict[str, pa.Array] | None = None,
+    ) -> Records:
+        """The mapped fields of each record, not yet checked."""
+        settings, fields, size = self.settings(input), self._fields[input], len(chunk.positions)
+        places = {field.name: field.places[0] for field in fields}
+        accepted = np.ones(size, bool)
+        records = Records(
+            input, source, chunk.positions, {}, places, chunk.show, settings.decimal, accepted
+        )
+        if isinstance(chunk, JsonChunk):
+            records.columns, failures = self._json[input].read(chunk.texts)
+            records.refuse_unread(failures | chunk.failures)
+        else:
+            records.columns = table_columns(fields, chunk.table, source)
+            if size or chunk.broken:
+                require_columns(input, fields, set(records.columns), chunk.names, source)
+            records.decimal = settings.decimal or chunk.decimal
+            records.rejected += [
+                Rejected(input, "invalid_csv", detail, source, position, text[:SHOWN_LENGTH])
+                for position, text, detail in chunk.broken
+            ]
+        for name, column in (outside or {}).items():
+            records.columns[name], places[name] = column, getattr(settings.fields, name)
+        if settings.fields.ts == ARRIVAL and "ts" not in records.columns:
+            records.columns["ts"] = _arrival(input, source, now, size)
+        return records
+
+
+def _arrival(input: Input, source: str, now: int | None, size: int) -> pa.Array:
+    if now is None:
+        raise BaserateError(
+            f"inputs.{input}.fields.ts is {ARRIVAL}, which only a running monitor knows; "
+            f"to read {source}, map `ts` to a column that says when each record became known"
+        )
+    return pa.array(np.full(size, now), _INSTANT)

@@ -1,0 +1,95 @@
+"""Records on their way to being rows: their fields as columns, and which are still accepted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from baserate.events.cells import Mask, as_text
+from baserate.events.limits import SHOWN_LENGTH
+from baserate.events.rows import Input, Rejected
+
+Reason = Literal[
+    "invalid_json",
+    "invalid_csv",
+    "invalid_avro",
+    "unknown_schema",
+    "too_large",
+    "tombstone",
+    "bad_id",
+    "bad_ts",
+    "future_ts",
+    "unknown_model",
+    "bad_score",
+    "bad_action",
+    "bad_label",
+]
+Rows = NDArray[np.intp]
+# Why each record that could not be read at all was not, by its row.
+Failures = dict[int, tuple[Reason, str]]
+
+_SHOWN_VALUE_LENGTH = 80
+
+
+@dataclass
+class Records:
+    input: Input
+    source: str
+    positions: NDArray[np.int64]
+    columns: dict[str, pa.Array]  # By field name. A field that no record has is left out.
+    places: dict[str, str]  # Where each field was looked for.
+    show: Callable[[Rows], list[str | None]]  # Those rows as they were written.
+    decimal: str | None
+    accepted: Mask
+    rejected: list[Rejected] = field(default_factory=list)
+    checked: dict[str, pa.Array] = field(default_factory=dict)  # Columns that every row has.
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def column(self, name: str) -> pa.Array:
+        found = self.columns.get(name)
+        return pa.nulls(len(self), pa.string()) if found is None else found
+
+    def only(self, wanted: Mask) -> Self:
+        """Those records, with a verdict of their own. Their refusals still end up here."""
+        rows = np.flatnonzero(wanted)
+        if len(rows) == len(self):
+            return replace(self, accepted=self.accepted.copy())
+        return replace(
+            self,
+            positions=self.positions[rows],
+            columns={name: column.take(rows) for name, column in self.columns.items()},
+            checked={name: column.take(rows) for name, column in self.checked.items()},
+            show=lambda some: self.show(rows[some]),
+            accepted=self.accepted[rows],
+        )
+
+    def refuse(self, bad: Mask, reason: Reason, name: str, problem: str) -> None:
+        """Refuse those not yet refused, for the value that they have in the field `name`."""
+        rows = np.flatnonzero(bad & self.accepted)
+        if not len(rows):
+            return
+        place = self.places.get(name, name)
+        missing = f"`{place}` is missing, empty or NaN"
+        details = [
+            f"`{place}` is {value[:_SHOWN_VALUE_LENGTH]!r}: {problem}" if value else missing
+            for value in as_text(self.column(name).take(rows)).to_pylist()
+        ]
+        self._reject(rows, [reason] * len(rows), details)
+
+    def refuse_unread(self, failures: Failures) -> None:
+        if failures:
+            reasons, details = zip(*failures.values(), strict=True)
+            self._reject(np.fromiter(failures, np.intp), list(reasons), list(details))
+
+    def _reject(self, rows: Rows, reasons: list[Reason], details: list[str]) -> None:
+        self.accepted[rows] = False
+        found = zip(reasons, details, self.positions[rows].tolist(), self.show(rows), strict=True)
+        self.rejected += [
+            Rejected(self.input, reason, detail, self.source, at, text and text[:SHOWN_LENGTH])
+            for reason, detail, at, text in found
+        ]
