@@ -135,6 +135,7 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.cleaner.backoff.ms": 1000,
             # Short waits, so that failovers take seconds.
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from baserate.config.section import Section
-from baserate.config.time import SECOND, Duration
+from baserate.config.time import MINUTE, SECOND, Duration
 from baserate.errors import BaserateError
 
 # Every shard adds a fixed cost to each step, and a shard is the most that one core joins.
@@ -76,7 +76,8 @@ class Kafka(Section):
     name: TopicName = "baserate"
     shards: int = Field(DEFAULT_SHARDS, gt=0, le=MAX_SHARDS)
     replication: int | None = Field(None, gt=0)
-    session_timeout: Duration = 30 * SECOND
+    session_timeout: Duration = Field(30 * SECOND, ge=SECOND)
+    checkpoint_every: Duration = 5 * MINUTE
     tls: Tls | None = None
     sasl: Sasl | None = None
 

@@ -1,0 +1,80 @@
+"""A task is one partition's work. A step is what a worker's tasks commit together."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+
+from baserate.events.rows import Rejected
+from baserate.runtime.kafka.messages import Stored, load
+from baserate.runtime.kafka.records import Records
+from baserate.runtime.kafka.transactions import Outgoing, Position
+
+# Partitions of a topic are parsed together, so a record's position also says which it came from.
+OFFSET_BITS = 48
+
+
+@dataclass
+class Step:
+    now: int  # Wall time.
+    last: bool = False  # The worker is stopping.
+    records: list[Outgoing] = field(default_factory=list)
+    rejected: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # Set by a task that has nothing to write, but something to do once its position is committed.
+    must_commit: bool = False
+    # Offsets before which records may be deleted, after the commit.
+    trims: dict[TopicPartition, int] = field(default_factory=dict)
+
+    def reject(self, topic: str, rejected: list[Rejected], inputs: dict[str, Any]) -> None:
+        to = TopicPartition(topic, 0)
+        for one in rejected:
+            line = msgspec.to_builtins(one)
+            if one.source in inputs:
+                line["partition"], line["position"] = divmod(one.position, 1 << OFFSET_BITS)
+            self.records.append(Outgoing(to, msgspec.json.encode(line)))
+            self.rejected[one.input, one.reason] += 1
+
+
+class Task:
+    """Re-reads its partition silently from `offset` to the committed position, then works on."""
+
+    def __init__(self, partition: TopicPartition, committed: Position | None) -> None:
+        self.partition = partition
+        self.committed = committed
+        self.offset = 0
+        self.paused = False
+        self.lag: int | None = None  # In offsets; None until the first fetch.
+
+    @property
+    def restore_until(self) -> int:
+        return self.committed.offset if self.committed else 0
+
+    @property
+    def restoring(self) -> bool:
+        return self.offset < self.restore_until
+
+    def read(self, records: Records, step: Step) -> None:
+        raise NotImplementedError
+
+    def position(self) -> Position:
+        raise NotImplementedError
+
+    def before_commit(self, step: Step) -> None:
+        """Called on every step, whether or not the partition brought records."""
+
+    def after_commit(self, step: Step) -> None:
+        pass
+
+    def hand_over(self, step: Step) -> None:
+        """The partition is another worker's now, though it may come back."""
+
+    def note(self, shape: Any) -> Any:
+        """What the partition's last owner left with its offset."""
+        note = self.committed.note if self.committed else ""
+        return load(note.encode(), shape, msgspec.json) if note else shape()
+
+
+def position_with(offset: int, note: Stored) -> Position:
+    return Position(offset, msgspec.json.encode(note).decode())

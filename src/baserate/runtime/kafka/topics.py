@@ -1,0 +1,122 @@
+"""The topics that the workers keep: their names, creation, checking and trimming."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.admin import ConfigResource
+from kafka.errors import TopicAlreadyExistsError, for_code
+
+from baserate.config.kafka import Kafka
+from baserate.errors import BaserateError
+from baserate.events.rows import Input
+
+SAFE_REPLICATION = 3
+
+# Retention by time or size would delete live state in an outage, so the workers trim these.
+_KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_COMPACTED = {"cleanup.policy": "compact"}
+_NO_LOSS = {"unclean.leader.election.enable": "false"}
+# Trimming and compaction free only whole, closed segments.
+_SMALL_SEGMENTS = {"segment.bytes": str(128 << 20), "segment.ms": str(24 * 3600 * 1000)}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    partitions: int | None  # None where any number will do.
+    required: dict[str, str]
+
+
+class Topics:
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self.inputs: dict[str, Input] = {kafka.decisions: "decisions"}
+        if kafka.labels:
+            self.inputs[kafka.labels] = "labels"
+        self.rows = f"{kafka.name}-rows"
+        self.changes = f"{kafka.name}-changes"
+        self.snapshots = f"{kafka.name}-snapshots"
+        self.positions = f"{kafka.name}-positions"
+        self.alerts = f"{kafka.name}-alerts"
+        self.triggers = f"{kafka.name}-triggers"
+        self.rejected = f"{kafka.name}-rejected"
+
+    def changes_of(self, model_name: str) -> TopicPartition:
+        """By hash, so that adding a model moves no other. A model's classes stay together."""
+        return TopicPartition(self.changes, zlib.crc32(model_name.encode()) % self._kafka.shards)
+
+    def prepare(self, admin: KafkaAdminClient) -> dict[str, str]:
+        """Create what is missing and refuse what is wrong. Returns each topic's unique id."""
+        layouts = self._layouts()
+        brokers = len(admin.describe_cluster()["brokers"])
+        replication = self._kafka.replication or min(SAFE_REPLICATION, brokers)
+        if missing := set(layouts) - set(admin.list_topics()):
+            _create(admin, {name: layouts[name] for name in sorted(missing)}, replication)
+        admin.wait_for_topics(layouts)
+        described = {topic["name"]: topic for topic in admin.describe_topics(list(layouts))}
+        resources = [ConfigResource("topic", name) for name in layouts]
+        settings = admin.describe_configs(resources, config_filter="all")["topic"]
+        faults = [
+            fault
+            for name, layout in layouts.items()
+            for fault in _faults(described[name], settings[name], layout, replication)
+        ]
+        if faults:
+            raise BaserateError("\n".join(faults))
+        return {name: topic["topic_id"] for name, topic in described.items()}
+
+    def _layouts(self) -> dict[str, _Layout]:
+        sharded = _Layout(self._kafka.shards, _KEPT | _NO_LOSS)
+        ordered = _Layout(1, _KEPT | _NO_LOSS)
+        return {
+            self.rows: sharded,
+            self.changes: sharded,
+            self.snapshots: sharded,
+            self.positions: _Layout(1, _COMPACTED | _NO_LOSS),
+            self.alerts: ordered,
+            self.triggers: ordered,
+            self.rejected: _Layout(None, {"cleanup.policy": "delete"}),
+        }
+
+
+def _create(admin: KafkaAdminClient, layouts: dict[str, _Layout], replication: int) -> None:
+    in_sync = {"min.insync.replicas": str(max(1, replication - 1))}
+    wanted = {
+        name: {
+            "num_partitions": layout.partitions or 1,
+            "replication_factor": replication,
+            "configs": layout.required | _SMALL_SEGMENTS | in_sync,
+        }
+        for name, layout in layouts.items()
+    }
+    for topic in admin.create_topics(wanted, raise_errors=False)["topics"]:
+        # Workers that start together race to create the same topics.
+        if topic["error_code"] and for_code(topic["error_code"]) is not TopicAlreadyExistsError:
+            raise BaserateError(f"cannot create {topic['name']}: {topic['error_message']}")
+
+
+def _faults(
+    topic: dict[str, Any], settings: dict[str, Any], layout: _Layout, replication: int
+) -> list[str]:
+    name, partitions = topic["name"], topic["partitions"]
+    faults = [
+        f"topic {name} has {key}={settings[key]['value']}, which can lose records; run: "
+        f"kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic {name} "
+        f"--add-config {key}={value}"
+        for key, value in layout.required.items()
+        if key in settings and settings[key]["value"] != value
+    ]
+    if layout.partitions not in (None, len(partitions)):
+        faults.append(
+            f"topic {name} has {len(partitions)} partitions and needs {layout.partitions}; "
+            "kafka.shards is fixed at the first start, so set it back, or start afresh under "
+            "another kafka.name"
+        )
+    copies = min(len(partition["replica_nodes"]) for partition in partitions)
+    if copies < replication:
+        faults.append(
+            f"topic {name} has {copies} replicas and needs {replication}; add more with "
+            f"kafka-reassign-partitions.sh, or accept the risk with kafka.replication: {copies}"
+        )
+    return faults

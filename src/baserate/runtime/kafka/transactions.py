@@ -1,0 +1,126 @@
+"""One step's output and the positions that it was made from, committed together or not at all."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.structs import ConsumerGroupMetadata
+
+from baserate.config.kafka import Kafka
+from baserate.config.time import SECOND
+from baserate.runtime.kafka.clients import open_producer
+
+# Small records, such as rejects, share a batch; several partitions' batches share a request.
+BATCH_BYTES = 256 << 10
+REQUEST_BYTES = 16 << 20
+# The library sleeps this long whenever the broker is still finishing the previous transaction.
+RETRY_WAIT_MS = 20
+WRITE_SECONDS = 60
+
+
+@dataclass
+class Outgoing:
+    """A record to write. `offset` says where it landed, once it has."""
+
+    to: TopicPartition
+    value: bytes
+    key: bytes | None = None
+    offset: int = -1
+
+
+@dataclass(frozen=True)
+class Position:
+    """The next offset to read, and what its reader must know to carry on from there."""
+
+    offset: int
+    note: str = ""
+
+
+def write(producer: KafkaProducer, records: list[Outgoing]) -> None:
+    sent = [
+        producer.send(one.to.topic, one.value, one.key, partition=one.to.partition)
+        for one in records
+    ]
+    # Wait for each: after a failed send kafka-python can start afresh by itself, and then report
+    # the commit of nothing as a success.
+    for record, receipt in zip(records, sent, strict=True):
+        record.offset = receipt.get(WRITE_SECONDS).offset
+
+
+class Transactions:
+    """After any error the outcome is unknown: close this, and start from what Kafka has."""
+
+    def __init__(self, kafka: Kafka, worker_id: str, positions_topic: str) -> None:
+        self._timeout = kafka.session_timeout / SECOND
+        self._positions = TopicPartition(positions_topic, 0)
+        self._producer = open_producer(
+            kafka,
+            transactional_id=worker_id,
+            # An open transaction holds up its topics' readers, so it ends with the session.
+            transaction_timeout_ms=round(self._timeout * 1000),
+            allow_auto_create_topics=False,
+            batch_size=BATCH_BYTES,
+            max_request_size=REQUEST_BYTES,
+            retry_backoff_ms=RETRY_WAIT_MS,
+        )
+
+    def begin(self) -> None:
+        """Abort whatever this worker's previous run left open."""
+        self._in_time(self._producer.init_transactions)
+
+    def commit(
+        self,
+        records: Iterable[Outgoing],
+        positions: Callable[[], Mapping[TopicPartition, Position]],
+        membership: ConsumerGroupMetadata,
+    ) -> None:
+        """The broker refuses a `membership` that has lapsed, which is what fences a stale worker.
+
+        `positions` is called once the records have landed, so that a note may name their offsets.
+        """
+
+        def transact() -> None:
+            self._producer.begin_transaction()
+            write(self._producer, list(records))
+            reached = positions()
+            write(self._producer, [self._spare_copy(*item) for item in reached.items()])
+            offsets = {
+                key: OffsetAndMetadata(at.offset, at.note, -1) for key, at in reached.items()
+            }
+            self._producer.send_offsets_to_transaction(offsets, membership)
+            self._producer.commit_transaction()
+
+        self._in_time(transact)
+
+    def close(self) -> None:
+        try:
+            self._producer.close(timeout=0)
+        except KafkaError:
+            self._producer._sender.force_close()  # It gives up before this if records are unsent.
+
+    def _spare_copy(self, partition: TopicPartition, position: Position) -> Outgoing:
+        """Kafka forgets a group's offsets a week after its last worker stops."""
+        key = f"{partition.topic} {partition.partition}"
+        return Outgoing(
+            self._positions, f"{position.offset} {position.note}".encode(), key.encode()
+        )
+
+    def _in_time(self, call: Callable[[], Any]) -> None:
+        """kafka-python's transactional calls wait for ever, so they get a thread to do it in."""
+        outcome: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="commit", daemon=True).start()
+        try:
+            outcome.result(2 * self._timeout)
+        except TimeoutError:
+            raise KafkaTimeoutError("the broker did not finish a transaction in time") from None

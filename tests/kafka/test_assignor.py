@@ -1,0 +1,35 @@
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from baserate.runtime.kafka.assignor import Claim, deal
+
+
+def claims_after(dealt, members):
+    return {
+        member: Claim("", frozenset(key for key, owner in dealt.items() if owner == member))
+        for member in members
+    }
+
+
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=4), st.integers(1, 5))
+def test_a_new_worker_takes_an_even_share_and_nothing_else_moves(counts, workers):
+    partitions = {f"topic-{index}": range(count) for index, count in enumerate(counts)}
+    members = [f"worker-{index}" for index in range(workers)]
+    before = deal(partitions, claims_after({}, members))
+    after = deal(partitions, claims_after(before, [*members, "new"]))
+
+    assert len(after) == sum(counts)
+    for topic in partitions:
+        held = Counter(owner for key, owner in after.items() if key.topic == topic)
+        shares = [held[member] for member in [*members, "new"]]
+        assert max(shares) - min(shares) <= 1
+    assert {owner for key, owner in after.items() if before[key] != owner} <= {"new"}
+
+
+def test_a_restarted_worker_gets_the_shards_that_are_on_its_disk():
+    stayed = Claim("", owned=frozenset(("rows", index) for index in range(4)))
+    restarted = Claim("", on_disk=frozenset({("rows", 0), ("rows", 2)}))
+    dealt = deal({"rows": range(4)}, {"stayed": stayed, "restarted": restarted})
+    assert {key.partition for key, owner in dealt.items() if owner == "restarted"} == {0, 2}

@@ -1,0 +1,61 @@
+from collections import Counter
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pytest
+from kafka import TopicPartition
+
+from baserate.errors import BaserateError
+from baserate.events.batches import decode, merge
+from baserate.events.rows import Batch
+from baserate.join.changes import Changes, decode_changes, merge_changes
+from baserate.runtime.kafka.messages import (
+    Header,
+    Passed,
+    Rows,
+    batch_messages,
+    change_messages,
+    load,
+)
+
+BROKER_LIMIT = 1_000_000
+TO = TopicPartition("topic", 0)
+HEADER = Passed(0, 1, 2)
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Large, and with a dictionary that is too large for a message by itself."""
+    texts = pa.array([f"{index:0200}" for index in range(20_000)]).dictionary_encode()
+    return pa.table({"ts": np.arange(len(texts)), "segment:user": texts})
+
+
+def assert_sendable(messages):
+    assert max(len(one.value) for one in messages) < BROKER_LIMIT
+    headers = [load(one.key, Header) for one in messages]
+    assert headers == [Rows()] * (len(messages) - 1) + [HEADER]
+
+
+def test_a_large_batch_is_cut_to_fit_and_loses_nothing(table):
+    batch = Batch({"fraud": table}, {"fraud": table}, notes={"fraud": Counter(odd=3)})
+    messages = batch_messages(TO, batch, HEADER)
+    assert_sendable(messages)
+    merged = merge(decode(one.value) for one in messages)
+    assert merged.decisions["fraud"].to_pydict() == table.to_pydict()
+    assert merged.labels["fraud"].to_pydict() == table.to_pydict()
+    assert merged.notes == batch.notes
+
+
+def test_large_changes_are_cut_to_fit_and_lose_nothing(table):
+    changes = Changes(table, table, 7, Counter({3: -1}), Counter(odd=3))
+    messages = change_messages(TO, {"fraud": changes}, HEADER)
+    assert_sendable(messages)
+    merged = merge_changes(decode_changes(one.value) for one in messages)["fraud"]
+    assert merged.decisions.to_pydict() == merged.labels.to_pydict() == table.to_pydict()
+    assert (merged.latest_label, merged.unmatched, merged.notes) == (7, {3: -1}, {"odd": 3})
+
+
+def test_state_of_another_format_is_refused():
+    with pytest.raises(BaserateError, match="format 99"):
+        load(msgspec.msgpack.encode({"format": 99, "type": "Rows"}), Header)

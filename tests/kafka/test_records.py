@@ -1,0 +1,142 @@
+"""The whole-fetch reader gives exactly what kafka-python's own `poll()` gives."""
+
+import random
+import time
+
+import pytest
+from kafka import TopicPartition
+from kafka.admin import ConfigResource
+from kafka.errors import CorruptRecordError
+from kafka.record.default_records import DefaultRecordBatchBuilder
+from kafka.record.memory_records import MemoryRecords
+
+from baserate.config.kafka import Kafka
+from baserate.runtime.kafka import records as reader
+from baserate.runtime.kafka.clients import open_admin, open_consumer, open_producer
+from tests.support.kafka import create_topics
+
+
+@pytest.fixture
+def kafka(kafka_servers):
+    return Kafka(bootstrap_servers=kafka_servers)
+
+
+@pytest.fixture
+def topic(kafka_servers):
+    return create_topics(kafka_servers, records=1)["records"]
+
+
+def send_varied(producer, topic, count, seed=0):
+    chance = random.Random(seed)
+    for index in range(count):
+        key = chance.choice([None, b"", b"key-%d" % index])
+        value = chance.choice([b"", b"{}" * chance.randrange(9000), chance.randbytes(70)])
+        producer.send(
+            topic,
+            None if key and index % 3 == 0 else value,
+            key,
+            headers=chance.choice([[], [("trace", b"x" * 200)]]),
+            timestamp_ms=chance.randrange(1, 1_700_000_000_000),
+        )
+    producer.flush()
+
+
+def read(kafka, topic, start, whole, **settings):
+    partition = TopicPartition(topic, 0)
+    with open_consumer(kafka, fetch_max_wait_ms=10, **settings) as consumer:
+        if whole:
+            reader.poll_whole_fetches(consumer)
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        end, found = consumer.end_offsets([partition])[partition], []
+        while consumer.position(partition) < end:
+            found += consumer.poll(20).get(partition, [])
+    if not whole:
+        return [(one.offset, one.timestamp * 1000, one.key, one.value) for one in found]
+    assert found[-1].next_offset == end
+    return [
+        row
+        for one in found
+        for row in zip(
+            one.offsets, one.timestamps, one.keys.to_pylist(), one.values.to_pylist(), strict=True
+        )
+    ]
+
+
+def assert_agrees(kafka, topic, count, start=0, **settings):
+    stock = read(kafka, topic, start, whole=False, **settings)
+    assert len(stock) == count
+    assert read(kafka, topic, start, whole=True, **settings) == stock
+    return stock
+
+
+@pytest.mark.parametrize("codec", [None, "gzip", "snappy", "lz4", "zstd"])
+def test_every_codec_with_nulls_headers_and_a_start_inside_a_batch(kafka, topic, codec):
+    with open_producer(
+        kafka, compression_type=codec, linger_ms=500, batch_size=200_000
+    ) as producer:
+        send_varied(producer, topic, 300)
+    rows = assert_agrees(kafka, topic, 300, max_partition_fetch_bytes=250_000)
+    assert None in [value for *_, value in rows]
+    assert_agrees(kafka, topic, 297, start=3)
+
+
+def test_aborted_transactions_and_their_markers_are_passed_over(kafka, topic):
+    with (
+        open_producer(kafka, transactional_id=f"{topic}-a") as first,
+        open_producer(kafka, transactional_id=f"{topic}-b") as second,
+    ):
+        first.init_transactions()
+        second.init_transactions()
+        for turn in range(4):
+            for producer in (first, second):
+                producer.begin_transaction()
+                send_varied(producer, topic, 10, seed=turn)
+            kept, dropped = (first, second) if turn % 2 else (second, first)
+            kept.commit_transaction()
+            dropped.abort_transaction()
+        first.begin_transaction()  # Waits for the last markers to be written.
+        second.begin_transaction()
+        for producer in (first, second):
+            producer.send_offsets_to_transaction({}, topic)
+    assert_agrees(kafka, topic, 40)
+    assert_agrees(kafka, topic, 40, max_partition_fetch_bytes=1)
+    assert_agrees(kafka, topic, 80, isolation_level="read_uncommitted")
+
+
+def test_gaps_left_by_compaction_and_the_brokers_own_timestamps(kafka, topic):
+    settings = {
+        "cleanup.policy": "compact",
+        "segment.ms": "1",
+        "min.cleanable.dirty.ratio": "0",
+        "message.timestamp.type": "LogAppendTime",
+    }
+    with open_admin(kafka) as admin, open_producer(kafka, linger_ms=500) as producer:
+        admin.alter_configs([ConfigResource("topic", topic, settings)])
+        time.sleep(0.3)
+        for keys in (b"abacbd", b"c", b"z"):
+            for key in keys:
+                producer.send(topic, b"value", bytes([key]), timestamp_ms=5)
+            producer.flush()
+            time.sleep(0.05)
+    while len(read(kafka, topic, 0, whole=False)) > 5:
+        time.sleep(0.3)
+    assert [row[0] for row in assert_agrees(kafka, topic, 5)] == [2, 4, 5, 6, 7]
+
+
+def test_a_fetch_that_unpacks_too_large_is_read_in_parts(kafka, topic, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_UNPACKED_BYTES", 20_000)
+    with open_producer(kafka, compression_type="zstd") as producer:
+        send_varied(producer, topic, 60)
+    assert_agrees(kafka, topic, 60)
+
+
+def test_a_damaged_batch_raises_once_and_does_not_leave_the_consumer_spinning():
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1000)
+    builder.append(0, 1, None, b"value", [])
+    damaged = bytes(builder.build()).replace(b"value", b"valve")
+    fetch = reader._WholeFetch(0, TopicPartition("topic", 0), MemoryRecords(damaged))
+    with pytest.raises(CorruptRecordError):
+        fetch.take()
+    assert not fetch
+    assert fetch.next_fetch_offset == 0

@@ -1,0 +1,126 @@
+"""TLS and each SASL mechanism, on a real broker that demands them."""
+
+import base64
+import json
+import shutil
+import subprocess
+import time
+
+import pytest
+from kafka import TopicPartition
+from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+
+from baserate.config.kafka import Kafka
+from baserate.errors import BaserateError
+from baserate.runtime.kafka import clients
+from baserate.runtime.kafka.group import read_range
+from tests.support.kafka import broker_or_skip, create_topics
+
+PASSWORD = "correct-horse"
+MODULES = "org.apache.kafka.common.security"
+
+
+def self_signed(folder, name):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1"
+    outputs = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
+    subprocess.run(["openssl", *request.split(), *outputs], check=True, capture_output=True)
+    (folder / f"{name}.pem").write_text(key.read_text() + certificate.read_text())
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    if not shutil.which("openssl"):
+        pytest.skip("the TLS tests need openssl")
+    folder = tmp_path_factory.mktemp("secure")
+    for name in ("broker", "client", "stranger"):
+        self_signed(folder, name)
+    logins = {
+        "plain": f'plain.PlainLoginModule required user_monitor="{PASSWORD}";',
+        "scram-sha-256": "scram.ScramLoginModule required;",
+        "scram-sha-512": "scram.ScramLoginModule required;",
+        "oauthbearer": "oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker";',
+    }
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": folder / "client.crt",
+        "listener.name.ssl.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": ",".join(logins).upper(),
+    } | {
+        f"listener.name.sasl_ssl.{name}.sasl.jaas.config": f"{MODULES}.{login}"
+        for name, login in logins.items()
+    }
+    with broker_or_skip(folder, properties=properties, listeners=["SSL", "SASL_SSL"]) as broker:
+        with clients.open_admin(Kafka(bootstrap_servers=broker.servers)) as admin:
+            for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+                user = UserScramCredentialUpsertion("monitor", mechanism, PASSWORD)
+                assert admin.alter_user_scram_credentials([user]) == {"monitor": None}
+        yield broker
+
+
+@pytest.fixture(autouse=True)
+def password(monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
+
+
+def settings(broker, sasl=None, **tls):
+    port = broker.ports["SASL_SSL" if sasl else "SSL"]
+    tls = {"ca_file": broker.folder / "broker.crt"} | tls
+    return Kafka(bootstrap_servers=f"127.0.0.1:{port}", tls=tls, sasl=sasl)
+
+
+def login(mechanism):
+    return {"mechanism": mechanism, "username": "monitor", "password": {"env": "KAFKA_PASSWORD"}}
+
+
+def assert_all_clients_work(broker, kafka):
+    topic = create_topics(broker.servers, secure=1)["secure"]
+    large = bytes(range(256)) * 3000
+    with clients.open_admin(kafka) as admin, clients.open_producer(kafka) as producer:
+        assert topic in admin.list_topics()
+        producer.send(topic, large).get(30)
+    assert list(read_range(kafka, TopicPartition(topic, 0))) == [(None, large)]
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_a_password_from_the_environment_signs_in(broker, mechanism):
+    assert_all_clients_work(broker, settings(broker, login(mechanism)))
+
+
+def test_a_token_from_a_file_signs_in(broker, tmp_path):
+    parts = [{"alg": "none"}, {"sub": "monitor", "exp": int(time.time()) + 600}]
+    encoded = [base64.urlsafe_b64encode(json.dumps(one).encode()).rstrip(b"=") for one in parts]
+    (tmp_path / "token").write_bytes(b".".join(encoded) + b".\n")
+    sasl = {"mechanism": "OAUTHBEARER", "token": {"file": tmp_path / "token"}}
+    assert_all_clients_work(broker, settings(broker, sasl))
+
+
+def test_a_client_certificate_signs_in(broker):
+    files = {
+        "certificate_file": broker.folder / "client.crt",
+        "key_file": broker.folder / "client.key",
+    }
+    assert_all_clients_work(broker, settings(broker, **files))
+
+
+def test_a_wrong_password_is_refused_and_never_shown(broker, monkeypatch, caplog):
+    monkeypatch.setattr(clients, "CONNECT_TIMEOUT_MS", 1500)
+    monkeypatch.setenv("KAFKA_PASSWORD", "mistyped-horse")
+    with caplog.at_level("INFO"), pytest.raises(BaserateError, match=r"kafka\.sasl") as refusal:
+        clients.open_admin(settings(broker, login("SCRAM-SHA-512")))
+    assert "horse" not in f"{refusal.value} {caplog.text}"
+
+
+def test_a_broker_that_the_authority_did_not_sign_is_refused(broker, monkeypatch):
+    monkeypatch.setattr(clients, "CONNECT_TIMEOUT_MS", 1000)
+    with pytest.raises(BaserateError, match=r"kafka\.tls"):
+        clients.open_admin(settings(broker, login("PLAIN"), ca_file=broker.folder / "stranger.crt"))
+
+
+def test_a_missing_secret_is_named(broker, monkeypatch):
+    monkeypatch.delenv("KAFKA_PASSWORD")
+    with pytest.raises(BaserateError, match="KAFKA_PASSWORD is not set"):
+        clients.open_admin(settings(broker, login("PLAIN")))
