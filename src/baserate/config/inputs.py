@@ -1,6 +1,7 @@
 """Where each field is in people's own records, and how its values are written."""
 
 import codecs
+import re
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -13,6 +14,9 @@ from baserate.config.section import Section
 KEY = "$key"
 TIMESTAMP = "$timestamp"
 ARRIVAL = "$arrival"
+ROW = "$row"
+POSITIVE = "$positive"
+_STAND_INS = {"id": (KEY, ROW), "ts": (TIMESTAMP, ARRIVAL), "label": (POSITIVE,)}
 
 
 def _known_zone(name: str) -> str:
@@ -49,9 +53,11 @@ class Fields(Section):
     model: FieldPath | None = "model"
 
     @model_validator(mode="after")
-    def _outside_values_fit(self) -> Self:
-        if self.id in (TIMESTAMP, ARRIVAL) or self.ts == KEY:
-            raise ValueError(f"`id` can be {KEY}, and `ts` can be {TIMESTAMP} or {ARRIVAL}")
+    def _stand_ins_fit(self) -> Self:
+        for name, place in self:
+            allowed = _STAND_INS.get(name, ())
+            if isinstance(place, str) and re.fullmatch(r"\$\w+", place) and place not in allowed:
+                raise ValueError(f"`{name}` must be {' or '.join(('a path', *allowed))}")
         return self
 
 

@@ -17,7 +17,12 @@ Mask = NDArray[np.bool_]
 NOT_A_VALUE = "<an object or a list>"
 NOT_UTF8 = "<bytes that are not UTF-8>"
 UNUSABLE = (NOT_A_VALUE, NOT_UTF8)
+NOT_UTF8_TEXT = (
+    "the text is not UTF-8; save it as UTF-8, or set the input's `encoding` "
+    "(Windows programs write cp1252 or utf-16)"
+)
 
+_EXACT_BELOW = 2**53  # Past this, a float has lost some of a whole number's digits.
 _NONE = type(None)
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -52,7 +57,9 @@ def from_python(values: Sequence[Any], kind: Kind) -> pa.Array:
 
 def _write(value: object, kind: Kind) -> str:
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else f"{value!r}"
+        if abs(value) >= _EXACT_BELOW:
+            return f"{value:.17e}"
+        return str(int(value)) if value.is_integer() else repr(value)
     if isinstance(value, int):
         return str(value).lower()
     if kind == "label" and isinstance(value, list) and all(type(v) in _ARROW_TYPES for v in value):
@@ -81,7 +88,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 def _floats_as_text(column: pa.Array) -> pa.Array:
     numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2**53)
+    whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < _EXACT_BELOW)
     integers = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
     if (whole | np.isnan(numbers)).all():
         return integers.cast(pa.string())

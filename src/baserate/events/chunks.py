@@ -19,6 +19,8 @@ class JsonChunk:
     texts: list[bytes]
     positions: NDArray[np.int64]
     failures: Failures = field(default_factory=dict)
+    # Fields that came beside the records, such as their Kafka keys.
+    outside: dict[str, pa.Array] = field(default_factory=dict)
 
     def show(self, rows: Rows) -> list[str | None]:
         texts = map(self.texts.__getitem__, rows.tolist())

@@ -1,9 +1,7 @@
 """CSV as people save it: any common separator, a title above the header, empty rows."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,26 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from baserate.errors import BaserateError
-from baserate.events.cells import Mask, as_text, mask
+from baserate.events.cells import NOT_UTF8_TEXT, Mask, mask
 from baserate.events.chunks import TableChunk, numbered
-from baserate.events.fields import Field, fold, locate
-from baserate.events.limits import MAX_RECORD_BYTES
+from baserate.events.csv_header import HEADER_WITHIN_LINES, Header, find_header
+from baserate.events.fields import Field, locate
+from baserate.events.limits import MAX_RECORD_BYTES, MAX_ROW_LINES
 from baserate.events.numbers import decimal_mark
 from baserate.events.table_columns import needed_columns
 
-SEPARATORS = ",;\t|"
-HEADER_WITHIN_LINES = 30
 # Not "NA" or "None", which are also a region and a category.
 _NULLS = ["", "NULL", "null", "\\N", "#N/A", "NaN", "nan"]
 _SAMPLE_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Header:
-    line: int  # From 0.
-    separator: str
-    names: list[str]
+_UNCLOSED = "a quote is not closed; a quote inside a quoted value is written twice"
 
 
 def csv_chunks(blocks: Iterator[bytes], source: str, fields: list[Field]) -> Iterator[TableChunk]:
@@ -47,36 +37,6 @@ def csv_chunks(blocks: Iterator[bytes], source: str, fields: list[Field]) -> Ite
         yield chunk
 
 
-def find_header(lines: list[bytes], fields: list[Field], source: str) -> Header:
-    """The line that names the most fields, or else that looks most like a header."""
-    texts = [line[:MAX_RECORD_BYTES].decode(errors="replace").rstrip("\r") for line in lines]
-    candidates = []
-    for separator in SEPARATORS:
-        rows = [_cells(text, separator) for text in texts]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        for line, row in enumerate(rows):
-            known = len({fold(name) for name in needed_columns(fields, row)})
-            words = len({cell for cell in row if cell and not cell[0].isdigit()})
-            usual = widths[len(row)] > 1 or len(widths) == 1
-            rank = (known, usual and len(row) > 1, words, -line)
-            candidates.append((rank, Header(line, separator, row)))
-    header = max(candidates, key=lambda candidate: candidate[0])[1]
-    if "\ufffd" in "".join(header.names) or "\0" in texts[0]:
-        raise BaserateError(
-            f"{source} is not UTF-8 text; save it as UTF-8, or set the input's `encoding` "
-            "(Windows programs write cp1252 or utf-16)"
-        )
-    return header
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in cells]
-
-
 def _whole_rows(pending: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Joins a block that may end inside a quoted cell to the next."""
     for block in blocks:
@@ -90,24 +50,66 @@ def _whole_rows(pending: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _read(data: bytes, header: Header, first: int, fields: list[Field]) -> tuple[TableChunk, int]:
-    """The rows, and how many there were with the empty and the broken ones."""
+    """The rows, and the number of lines that they took."""
+    undecodable = not data.isascii() and (sound := data.decode(errors="replace").encode()) != data
+    data = sound if undecodable else data
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
     table, uneven = _parse(data, header)
-    count = table.num_rows + len(uneven)
-    positions = np.delete(numbered(first, count), [row.number - 1 for row in uneven])
-    broken = [
-        (first + row.number - 1, row.text, _unevenness(row, header))
+    starts, broken = numbered(first, lines), []
+    if table.num_rows + len(uneven) != lines:
+        data, spans, unclosed = _without_unclosed_quotes(data, header)
+        table, uneven = _parse(data, header)
+        starts, lines = first + np.cumsum([0, *spans[:-1]]), sum(spans)
+        broken = [(first + line, text, _UNCLOSED) for line, text in unclosed.items()]
+    broken += [
+        (int(starts[row.number - 1]), row.text, _unevenness(row, header))
         for row in uneven
-        if row.text.strip(f" \t{header.separator}")
+        if row.text.strip(f" \t\x1a{header.separator}")
     ]
-    if fields:
-        needed = set(needed_columns(fields, header.names))
-        table = table.select([at for at, name in enumerate(header.names) if name in needed])
-    names = [header.names[int(number)] for number in table.column_names]
-    table = pa.Table.from_arrays([as_text(one.combine_chunks()) for one in table.columns], names)
-    filler = _filler(table)
-    if filler.any():
-        table, positions = table.filter(~filler), positions[~filler]
-    return TableChunk(table, positions, header.names, broken=broken), count
+    positions = np.delete(starts, [row.number - 1 for row in uneven])
+    needed = set(needed_columns(fields, header.names) or header.names)
+    chosen = [at for at, name in enumerate(header.names) if name in needed]
+    table = table.select(chosen).rename_columns([header.names[at] for at in chosen])
+    chunk = TableChunk(table, positions, header.names, broken=broken)
+    dropped = _filler(table)
+    if undecodable:
+        found = [pc.match_substring(column.combine_chunks(), "\ufffd") for column in table.columns]
+        rows = np.flatnonzero(np.logical_or.reduce(list(map(mask, found))))
+        shown = zip(positions[rows].tolist(), chunk.show(rows), strict=True)
+        chunk.broken += [(position, text or "", NOT_UTF8_TEXT) for position, text in shown]
+        dropped[rows] = True
+    if dropped.any():
+        chunk.table, chunk.positions = table.filter(~dropped), positions[~dropped]
+    return chunk, lines
+
+
+def _without_unclosed_quotes(
+    data: bytes, header: Header
+) -> tuple[bytes, list[int], dict[int, str]]:
+    """Blanks each line whose quote would swallow its neighbours, and sets it aside.
+
+    Also gives the number of lines in each row, since a quoted cell may hold line breaks.
+    """
+    lines = data.splitlines(keepends=True)
+    spans, unclosed, at = [], {}, 0
+    while at < len(lines):
+        span = _span(lines, at, header) if b'"' in lines[at] else 1
+        if not span:
+            unclosed[at], lines[at], span = lines[at].decode().rstrip(), b"\r\n", 1
+        spans.append(span)
+        at += span
+    return b"".join(lines), spans, unclosed
+
+
+def _span(lines: list[bytes], start: int, header: Header) -> int:
+    """How many lines the row takes, or 0 if it is not a sound one."""
+    following = (lines[at].decode() for at in range(start, min(len(lines), start + MAX_ROW_LINES)))
+    reader = csv.reader(following, delimiter=header.separator, strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        return 0
+    return reader.line_num if reader.line_num == 1 or len(cells) == len(header.names) else 0
 
 
 def _parse(data: bytes, header: Header) -> tuple[pa.Table, list[Any]]:
@@ -128,9 +130,10 @@ def _parse(data: bytes, header: Header) -> tuple[pa.Table, list[Any]]:
             invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(numbers, pa.binary()),
+            column_types=dict.fromkeys(numbers, pa.string()),
             null_values=_NULLS,
             strings_can_be_null=True,
+            check_utf8=False,
         ),
     )
     return table, uneven

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal
 
 from baserate.config import Config
-from baserate.config.inputs import ARRIVAL, KEY, TIMESTAMP, Group
+from baserate.config.inputs import ARRIVAL, KEY, POSITIVE, ROW, TIMESTAMP, Group
 from baserate.events.rows import FEATURE, SEGMENT, Input
 
 Kind = Literal["text", "number", "score", "label"]
@@ -73,7 +73,7 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         if place in (KEY, TIMESTAMP)
         else Field(name, _KINDS.get(name, "text"), (place,), name in required)
         for name, place in mapped.items()
-        if place not in (None, ARRIVAL)
+        if place not in (None, ARRIVAL, ROW, POSITIVE)
     ]
     prefix = f"{settings.envelope}." if settings.envelope else ""
     return [

@@ -1,7 +1,9 @@
 """A stream of bytes in any supported format, as chunks of raw records."""
 
+import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -11,6 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from baserate.errors import BaserateError
+from baserate.events.cells import NOT_UTF8_TEXT
 from baserate.events.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
 from baserate.events.csv_chunks import csv_chunks
 from baserate.events.fields import Field
@@ -21,6 +24,8 @@ TextFormat = Literal["json", "csv"]
 
 BLOCK_BYTES = 8 << 20
 ROWS_AT_ONCE = 65_536
+_TELLING_BYTES = 4096
+_JSON_DOCUMENT = re.compile(rb'\[\s*\{|\{\s*\n\s+"')
 _PARQUET, _AVRO, _GZIP, _ZIP = b"PAR1", b"Obj\x01", b"\x1f\x8b", b"PK\x03\x04"
 
 
@@ -30,12 +35,19 @@ def read_stream(
     fields: list[Field],
     encoding: str = "utf-8",
     text_format: TextFormat | None = None,
+    max_unpacked: int | None = None,
 ) -> Iterator[Chunk]:
     """The first bytes tell the format. `fields` spares reading other columns; empty, all are."""
     try:
         plain: io.BufferedReader | gzip.GzipFile = stream
         if stream.peek(len(_GZIP)).startswith(_GZIP):
             plain = gzip.GzipFile(fileobj=stream)
+            if max_unpacked:
+                if plain.seek(max_unpacked + 1) > max_unpacked:
+                    raise BaserateError(
+                        f"{source} unpacks to over {max_unpacked:,} bytes; split it"
+                    )
+                plain.rewind()
         start = plain.peek(len(_PARQUET))
         if start.startswith(_PARQUET):
             yield from _parquet_chunks(plain, fields)
@@ -56,8 +68,12 @@ def read_stream(
 def _parquet_chunks(stream: io.BufferedIOBase, fields: list[Field]) -> Iterator[TableChunk]:
     import pyarrow.parquet
 
-    # Parquet's index is at its end, which a pipe cannot go back from.
-    whole = stream if stream.seekable() else io.BytesIO(stream.read())
+    # Parquet's index is at its end, which a pipe or gzip cannot go back from.
+    whole = (
+        stream
+        if isinstance(stream, io.BufferedReader) and stream.seekable()
+        else io.BytesIO(stream.read())
+    )
     file = pyarrow.parquet.ParquetFile(whole, buffer_size=1 << 20, pre_buffer=False)
     names = file.schema_arrow.names
     columns = (needed_columns(fields, names) or names[:1]) if fields else None
@@ -81,7 +97,7 @@ def _avro_chunks(stream: io.BufferedIOBase, source: str) -> Iterator[JsonChunk]:
 
 
 def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
-    """UTF-8 in blocks of whole lines that end in LF. A line over the limit is cut just past it."""
+    """UTF-8 in blocks of whole lines that end in LF. An endless line is cut short."""
     if encoding != "utf-8":
         stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
     pending = b""
@@ -101,17 +117,43 @@ def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
 def _text_chunks(
     blocks: Iterator[bytes], source: str, fields: list[Field], text_format: TextFormat | None
 ) -> Iterator[Chunk]:
-    first = next(blocks, b"").removeprefix(b"\xef\xbb\xbf")
-    start = first[:4096].lstrip()
+    first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    start = first[:_TELLING_BYTES].lstrip()
     blocks = chain([first], blocks)
-    if not first.strip():
-        return
-    if b"\0" in start[:4]:
-        raise BaserateError(f"{source} is not UTF-8 text; for UTF-16, set the input's `encoding`")
-    if text_format == "csv" or not (text_format or start.startswith((b"{", b"["))):
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start[:4].count(0) == 2:
+        raise BaserateError(f"{source}: {NOT_UTF8_TEXT}")
+    if start and (text_format == "csv" or not (text_format or start.startswith((b"{", b"[")))):
         yield from csv_chunks(blocks, source, fields)
         return
+    if _JSON_DOCUMENT.match(start):
+        document = _whole(blocks, source)
+        if texts := _items(document):
+            yield JsonChunk(texts, numbered(1, len(texts)))
+            return
+        blocks = iter([document])
     line = 1
     for block in blocks:
         yield split_lines(block, line)
         line += block.count(b"\n")
+
+
+def _whole(blocks: Iterator[bytes], source: str) -> bytes:
+    document = bytearray()
+    for block in blocks:
+        document += block
+        if len(document) > MAX_DOCUMENT_BYTES:
+            raise BaserateError(
+                f"{source} is a JSON array, or indented JSON, of over {MAX_DOCUMENT_BYTES >> 20} "
+                "MiB; write one record on each line, as `jq -c` does"
+            )
+    return bytes(document)
+
+
+def _items(document: bytes) -> list[bytes] | None:
+    """The records of an array, or of indented objects one after another."""
+    try:
+        if document.lstrip().startswith(b"["):
+            return list(map(bytes, msgspec.json.decode(document, type=list[msgspec.Raw])))
+        return list(map(bytes, msgspec.json.Decoder(msgspec.Raw).decode_lines(document)))
+    except (ValueError, RecursionError):
+        return None

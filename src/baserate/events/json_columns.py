@@ -3,13 +3,14 @@
 import json
 import math
 import re
+from contextlib import suppress
 from threading import Lock
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from baserate.events.cells import alike, first_present, from_python
+from baserate.events.cells import NOT_UTF8_TEXT, alike, first_present, from_python
 from baserate.events.fields import Field, locate
 from baserate.events.json_shape import Shape
 from baserate.events.limits import MAX_RECORD_BYTES
@@ -55,7 +56,7 @@ class JsonColumns:
         }, failures
 
     def _compile(self) -> None:
-        self._decoder = msgspec.json.Decoder(self._shape.struct())
+        self._decoder = msgspec.json.Decoder(self._shape.compile())
         self._found = locate(self._fields, self._shape.paths())
         self._readers: dict[tuple[str, ...], list[Field]] = {}
         for field, paths in self._found.items():
@@ -65,7 +66,7 @@ class JsonColumns:
     def _decode(self, texts: list[bytes]) -> tuple[list[Any], Failures]:
         objects: list[Any] = []
         failures: Failures = {}
-        remaining = iter(texts)
+        remaining, decoder = iter(texts), self._decoder
         while len(objects) < len(texts):
             try:
                 # On an error, `extend` keeps what it has and `remaining` is past the culprit.
@@ -76,7 +77,8 @@ class JsonColumns:
                 except _UNREADABLE as final:
                     failures[len(objects)] = _explain(texts[len(objects)], final)
                     objects.append(None)
-        return objects, failures
+        # What was decoded before a new key was learnt has the old type.
+        return (objects, failures) if self._decoder is decoder else self._decode(texts)
 
     def _second_try(self, text: bytes, error: Exception) -> Any:
         """Decode a record that has a new key, or JSON as other programs really write it."""
@@ -93,13 +95,15 @@ class JsonColumns:
             raise ValueError("a record must be a JSON object")
         if self._shape.learn(record):
             self._compile()
-        return self._decoder.decode(msgspec.json.encode(record))
+            with suppress(*_UNREADABLE):
+                return self._decoder.decode(text)
+        return self._decoder.decode(json.dumps(record))
 
     def _columns(self, objects: list[Any]) -> dict[str, pa.Array]:
         arrays = {
             (field.name, path): from_python(values, field.kind)
-            for path, values in self._shape.values(objects, set(self._readers))
-            for field in self._readers[path]
+            for path, values in self._shape.columns(objects)
+            for field in self._readers.get(path, ())
         }
         return {
             field.name: first_present([arrays[field.name, path] for path in paths])
@@ -114,7 +118,7 @@ def _is_dialect(text: bytes) -> bool:
 def _decode_leniently(text: bytes) -> Any:
     """Numbers that no float can hold become text, which makes them bad values and no more."""
     return json.loads(
-        text.decode("utf-8-sig"),
+        text.decode("utf-8-sig", "surrogateescape"),
         parse_constant=lambda word: None if word == "NaN" else word,
         parse_float=lambda digits: float(digits) if math.isfinite(float(digits)) else digits,
         parse_int=lambda digits: int(digits) if len(digits) < len(str(2**63)) else digits,
@@ -126,6 +130,6 @@ def _explain(text: bytes, error: Exception) -> tuple[Reason, str]:
         return "too_large", "the record is nested too deeply"
     if text.startswith(b"\0"):
         return "invalid_json", "it begins with a zero byte; for Avro, set inputs.schema_registry"
-    if isinstance(error, UnicodeError):
-        return "invalid_json", "the text is not valid UTF-8"
+    if isinstance(error, UnicodeError) or "surrogate" in str(error):
+        return "invalid_json", NOT_UTF8_TEXT
     return "invalid_json", f"{error}; each line or message must be one JSON object"

@@ -4,12 +4,12 @@ The type forbids other keys, so a new one cannot go unnoticed, and only fields t
 really have cost any time. Results do not depend on which record taught a key.
 """
 
-import sys
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from baserate.events.fields import Path, fold
 
@@ -25,7 +25,6 @@ class Shape:
         self._values = {fold(place) for place in places}
         self._parents = {fold(place[:at]) for place in places for at in _dots(place)}
         self._keys: dict[str, Shape | None] = {}  # None for a value; a shape for an object.
-        self._attributes: dict[str, str] = {}
         self._ignored: dict[str, None] = {}
         self._learning = True
         for place in places:
@@ -51,8 +50,7 @@ class Shape:
         if key in self._keys or key in self._ignored:
             return
         folded = fold(key)
-        nameable = key.isprintable() and not {'"', "\\"} & set(key)
-        if not nameable or len(self._keys) > MAX_SPELLINGS * len(self._places):
+        if not _is_nameable(key) or len(self._keys) > MAX_SPELLINGS * len(self._places):
             self._learning = False
         elif folded in self._values or folded in self._parents:
             self._keep(key)
@@ -69,46 +67,57 @@ class Shape:
             if fold(place[:at]) == fold(key)
         ]
         self._keys[key] = None if fold(key) in self._values else Shape(inside)
-        self._attributes[key] = sys.intern(f"key{len(self._attributes)}")
 
     def _settle(self) -> None:
         self._ignored.clear()
         for place in self._places:
             for key in (place, place.partition(".")[0]):
-                self._add(key)
+                if key not in self._keys and _is_nameable(key):
+                    self._keep(key)
 
-    def struct(self) -> Any:
-        fields: list[tuple[str, Any, Any]] = []
-        names = {}
-        for key, inner in self._keys.items():
-            # Anything but an object in an object's place leaves the fields inside it missing.
-            kind = inner.struct() | list | str | float | bool | None if inner else Any
-            fields.append((self._attributes[key], kind, None))
-            names[self._attributes[key]] = key
-        for number, key in enumerate(self._ignored):
-            fields.append((f"ignored{number}", msgspec.Raw, None))
-            names[f"ignored{number}"] = key
-        return msgspec.defstruct(
-            "Record", fields, rename=names, forbid_unknown_fields=self._learning, gc=False
+    def compile(self) -> Any:
+        """The type to decode into, until more is learnt."""
+        # Anything but an object in an object's place leaves the fields inside it missing.
+        kinds = {
+            key: inner.compile() | list | str | float | bool | None if inner else Any
+            for key, inner in self._keys.items()
+        } | dict.fromkeys(self._ignored, msgspec.Raw)
+        names = {f"key{number}": key for number, key in enumerate(kinds)}
+        self._struct = msgspec.defstruct(
+            "Record",
+            [(name, kinds[key], None) for name, key in names.items()],
+            rename=names,
+            forbid_unknown_fields=self._learning,
+            gc=False,
         )
+        return self._struct
 
     def paths(self) -> Iterator[Path]:
         for key, inner in self._keys.items():
             yield from ((key, *path) for path in inner.paths()) if inner else [(key,)]
 
-    def values(self, objects: list[Any], wanted: set[Path]) -> Iterator[tuple[Path, list[Any]]]:
-        """For each path, its value in each of the decoded objects, or None."""
-        for key, inner in self._keys.items():
-            below = {path[1:] for path in wanted if path[0] == key} if inner else set()
-            if not below and (key,) not in wanted:
-                continue
-            found = list(map(getattr, objects, repeat(self._attributes[key]), repeat(None)))
+    def columns(self, objects: list[Any]) -> Iterator[tuple[Path, list[Any]]]:
+        """Each path, with its value in each of the decoded objects or None."""
+        try:
+            cells = list(chain.from_iterable(map(astuple, objects)))
+        except TypeError:
+            blank = self._struct()
+            structs = [one if type(one) is self._struct else blank for one in objects]
+            cells = list(chain.from_iterable(map(astuple, structs)))
+        width = len(self._keys) + len(self._ignored)
+        for place, (key, inner) in enumerate(self._keys.items()):
+            found = cells[place::width]
             if key.isdecimal():
                 found = list(map(_item, objects, repeat(int(key)), found))
             if inner:
-                yield from (((key, *path), one) for path, one in inner.values(found, below))
+                yield from (((key, *path), one) for path, one in inner.columns(found))
             else:
                 yield (key,), found
+
+
+def _is_nameable(key: str) -> bool:
+    """Whether msgspec takes it as a field's name."""
+    return key.isprintable() and '"' not in key and "\\" not in key
 
 
 def _item(items: object, index: int, otherwise: object) -> object:

@@ -4,10 +4,21 @@ import io
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from baserate.config import Config
-from baserate.config.inputs import ARRIVAL, KEY, TIMESTAMP, DecisionsInput, LabelsInput
+from baserate.config.inputs import (
+    ARRIVAL,
+    KEY,
+    POSITIVE,
+    ROW,
+    TIMESTAMP,
+    DecisionFields,
+    DecisionsInput,
+    LabelFields,
+    LabelsInput,
+)
 from baserate.errors import BaserateError
 from baserate.events.batches import merge
 from baserate.events.cells import as_text
@@ -16,7 +27,12 @@ from baserate.events.chunks import Chunk, JsonChunk, TableChunk, numbered, split
 from baserate.events.fields import Field, wanted_fields
 from baserate.events.formats import TextFormat, read_stream
 from baserate.events.json_columns import JsonColumns
-from baserate.events.limits import SHOWN_LENGTH
+from baserate.events.limits import (
+    MAX_TEXT_LENGTH,
+    MAX_UPLOAD_BYTES,
+    MAX_UPLOAD_RECORDS,
+    SHOWN_LENGTH,
+)
 from baserate.events.records import Failures, Records
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.events.table_columns import require_columns, table_columns
@@ -82,8 +98,13 @@ class Parser:
         if "csv" in media_type or "tab-separated" in media_type:
             text_format = "csv"
         stream, encoding = io.BufferedReader(io.BytesIO(data)), self.settings(input).encoding
-        chunks = read_stream(stream, source, self._fields[input], encoding, text_format)
-        return merge(self.chunk(input, chunk, source, now) for chunk in chunks)
+        fields, batches, count = self._fields[input], [], 0
+        for chunk in read_stream(stream, source, fields, encoding, text_format, MAX_UPLOAD_BYTES):
+            count += len(chunk.positions)
+            if count > MAX_UPLOAD_RECORDS:
+                raise BaserateError(f"{source} has over {MAX_UPLOAD_RECORDS:,} records; split it")
+            batches.append(self.chunk(input, chunk, source, now))
+        return merge(batches)
 
     def records(
         self,
@@ -96,34 +117,40 @@ class Parser:
         now: int | None = None,
     ) -> Batch:
         """Kafka records. A null value is a tombstone; `timestamps` are in microseconds."""
-        failures: Failures = {}
+        return self.chunk(
+            input, self.messages(input, values, offsets, keys, timestamps), source, now
+        )
+
+    def messages(
+        self,
+        input: Input,
+        values: pa.Array,
+        offsets: NDArray[np.int64],
+        keys: pa.Array | None,
+        timestamps: NDArray[np.int64] | None,
+    ) -> JsonChunk:
+        """Kafka records as a chunk. Raises `RegistryUnavailableError` if it needs a schema."""
+        texts, failures = self._unframe(values)
         if values.null_count:
             tombstones = np.flatnonzero(values.is_null()).tolist()
-            failures = dict.fromkeys(tombstones, ("tombstone", "the record has no value"))
-            values = values.fill_null(b"")
-        texts = values.to_numpy(zero_copy_only=False).tolist()
-        if self._registry:
-            texts, unframed = self._registry.unframe(texts)
-            failures |= unframed
-        outside = {}
-        if keys is not None and self.needs_keys(input):
-            outside["id"] = as_text(keys)
-        if timestamps is not None and self.settings(input).fields.ts in (TIMESTAMP, ARRIVAL):
-            outside["ts"] = pa.array(timestamps, _INSTANT)
+            failures |= dict.fromkeys(tombstones, ("tombstone", "the record has no value"))
         chunk = JsonChunk(texts, np.asarray(offsets, np.int64), failures)
-        return check(self.read(input, chunk, source, now, outside), self._config, now)
+        if keys is not None and self.needs_keys(input):
+            plain = pa.array(self._unframe(keys)[0], pa.binary()) if self._registry else keys
+            chunk.outside["id"] = pc.ascii_trim(as_text(plain), '"')  # A JSON key has quotes.
+        if timestamps is not None and self.settings(input).fields.ts in (TIMESTAMP, ARRIVAL):
+            chunk.outside["ts"] = pa.array(timestamps, _INSTANT)
+        return chunk
+
+    def _unframe(self, values: pa.Array) -> tuple[list[bytes], Failures]:
+        filled = values.fill_null(b"") if values.null_count else values
+        texts = filled.to_numpy(zero_copy_only=False).tolist()
+        return self._registry.unframe(texts) if self._registry else (texts, {})
 
     def chunk(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Batch:
         return check(self.read(input, chunk, source, now), self._config, now)
 
-    def read(
-        self,
-        input: Input,
-        chunk: Chunk,
-        source: str,
-        now: int | None = None,
-        outside: dict[str, pa.Array] | None = None,
-    ) -> Records:
+    def read(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Records:
         """The mapped fields of each record, not yet checked."""
         settings, fields, size = self.settings(input), self._fields[input], len(chunk.positions)
         places = {field.name: field.places[0] for field in fields}
@@ -133,6 +160,8 @@ class Parser:
         )
         if isinstance(chunk, JsonChunk):
             records.columns, failures = self._json[input].read(chunk.texts)
+            records.columns |= chunk.outside
+            places |= {name: getattr(settings.fields, name) for name in chunk.outside}
             records.refuse_unread(failures | chunk.failures)
         else:
             records.columns = table_columns(fields, chunk.table, source)
@@ -143,17 +172,24 @@ class Parser:
                 Rejected(input, "invalid_csv", detail, source, position, text[:SHOWN_LENGTH])
                 for position, text, detail in chunk.broken
             ]
-        for name, column in (outside or {}).items():
-            records.columns[name], places[name] = column, getattr(settings.fields, name)
-        if settings.fields.ts == ARRIVAL and "ts" not in records.columns:
-            records.columns["ts"] = _arrival(input, source, now, size)
+        _add_stand_ins(records, settings.fields, now)
         return records
 
 
-def _arrival(input: Input, source: str, now: int | None, size: int) -> pa.Array:
-    if now is None:
-        raise BaserateError(
-            f"inputs.{input}.fields.ts is {ARRIVAL}, which only a running monitor knows; "
-            f"to read {source}, map `ts` to a column that says when each record became known"
+def _add_stand_ins(records: Records, mapped: DecisionFields | LabelFields, now: int | None) -> None:
+    if mapped.ts == ARRIVAL and "ts" not in records.columns:
+        if now is None:
+            raise BaserateError(
+                f"inputs.{records.input}.fields.ts is {ARRIVAL}, which only a running monitor "
+                f"knows. To read {records.source} here, map `ts` to a column with a time, or "
+                "put each label in a column of its decision's row."
+            )
+        records.columns["ts"] = pa.array(np.full(len(records), now), _INSTANT)
+    if mapped.id == ROW:
+        # With the time, so that the first rows of two uploads are not one decision.
+        parts = (as_text(pa.array(records.positions)), as_text(records.column("ts")).fill_null(""))
+        records.columns["id"] = pc.binary_join_element_wise(
+            records.source[-MAX_TEXT_LENGTH:], *parts, ":"
         )
-    return pa.array(np.full(size, now), _INSTANT)
+    if mapped.label == POSITIVE:
+        records.columns["label"] = pa.array(np.ones(len(records), bool))

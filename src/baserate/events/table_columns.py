@@ -13,6 +13,12 @@ from baserate.events.json_columns import JsonColumns
 from baserate.events.rows import Input
 
 _SHOWN_COLUMNS = 30
+_OTHER_FIXES = {
+    ("decisions", "id"): ", or write `id: $row` if the label is in the same row",
+    ("decisions", "action"): ", or give the model a `threshold`",
+    ("labels", "ts"): ", or write `ts: $arrival` for files posted to a running monitor",
+    ("labels", "label"): ", or write `label: $positive` if every row is a positive",
+}
 
 
 def needed_columns(fields: list[Field], names: list[str]) -> list[str]:
@@ -57,7 +63,7 @@ def require_columns(
             place = field.places[0]
             near = [name for name in names if fold(place) in fold(name)]
             guess = (near or get_close_matches(place, names) or ["COLUMN"])[0]
-            other = ", or give the model a `threshold`" if field.name == "action" else ""
+            other = _OTHER_FIXES.get((input, field.name), "")
             raise BaserateError(
                 f"{source} has no column `{place}`; its columns are "
                 f"{', '.join(map(repr, names[:_SHOWN_COLUMNS]))}. Name the right one, as in "

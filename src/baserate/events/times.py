@@ -21,16 +21,24 @@ _EARLIEST_EPOCH = parse_instant("1990-01-01")
 _MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 _ZONED, _LOCAL = pa.timestamp("us", "UTC"), pa.timestamp("us")
+# Arrow refuses text that is finer than the type.
+_FINE_ZONED, _FINE_LOCAL = pa.timestamp("ns", "UTC"), pa.timestamp("ns")
 # What Arrow's quick cast is sure to take. 29 February goes the slow way, which knows leap years.
-_DAY = r"\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
-_CLOCK = r"[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?"
+_YEAR = r"(19|2[01])\d\d"
+_DAY = r"-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_CLOCK = r"[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?"
 _OFFSET = r"(Z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
 _HAS_OFFSET = r"\d(:\d\d|T\d{4,6})(\.\d+)? ?([AP]M )?(Z|[+-]\d\d?(:?\d\d)?)$"
 _MONTH = r"\pL{3,9}\.?"
 # Forms that can be read in one way only, each with a pattern that picks it out.
 _UNAMBIGUOUS = {
     "ISO8601": r"^(\d{4}[-/.]\d\d?[-/.]\d\d?($|[T ])|\d{8}T)",
-    "mixed": rf"^(\d\d?\.\d\d?\.|(\pL+,? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? ))\d{{4}}\b",
+    "mixed": rf"^(\pL+,? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d{{4}}\b",
+}
+_RESPELLINGS = {
+    r" ?(UTC|GMT)$": "Z",
+    r"(:\d\d),(\d)": r"\1.\2",
+    r"^(\d\d?)\.(\d\d?)\.(\d{4})(,?( )|$)": r"\3-\2-\1\5",  # With points, the day is always first.
 }
 _NAMED_ZONE = r"\d ?([AP]M )?([B-OQ-Z]\pL+|[AP][^M]\pL*|[AP]M\pL+)$"
 
@@ -72,7 +80,7 @@ def _from_texts(texts: pa.Array, settings: Format) -> Times:
     if settings.time_format:
         times = _with_pandas(pc.utf8_trim_whitespace(texts), settings.time_format, settings)
     else:
-        for kind in (_ZONED, _LOCAL):
+        for kind in (_FINE_ZONED, _FINE_LOCAL):
             try:
                 texts[:1].cast(kind)  # A cast that fails is slow, so one value goes first.
                 return _from_timestamps(texts.cast(kind), settings.time_zone)
@@ -91,8 +99,8 @@ def _only(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def _strict_iso(texts: pa.Array, settings: Format) -> Times:
-    zoned = _only(texts, f"^{_DAY}{_CLOCK}{_OFFSET}$").cast(_ZONED)
-    local = _only(texts, f"^{_DAY}({_CLOCK})?$").cast(_LOCAL)
+    zoned = _only(texts, f"^{_YEAR}{_DAY}{_CLOCK}{_OFFSET}$").cast(_FINE_ZONED)
+    local = _only(texts, f"^{_YEAR}{_DAY}({_CLOCK})?$").cast(_FINE_LOCAL)
     return np.maximum(*(_from_timestamps(one, settings.time_zone) for one in (zoned, local)))
 
 
@@ -103,8 +111,9 @@ def _numeric(texts: pa.Array, settings: Format) -> Times:
 
 def _tidied(texts: pa.Array, settings: Format) -> Times:
     texts = pc.ascii_upper(pc.utf8_trim_whitespace(texts))
-    for pattern, plain in ((r" ?(UTC|GMT)$", "Z"), (r"(:\d\d)[.,](\d{1,6})\d*", r"\1.\2")):
-        texts = pc.replace_substring_regex(texts, pattern, plain)
+    for pattern, plain in _RESPELLINGS.items():
+        if pc.any(pc.match_substring_regex(texts, pattern)).as_py():
+            texts = pc.replace_substring_regex(texts, pattern, plain)
     times = _strict_iso(texts, settings)
     # "GMT+2" and "CST" each mean different things to different programs.
     unclear = mask(pc.match_substring_regex(texts, f"UTC|GMT|{_NAMED_ZONE}"))
@@ -121,7 +130,7 @@ def _with_pandas(texts: pa.Array, form: str, settings: Format) -> Times:
 
     written = _only(texts, r"\d").to_pandas()  # pandas would read "now".
     try:
-        moments = pd.to_datetime(written, format=form, utc=True, errors="coerce", dayfirst=True)
+        moments = pd.to_datetime(written, format=form, utc=True, errors="coerce")
     except ValueError as error:
         raise BaserateError(f"`time_format: {form}` cannot be used: {error}") from None
     parsed = pa.array(moments).cast(_ZONED, safe=False)
