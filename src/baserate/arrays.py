@@ -13,7 +13,9 @@ Mask = NDArray[np.bool_]
 def ratio(top: ArrayLike, bottom: ArrayLike, undefined: float = np.nan) -> Floats:
     """Divide. Nothing over nothing is undefined: a zero would page someone about a quiet hour."""
     top, bottom = np.broadcast_arrays(top, bottom)
-    quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, undefined), where=bottom != 0)
+    quotient: Floats = np.divide(
+        top, bottom, out=np.full(top.shape, float(undefined)), where=bottom != 0
+    )
     return quotient
 
 
