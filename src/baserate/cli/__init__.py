@@ -1,9 +1,13 @@
 """The `baserate` command. Commands import what they need when run, so that `--help` is quick."""
 
+import os
 import sys
 
 import typer
 
+from baserate.cli.check import check
+from baserate.cli.init import init
+from baserate.cli.replay import replay
 from baserate.errors import BaserateError
 
 commands = typer.Typer(
@@ -13,6 +17,15 @@ commands = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+commands.command()(init)
+commands.command()(check)
+commands.command()(replay)
+
+
+@commands.callback()
+def _before_any_command() -> None:
+    # The matrices are small: a second BLAS thread would only burn a core while it waits.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def app() -> None:

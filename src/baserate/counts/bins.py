@@ -47,5 +47,5 @@ def elapsed_bin(microseconds: Floats | Ints) -> Ints:
     return np.minimum(steps, ELAPSED_BINS - 1).astype(np.int64)
 
 
-def elapsed_seconds(bin: Ints) -> Floats:
+def elapsed_seconds(bin: Floats) -> Floats:
     return np.exp2(bin / _ELAPSED_STEPS) - 1

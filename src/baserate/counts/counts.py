@@ -33,6 +33,7 @@ class Counts:
     latest_decisions: Frontier = field(default_factory=Frontier)
     earliest_decisions: Frontier = field(default_factory=Frontier)  # Of negated times.
     latest_label: int = 0
+    others_clock: int = 0  # How far other models on the same inputs have come.
     # Labels without a decision, by their day.
     unmatched: dict[int, int] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
@@ -49,7 +50,8 @@ class Counts:
         decided = self.latest_decisions.time()
         if decided is None:
             return None
-        return max(decided, self.latest_label * (self.latest_label <= decided + model.labels.keep))
+        plausible = self.latest_label <= decided + model.labels.keep
+        return max(decided, self.latest_label * plausible, self.others_clock)
 
     def add(self, changes: Changes, model: Model) -> None:
         notes = Counter(changes.notes)
@@ -75,6 +77,11 @@ class Counts:
                     self.timeline.add(rows)
         if sum(len(table) for table in self.waiting) > _MAX_WAITING_ROWS:
             self.complete_until(np.iinfo(np.int64).max, model)
+
+    def expire_unmatched(self, before: int) -> None:
+        """Pool the old days' labels that never found a decision, under day 0."""
+        old = sum(self.unmatched.pop(day) for day in list(self.unmatched) if day < before // DAY)
+        self.unmatched[0] = old
 
     def complete_until(self, time: int, model: Model) -> None:
         """Note that every earlier decision is in. Scales then come from a sample that order and

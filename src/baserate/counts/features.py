@@ -27,7 +27,7 @@ _QUARTILE_SPAN = 1.349
 # With quartiles this many times apart, a positive feature varies by factors, as an amount does.
 _SKEWED_RATIO = 2
 
-Aspect = Literal["value", "square", "category", "missing"]
+Aspect = Literal["value", "square", "category", "missing", "unseen"]
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,11 @@ class Feature:
     def level_edge(self, level: Ints) -> Floats:
         """A numeric level's lower edge, in the feature's own unit."""
         return self.original((level - LEVELS // 2 - 0.5) / _LEVELS_PER_UNIT)
+
+
+def level_values() -> Floats:
+    """The channel value of each level but the one for missing."""
+    return (np.arange(MISSING_LEVEL) - LEVELS // 2) / _LEVELS_PER_UNIT
 
 
 def numbers(table: pa.Table, column: str) -> NDArray[np.float32]:

@@ -77,7 +77,8 @@ class Segments:
 
     @property
     def overflowed(self) -> list[str]:
-        return [key for key in self.sizes if _other(key.split(",")) in self.codes]
+        """The `(other)` segments in use."""
+        return [name for key in self.sizes if (name := _other(key.split(","))) in self.codes]
 
     def encode(self, table: pa.Table, model: Model) -> Ints:
         """A row of codes for `all`, and one for each segmentation."""

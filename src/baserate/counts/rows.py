@@ -55,7 +55,10 @@ class Rows:
         time, score = table["ts"].to_numpy(), table["score"].to_numpy()
         known, outcome = time, np.full(len(table), DECIDED)
         if "label" in table.column_names:
-            known, outcome = table["known"].to_numpy(), outcome + NEGATIVE + table["label"].to_numpy()
+            known, outcome = (
+                table["known"].to_numpy(),
+                outcome + NEGATIVE + table["label"].to_numpy(),
+            )
         rank = rank_bin(score)
         return cls(
             table,

@@ -129,9 +129,11 @@ class Table:
         self.runs = [run for run in self.runs if len(run)]
         return removed
 
-    def first_time(self, layout: Layout, name: str) -> int | None:
-        firsts = np.array([run.keys[0] for run in self.runs if len(run)], np.int64)
-        return int(layout.unpack(firsts, name).min()) if len(firsts) else None
+    def next_time(self, layout: Layout, start: int) -> int | None:
+        """The first time with an entry, from `start` on."""
+        later = (run.keys[np.searchsorted(run.keys, layout.start_of(start)) :] for run in self.runs)
+        first = min((int(keys[0]) for keys in later if len(keys)), default=None)
+        return None if first is None else first // layout.start_of(1)
 
     def widen(self, width: int) -> None:
         """Add columns, which are zero so far."""

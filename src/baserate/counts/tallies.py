@@ -33,6 +33,7 @@ class Sum(IntEnum):
     LOSS_IF_POSITIVE = 4
     AMOUNT = 5
     EXTRA_WEIGHT = 6  # 1 / label_propensity - 1: the unlabelled decisions that a label stands for.
+    WEIGHT_VARIANCE = 7  # weight * (weight - 1): what the weighting adds to a count's variance.
 
 
 class Tag(IntEnum):
@@ -64,7 +65,11 @@ class Tallies:
         place = place | TALLY.pack(segment=rows.segment)
         cell = TALLY.pack(action=rows.action, bin=rows.cell)
         cell |= self._bucket_keys(rows.time, self.cells_daily_before)
-        self.cells.add(Grouping(place | cell, rows.sign).sum(_sums(rows)))
+        amount, propensity = (
+            numbers(rows.table, name).astype(np.float64) for name in ("amount", "label_propensity")
+        )
+        sums = sums_of(rows.score, amount, propensity)
+        self.cells.add(Grouping(place | cell, rows.sign).sum(sums))
 
         place |= self._bucket_keys(rows.time, self.others_daily_before)
         rank = TALLY.pack(action=rows.action, bin=rows.rank)
@@ -110,7 +115,9 @@ class Tallies:
             named += [Tag.DECIDED_BY, Tag.DEGRADED]
             if rows.has("feature_age"):
                 age = numbers(rows.table, "feature_age").astype(np.float64) * SECOND
-                codes[Tag.FEATURE_AGE] = np.where(np.isnan(age), -1, elapsed_bin(np.nan_to_num(age)))
+                codes[Tag.FEATURE_AGE] = np.where(
+                    np.isnan(age), -1, elapsed_bin(np.nan_to_num(age))
+                )
         for tag in named:
             if rows.has(tag.name.lower()):
                 names = self.tag_names.setdefault(int(tag), Names(MAX_TAGS))
@@ -152,15 +159,17 @@ class Tallies:
             table.add(Entries(keys, entries.sums).reduced())
 
 
-def _sums(rows: Rows) -> Floats:
-    amount, propensity = (numbers(rows.table, name) for name in ("amount", "label_propensity"))
+def sums_of(score: Floats, amount: Floats, propensity: Floats) -> Floats:
+    """Each decision's row of `Sum` columns; NaN stands for no amount or no propensity."""
+    weight = np.divide(1, propensity, out=np.ones(len(propensity)), where=propensity > 0)
     columns = [
-        np.ones(len(rows.score)),
-        rows.score,
-        rows.score**2,
-        -np.log(np.maximum(1 - rows.score, _LEAST_CHANCE)),
-        -np.log(np.maximum(rows.score, _LEAST_CHANCE)),
+        np.ones(len(score)),
+        score,
+        score**2,
+        -np.log(np.maximum(1 - score, _LEAST_CHANCE)),
+        -np.log(np.maximum(score, _LEAST_CHANCE)),
         np.where(np.isnan(amount), 1, amount),
-        np.divide(1, propensity, out=np.ones_like(propensity), where=propensity > 0) - 1,
+        weight - 1,
+        weight * (weight - 1),
     ]
     return np.rint(np.stack(columns, axis=1) * _GRID) / _GRID

@@ -21,11 +21,15 @@ ARRIVAL = Layout(known=21, age=15, action=4, positive=1)
 LEVEL = Layout(hour=21, feature=9, level=9)
 SERVING = Layout(hour=21, degraded=1, serving=12)
 VERSION_FIELDS = ("model_version", "calibrator_version", "policy_version")
+# A validation file's rows are counted in this hour, which is never dropped.
+VALIDATION_HOUR = 0
 
 # Segments times features that are followed. The earliest, largest segments get the places.
 _WATCHED_PAIRS = 10_000
 # The same for features crossed with score cells, which take twenty times the room.
 _CROSSED_PAIRS = 500
+# Segments whose traffic is watched for a stop.
+VOLUME_SEGMENTS = 64
 # Beyond two weeks, a label's age to the nearest day is enough for the delay curve.
 _EXACT_AGE_HOURS = 336
 
@@ -39,11 +43,12 @@ class Timeline:
     watched_segments: int = 1
     crossed_segments: int = 1
     scores: Table = field(default_factory=Table)
-    crossed: Table = field(default_factory=lambda: Table(0))
+    crossed: Table = field(default_factory=Table)  # The count, then each crossed channel.
     incoming_scores: Table = field(default_factory=Table)
-    incoming_crossed: Table = field(default_factory=lambda: Table(0))
-    channel_sums: Table = field(default_factory=lambda: Table(0))
+    incoming_crossed: Table = field(default_factory=Table)
+    channel_sums: Table = field(default_factory=Table)  # The count, then each channel.
     levels: Table = field(default_factory=Table)
+    volumes: Table = field(default_factory=Table)  # `scores` without cells, for the first segments.
     arrivals: Table = field(default_factory=Table)
     servings: Table = field(default_factory=Table)
     serving_names: Names = field(default_factory=lambda: Names(SERVING.limit("serving")))
@@ -70,9 +75,9 @@ class Timeline:
             scale = Feature.numeric if model.features[name] == "numeric" else Feature.categorical
             self.features.append(scale(name, sample))
             self.counted_from[name] = from_hour
-        self.channel_sums.widen(len(self.channels))
-        self.crossed.widen(len(self.crossed_channels))
-        self.incoming_crossed.widen(len(self.crossed_channels))
+        self.channel_sums.widen(1 + len(self.channels))
+        self.crossed.widen(1 + len(self.crossed_channels))
+        self.incoming_crossed.widen(1 + len(self.crossed_channels))
 
     def add(self, rows: Rows) -> None:
         hour = rows.time // HOUR
@@ -80,7 +85,9 @@ class Timeline:
             layout, scores, crossed = INCOMING, self.incoming_scores, self.incoming_crossed
             known, positive = rows.known // HOUR, rows.outcome - 1
             keys = INCOMING.pack(known=known, age=known - hour, positive=positive)
-            age = np.where(known - hour > _EXACT_AGE_HOURS, (known - hour + 12) // 24 * 24, known - hour)
+            age = np.where(
+                known - hour > _EXACT_AGE_HOURS, (known - hour + 12) // 24 * 24, known - hour
+            )
             arrival = ARRIVAL.pack(known=known, age=age, action=rows.action, positive=positive)
             self.arrivals.add(Grouping(arrival, rows.sign).count())
         else:
@@ -89,7 +96,11 @@ class Timeline:
             self._add_servings(rows, hour)
         keys |= layout.pack(action=rows.action, cell=rows.cell)
         grouping = Grouping(keys | layout.pack(segment=rows.segment), rows.sign)
-        scores.add(grouping.count())
+        counted = grouping.count()
+        scores.add(counted)
+        if not rows.are_labels:
+            large = counted[HOURLY.unpack(counted.keys, "segment") < VOLUME_SEGMENTS]
+            self.volumes.add(Entries(HOURLY.replace(large.keys, "cell", 0), large.sums).reduced())
         if not self.features:
             return
         encoded = [feature.encode(rows.table) for feature in self.features]
@@ -112,10 +123,22 @@ class Timeline:
             if len(due):
                 settled.add(Entries(by_decision_hour(due.keys), due.sums).reduced())
 
+    def labelled(self, crossed: bool, first: int, last: int) -> tuple[Entries, Ints]:
+        """Score counts, or crossed sums, of the hours `first` to `last`, with the labels known by
+        the end of `last`; and the hour by which each entry was known."""
+        settled = (self.crossed if crossed else self.scores).between(HOURLY, first, last + 1)
+        table = self.incoming_crossed if crossed else self.incoming_scores
+        incoming = table.between(INCOMING, first, last + 1)
+        keys = by_decision_hour(incoming.keys)
+        inside = HOURLY.unpack(keys, "hour") >= first
+        entries = Entries.concat([settled, Entries(keys, incoming.sums)[inside]], table.width)
+        known = INCOMING.unpack(incoming.keys[inside], "known")
+        return entries, np.append(HOURLY.unpack(settled.keys, "hour"), known)
+
     def drop_before(self, hour: int) -> None:
-        for table in (self.scores, self.crossed, self.channel_sums):
-            table.remove(HOURLY, 0, hour)
-        self.levels.remove(LEVEL, 0, hour)
+        for table in (self.scores, self.crossed, self.channel_sums, self.volumes):
+            table.remove(HOURLY, VALIDATION_HOUR + 1, hour)
+        self.levels.remove(LEVEL, VALIDATION_HOUR + 1, hour)
         self.arrivals.remove(ARRIVAL, 0, hour)
         self.servings.remove(SERVING, 0, hour)
 
@@ -152,4 +175,6 @@ def by_decision_hour(incoming: Ints) -> Ints:
 
 
 def _matrix(columns: list[np.ndarray]) -> Floats:
-    return np.array(columns, np.float32).T.astype(np.float64, order="C")
+    return np.array([np.ones(len(columns[0])), *columns], np.float32).T.astype(
+        np.float64, order="C"
+    )

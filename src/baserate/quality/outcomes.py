@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+
+from baserate.arrays import Floats, grid_total, ratio, total
+from baserate.counts.bins import CELL_OF_RANK, CELLS, RANK_LOWER, RANK_SCORE
+from baserate.counts.tallies import Sum
+from baserate.counts.views import Tally
+from baserate.quality.estimates import ALERTED
+from baserate.quality.sheet import Sheet
 
 
 @dataclass(frozen=True)
@@ -14,12 +20,60 @@ class Outcomes:
     positive to `positives` and the rest to `negatives`.
     """
 
-    lower: NDArray[np.float64]  # The bin's lower edge: a threshold there alerts on the whole bin.
-    score: NDArray[np.float64]  # The bin's typical score.
-    positives: NDArray[np.float64]
-    negatives: NDArray[np.float64]
-    alerted_positives: NDArray[np.float64]  # Of `positives`, those that did alert.
-    alerted_negatives: NDArray[np.float64]
-    positive_amount: NDArray[np.float64]  # Summed `amount` of the positives; 1 each without it.
+    lower: Floats  # The bin's lower edge: a threshold there alerts on the whole bin.
+    score: Floats  # The bin's typical score.
+    positives: Floats
+    negatives: Floats
+    alerted_positives: Floats  # Of `positives`, those that did alert.
+    alerted_negatives: Floats
+    positive_amount: Floats  # Summed `amount` of the positives; 1 each without it.
     days: float  # The length of the period.
     known_share: float  # The share of the positives that are seen, not expected: scales evidence.
+
+
+def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
+    """Spread the sheet's score cells over the fine bins in `ranks`, which cover the same decisions.
+
+    Labels go to their own bins where `ranks` has them. Whatever is only expected is spread in
+    proportion to the decisions and, for positives, their scores.
+    """
+    cells, alerting = sheet.cells, sheet.view.alerting
+
+    def by_cell(factor: Floats, column: Sum = Sum.COUNT) -> Floats:
+        place = sheet.alerted.astype(np.int64), cells.bin
+        return grid_total(place, factor * cells.sums[:, column], (2, CELLS))
+
+    def spread(cell_totals: Floats, weights: Floats) -> Floats:
+        in_cell = np.array([total(CELL_OF_RANK, side, CELLS) for side in weights])
+        return weights * ratio(cell_totals, in_cell, 0)[:, CELL_OF_RANK]
+
+    place = ranks.outcome, alerting[ranks.action].astype(np.int64), ranks.bin
+    decided, negatives, positives = grid_total(place, ranks.count, (3, 2, len(RANK_LOWER)))
+    unlabelled = np.maximum(decided - negatives - positives, 0)
+    positive = sheet.positive + sheet.coming_positive
+    negative = sheet.negative + sheet.coming_negative
+    unplaced = by_cell(positive) - [total(CELL_OF_RANK, side, CELLS) for side in positives]
+    expected = spread(np.maximum(unplaced, 0), unlabelled * RANK_SCORE)
+    unplaced = by_cell(negative) - [total(CELL_OF_RANK, side, CELLS) for side in negatives]
+    negatives = negatives + spread(np.maximum(unplaced, 0), np.maximum(unlabelled - expected, 0))
+    positives = positives + expected
+
+    # Under `label_propensity`, a label also stands for the decisions that get none.
+    weighted = by_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0
+    weight = 1 + ratio(by_cell(sheet.positive, Sum.EXTRA_WEIGHT), by_cell(sheet.positive), 0)
+    positives *= weight[:, CELL_OF_RANK]
+    negatives = np.where(weighted[:, CELL_OF_RANK], np.maximum(decided - positives, 0), negatives)
+
+    amount = ratio(by_cell(positive, Sum.AMOUNT), by_cell(positive), 1)[:, CELL_OF_RANK]
+    occupied = (positives + negatives).sum(axis=0) > 0
+    return Outcomes(
+        lower=RANK_LOWER[occupied],
+        score=RANK_SCORE[occupied],
+        positives=positives.sum(axis=0)[occupied],
+        negatives=negatives.sum(axis=0)[occupied],
+        alerted_positives=positives[ALERTED, occupied],
+        alerted_negatives=negatives[ALERTED, occupied],
+        positive_amount=(positives * amount).sum(axis=0)[occupied],
+        days=days,
+        known_share=float(ratio(by_cell(sheet.positive).sum(), positives.sum(), 0).clip(0, 1)),
+    )

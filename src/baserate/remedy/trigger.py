@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+Remedy = Literal["recalibrate", "rethreshold", "retrain"]
+
 
 @dataclass(frozen=True)
 class Trigger:
@@ -12,7 +14,7 @@ class Trigger:
     model: str
     segment: str
     at: datetime
-    remedy: Literal["recalibrate", "rethreshold", "retrain"]
+    remedy: Remedy
     summary: str
     model_version: str | None
     calibrator_version: str | None

@@ -1,0 +1,129 @@
+"""The Python API: pandas or Arrow in, pandas out, over the same engine as the commands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow as pa
+
+from baserate.config import Config, load_config
+from baserate.config.time import parse_duration
+from baserate.engine.figures import Figures
+from baserate.errors import BaserateError
+from baserate.events.parser import Parser
+from baserate.events.rows import Batch, Input, Rejected
+from baserate.remedy.trigger import Trigger
+from baserate.runtime.playback import Playback, combined
+from baserate.runtime.sorter import STEP_ROWS
+from baserate.shift.alert import Alert
+
+Events = pd.DataFrame | pa.Table
+
+
+class Monitor:
+    """Monitors events that you hold in memory.
+
+    `config` is the YAML file's path, or its content as a mapping.
+
+    >>> settings = {"models": {"fraud": {"labels": {"horizon": "14d", "missing": "unknown"}}}}
+    >>> decisions = pd.DataFrame(
+    ...     {"id": [1, 2], "ts": "2026-03-02", "score": [0.9, 0.1], "action": ["block", "allow"]}
+    ... )
+    >>> labels = pd.DataFrame({"id": [1, 2], "ts": "2026-03-03", "label": 1})
+    >>> with Monitor(settings) as monitor:
+    ...     monitor.add(decisions, labels).daily()["recall"].tolist()
+    [0.5]
+    """
+
+    def __init__(self, config: str | Path | Mapping[str, Any] | Config) -> None:
+        if isinstance(config, str | Path):
+            config = load_config(Path(config))
+        elif not isinstance(config, Config):
+            config = Config.model_validate(config)
+        self._parsers = {alone: Parser(config, label_column=alone) for alone in (False, True)}
+        self._rejected: list[Rejected] = []
+        self._playback = Playback(config, self._rejected.extend, keep_detail=True)
+        self._calls = 0
+
+    def add(self, decisions: Events | None = None, labels: Events | None = None) -> Self:
+        """Play these events, in any order, and judge the hours that they complete.
+
+        Counts never depend on how events are split over calls. Verdicts do not either, if each call
+        brings both inputs up to the same time. Without `labels`, a `label` column is read.
+        """
+        self._calls += 1
+        parser = self._parsers[labels is None]
+
+        def batches(input: Input, events: Events | None) -> Iterator[Batch]:
+            for first in range(0, 0 if events is None else len(events), STEP_ROWS):
+                assert events is not None
+                part = _arrow(events[first : first + STEP_ROWS])
+                yield parser.table(input, part, f"{input} of call {self._calls}", first + 1)
+
+        sides: dict[Input, Events | None] = {"decisions": decisions, "labels": labels}
+        every = (batch for input, events in sides.items() for batch in batches(input, events))
+        self._playback.play(every, may_forget=False)
+        return self
+
+    def daily(self) -> pd.DataFrame:
+        """The rows of `metrics.parquet`."""
+        return self._playback.daily()
+
+    def every(self, period: str) -> pd.DataFrame:
+        """The same figures over tumbling periods, such as `6h` or `7d`."""
+        return combined(
+            one.every(parse_duration(period)) for one in self._playback.figures.values()
+        )
+
+    def windows(self) -> pd.DataFrame:
+        """The same figures over the sliding windows and the latest matured week, by version too."""
+        return self._playback.windows()
+
+    def alerts(self) -> pd.DataFrame:
+        return _frame(self._playback.alerts, Alert)
+
+    def triggers(self) -> pd.DataFrame:
+        return _frame(self._playback.triggers, Trigger)
+
+    def rejected(self) -> pd.DataFrame:
+        return _frame(self._rejected, Rejected)
+
+    def figures(self, model: str) -> Figures:
+        """One model's reliability table, delay curve, feature drift and status, until the next `add`."""
+        figures = self._playback.figures
+        if model not in figures:
+            raise BaserateError(f"there is no model {model!r}; there are {', '.join(figures)}")
+        return figures[model]
+
+    def close(self) -> None:
+        self._playback.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _arrow(events: Events) -> pa.Table:
+    if not isinstance(events, pd.DataFrame):
+        return events
+    events = events if events.index.names == [None] else events.reset_index()
+    return pa.table({str(name): _column(column) for name, column in events.items()})
+
+
+def _column(column: "pd.Series[Any]") -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        # Mixed types go in as text, so that each value is checked alone.
+        if not isinstance(column.dropna().iloc[0], dict):
+            return pa.array(column.astype("string"), from_pandas=True)
+        nested = _arrow(pd.DataFrame([row if isinstance(row, dict) else {} for row in column]))
+        return nested.to_struct_array()
+
+
+def _frame(records: Sequence[object], kind: type[Alert | Trigger | Rejected]) -> pd.DataFrame:
+    return pd.DataFrame([vars(one) for one in records], columns=[one.name for one in fields(kind)])

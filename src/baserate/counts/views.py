@@ -1,0 +1,143 @@
+"""Two ways to read the counts: all that is known now, or only what was known at a judged hour."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints, Mask, expit
+from baserate.config import Model
+from baserate.config.time import DAY, HOUR
+from baserate.counts.bins import CELL_LOG_ODDS, CELL_LOWER, RANK_LOWER
+from baserate.counts.counts import Counts
+from baserate.counts.rows import DECIDED
+from baserate.counts.table import Entries
+from baserate.counts.tallies import TALLY, Sum, sums_of
+from baserate.counts.timeline import ARRIVAL, HOURLY
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Entries of a `Tallies` table, unpacked. Keys repeat, so use them only through sums."""
+
+    time: Ints
+    version: Ints
+    segment: Ints
+    action: Ints
+    bin: Ints
+    outcome: Ints
+    sums: Floats
+
+    @classmethod
+    def of(cls, entries: Entries, bucket: int) -> "Tally":
+        names = ("bucket", "version", "segment", "action", "bin", "outcome")
+        buckets, version, segment, action, bin, outcome = (
+            TALLY.unpack(entries.keys, name) for name in names
+        )
+        return cls(buckets * bucket, version, segment, action, bin, outcome, entries.sums)
+
+    @property
+    def count(self) -> Floats:
+        return self.sums[:, Sum.COUNT]
+
+    @property
+    def unlabelled(self) -> Floats:
+        """The factor by which an entry adds to the decisions that have no label."""
+        return np.where(self.outcome == DECIDED, 1.0, -1.0)
+
+    def where(self, mask: Mask) -> "Tally":
+        return self if mask.all() else Tally(*(column[mask] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class View:
+    """All that is known. Unlabelled decisions before `mature_before` are no longer awaited."""
+
+    counts: Counts
+    model: Model
+    clock: int
+    mature_before: int
+
+    @property
+    def bucket(self) -> int:
+        return self.counts.tallies.bucket
+
+    @property
+    def alerting(self) -> Mask:
+        return self.counts.vocabulary.alerting(self.model)
+
+    @property
+    def negative_if_missing(self) -> Mask:
+        return self.counts.vocabulary.negative_if_missing(self.model)
+
+    @property
+    def buckets_from(self) -> int:
+        """The midnight from which fine score bins are kept per bucket, and not per day."""
+        return (self.clock - max(self.model.windows, default=0)) // DAY * DAY - DAY
+
+    def cells(self, start: int, end: int, segment: int | None = None) -> Tally:
+        tallies = self.counts.tallies
+        return self._unpack(tallies.between(tallies.cells, start, end), segment)
+
+    def ranks(self, start: int, end: int, segment: int | None = None) -> Tally:
+        tallies = self.counts.tallies
+        return self._unpack(tallies.between(tallies.ranks, start, end), segment)
+
+    def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
+        tallies = self.counts.tallies
+        return self._unpack(tallies.between(tallies.tags, start, end), segment)
+
+    def arrivals(self, start: int) -> Entries:
+        return self.counts.timeline.arrivals.between(ARRIVAL, start // HOUR, self.clock // HOUR + 1)
+
+    def is_mature(self, tally: Tally) -> Mask:
+        return tally.time + self.bucket <= self.mature_before
+
+    def mature_share(self, ranks: Tally) -> Floats:
+        """`is_mature` for fine bins, which may be rolled up: a day then matures evenly."""
+        by_day = np.clip((self.mature_before - ranks.time // DAY * DAY) / DAY, 0, 1)
+        return np.where(ranks.time < self.buckets_from, by_day, self.is_mature(ranks))
+
+    def _unpack(self, entries: Entries, segment: int | None) -> Tally:
+        if segment is not None:
+            entries = entries[TALLY.unpack(entries.keys, "segment") == segment]
+        return Tally.of(entries, self.bucket)
+
+
+class JudgedView(View):
+    """What was known by `clock`, the last instant of a judged hour, whatever has come since.
+
+    It is coarser than `View`: a score is its cell's middle, and there are no versions or tags.
+    """
+
+    @property
+    def bucket(self) -> int:
+        return HOUR
+
+    @property
+    def buckets_from(self) -> int:
+        return 0
+
+    def cells(self, start: int, end: int, segment: int | None = None) -> Tally:
+        counted = self._counts(start, end, segment)
+        absent = np.full(len(CELL_LOG_ODDS), np.nan)
+        sums = counted.sums * sums_of(expit(CELL_LOG_ODDS), absent, absent)[counted.bin]
+        return replace(counted, sums=sums)
+
+    def ranks(self, start: int, end: int, segment: int | None = None) -> Tally:
+        counted = self._counts(start, end, segment)
+        return replace(counted, bin=np.searchsorted(RANK_LOWER, CELL_LOWER)[counted.bin])
+
+    def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
+        return Tally.of(Entries.concat([], 1), HOUR)
+
+    def _counts(self, start: int, end: int, segment: int | None) -> Tally:
+        entries, _ = self.counts.timeline.labelled(False, start // HOUR, self.clock // HOUR)
+        entries = entries[HOURLY.unpack(entries.keys, "hour") < end // HOUR]
+        if segment is not None:
+            entries = entries[HOURLY.unpack(entries.keys, "segment") == segment]
+        hour, segments, action, cell, outcome = (
+            HOURLY.unpack(entries.keys, name)
+            for name in ("hour", "segment", "action", "cell", "outcome")
+        )
+        version = np.zeros_like(hour)
+        return Tally(hour * HOUR, version, segments, action, cell, outcome, entries.sums)

@@ -1,0 +1,156 @@
+"""One classifier's counts, verdicts and remedies. It does no I/O and reads no wall clock."""
+
+import numpy as np
+import pyarrow as pa
+
+from baserate.config import Classifier
+from baserate.config.time import DAY, HOUR, format_duration, to_datetime
+from baserate.counts.rows import Rows
+from baserate.counts.timeline import VALIDATION_HOUR
+from baserate.engine import snapshot
+from baserate.engine.figures import Figures
+from baserate.engine.series import check_watches
+from baserate.engine.state import State
+from baserate.errors import BaserateError
+from baserate.join.changes import Changes
+from baserate.remedy.trigger import Trigger
+from baserate.shift.alert import Alert
+from baserate.shift.schedule import Period
+
+# Alert lines and triggers that are kept for the report; the outputs have them all.
+_KEPT_LINES = 1_000
+
+
+class Evaluator:
+    """With `keep_detail` nothing is rolled up or dropped, which only a finite input allows."""
+
+    def __init__(
+        self, classifier: Classifier, saved: bytes | None = None, keep_detail: bool = False
+    ) -> None:
+        self.classifier, self._model, self._keep_detail = classifier, classifier.model, keep_detail
+        self._state = state = snapshot.load(saved, State) if saved else State.new(classifier)
+        state.adopt(classifier)
+        state.counts.vocabulary.reserve(self._model)
+        self._figures: Figures | None = None
+        setting = self._model.reference.model_dump_json()
+        if setting != state.reference_setting:
+            self._follow_new_reference()
+            state.reference_setting = setting
+
+    @property
+    def figures(self) -> Figures:
+        """Valid until the next change, and worked out only as far as it is asked."""
+        if self._figures is None:
+            self._figures = Figures(self.classifier, self._state)
+        return self._figures
+
+    @property
+    def is_new(self) -> bool:
+        return self._state.counts.start is None
+
+    @property
+    def clock(self) -> int:
+        """The latest time accepted; 0 before any decision."""
+        return self._state.counts.clock(self._model) or 0
+
+    def catch_up(self, clock: int) -> None:
+        """Let time pass to where another model on the same inputs has come."""
+        if clock > self.clock:
+            self._state.counts.others_clock, self._figures = clock, None
+
+    def count(self, changes: Changes) -> None:
+        self._figures = None
+        self._state.counts.add(changes, self._model)
+
+    def validate_against(self, changes: Changes) -> None:
+        """Take a validation file's joined rows as the reference, before anything else is counted."""
+        counts = self._state.counts
+        if self._model.features:
+            counts.timeline.scale_features(self._model, changes.decisions, 0)
+        for table in (changes.decisions, changes.labels):
+            if table is not None:
+                hour = pa.array(np.full(len(table), VALIDATION_HOUR * HOUR))
+                for name in {"ts", "known"} & set(table.column_names):
+                    table = table.set_column(table.column_names.index(name), name, hour)
+                counts.timeline.add(Rows.of(table, counts.vocabulary, self._model))
+        counts.timeline.settle(VALIDATION_HOUR + 1)
+
+    def advance(self, judge_until: int, forget_before: int) -> list[Alert | Trigger]:
+        """Judge each whole hour up to `judge_until`; nothing will change before `forget_before`
+        less `labels.keep`."""
+        state, judge = self._state, self._state.judge
+        state.counts.complete_until(judge_until, self._model)
+        lines: list[Alert | Trigger] = list(judge.incidents.take_alerts())
+        before = judge.next_hour
+        for hour in judge.hours(state.counts, self._model, judge_until):
+            check_watches(state.watches, hour, judge)
+            triggers = state.advisor.step(hour, judge)
+            lines += [*judge.incidents.take_alerts(), *triggers]
+        state.alerts = [*state.alerts, *(one for one in lines if isinstance(one, Alert))][
+            -_KEPT_LINES:
+        ]
+        state.triggers = [*state.triggers, *(one for one in lines if isinstance(one, Trigger))][
+            -_KEPT_LINES:
+        ]
+        if lines or judge.next_hour != before:
+            self._figures = None
+        self._tidy(judge_until, forget_before)
+        return lines
+
+    def reset_reference(self, start: int, end: int) -> None:
+        """Accept this period, which may reach into the future, as the new normal."""
+        judge = self._state.judge
+        earliest = max(judge.needed_from(self._model) * HOUR, 0)
+        if start < earliest:
+            raise BaserateError(
+                f"a reference cannot begin before {to_datetime(earliest):%Y-%m-%d %H:%M} UTC: hourly "
+                f"counts are kept for `detail` ({format_duration(self._model.detail)}) past the horizon"
+            )
+        if end - start < DAY:
+            raise BaserateError("a reference must be at least a day long")
+        start = max(start, self._state.counts.start or 0)
+        judge.reset(
+            Period(start // HOUR, max(end, start + DAY) // HOUR), (judge.next_hour or 0) * HOUR
+        )
+        self._figures = None
+
+    def snapshot(self) -> bytes:
+        return snapshot.dump(self._state)
+
+    def _follow_new_reference(self) -> None:
+        judge, reference = self._state.judge, self._model.reference
+        if reference.file and not self.is_new:
+            raise BaserateError(
+                f"models.{self.classifier.model_name}.reference.file is read only when a model's "
+                "history begins. Change it back, and use `baserate reference reset`."
+            )
+        if judge.period is not None:
+            period = Period.configured(self._model, (self._state.counts.start or 0) // HOUR)
+            self.reset_reference(period.first * HOUR, period.end * HOUR)
+
+    def _tidy(self, judge_until: int, forget_before: int) -> None:
+        state, model = self._state, self._model
+        counts, tallies = state.counts, state.counts.tallies
+        clock = counts.clock(model)
+        if self._keep_detail or clock is None:
+            return
+        now = min(judge_until, clock)
+        by_bucket = (now - max(model.windows, default=0)) // DAY * DAY - DAY
+        if by_bucket > tallies.others_daily_before:
+            mature_before = (
+                state.judge.mature_before(counts, model, now) or now - model.labels.horizon
+            )
+            tallies.roll_up(min(by_bucket, mature_before // DAY * DAY - DAY), by_bucket)
+            counts.timeline.drop_before(min(state.judge.needed_from(model), forget_before // HOUR))
+        final = min(forget_before - model.labels.keep, now - model.labels.horizon - model.detail)
+        # A week at a time: a day's worth of work is mostly overhead.
+        if final - state.archived_before >= 7 * DAY:
+            final = min(final, self.figures.view.mature_before or final) // DAY * DAY
+            state.archive += self.figures.daily_columns(state.archived_before, final)
+            state.archive = [
+                part for part in state.archive if part["start"].max() >= now - model.history
+            ]
+            state.archived_before = max(final, state.archived_before)
+            tallies.drop_before(final)
+            counts.expire_unmatched(final)
+            self._figures = None

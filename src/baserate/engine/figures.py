@@ -1,0 +1,276 @@
+"""What one classifier's counts show, as tables for people. Undefined figures are null."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from baserate.config import Classifier
+from baserate.config.time import DAY, HOUR, WEEK, format_duration
+from baserate.counts.tallies import TALLY, Tag
+from baserate.counts.views import Tally, View
+from baserate.engine.state import Columns, State
+from baserate.engine.status import Status, status_of
+from baserate.errors import BaserateError
+from baserate.quality import breakdowns
+from baserate.quality.distributions import Distribution
+from baserate.quality.measure import Periods, measure
+from baserate.quality.nowcast import Nowcast, fit_nowcast
+from baserate.quality.outcomes import Outcomes, expected_outcomes
+from baserate.quality.sheet import Sheet
+from baserate.remedy.trigger import Trigger
+from baserate.shift.alert import Alert
+from baserate.shift.feature_signals import histograms
+
+# The latest week whose labels are all due.
+MATURED = "matured"
+EVERY_VERSION = "all"
+# Periods times segments that are measured at once, which bounds the memory that it takes.
+_GROUPS_AT_ONCE = 20_000
+_LAST_TIME = 230 * 366 * DAY
+
+# A window's name, or its start and end.
+Window = str | tuple[int, int]
+
+
+class Figures:
+    def __init__(self, classifier: Classifier, state: State) -> None:
+        self.classifier, self._state, self._counts = classifier, state, state.counts
+        model = classifier.model
+        clock = state.counts.clock(model) or 0
+        self.view = View(
+            state.counts, model, clock, state.judge.mature_before(state.counts, model, clock)
+        )
+
+    @property
+    def incidents(self) -> list[Alert]:
+        """The latest line of each open incident."""
+        return list(self._state.judge.incidents.open.values())
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return self._state.alerts
+
+    @property
+    def triggers(self) -> list[Trigger]:
+        return self._state.triggers
+
+    @cached_property
+    def status(self) -> Status:
+        return status_of(self._state, self.classifier.model)
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[int, int]]:
+        """Each window's start and end. A sliding one takes in the whole of both end buckets."""
+        view = self.view
+        now = max(view.clock, (self._state.judge.next_hour or 0) * HOUR - 1)
+        end = (now // view.bucket + 1) * view.bucket
+        spans = {
+            format_duration(length): ((now + 1 - length) // view.bucket * view.bucket, end)
+            for length in view.model.windows
+        }
+        matured = max(view.mature_before, 0) // DAY * DAY
+        return spans | {MATURED: (matured - WEEK, matured)}
+
+    def daily(self) -> pd.DataFrame:
+        """A row per segment and UTC day of decision time."""
+        return self._daily
+
+    def daily_columns(self, start: int, end: int) -> list[Columns]:
+        return self._tumbling(DAY, start, end)
+
+    def every(self, length: int) -> pd.DataFrame:
+        """A row per segment and tumbling period, as far back as the tables allow that length."""
+        tallies = self._counts.tallies
+        if length % tallies.bucket:
+            raise BaserateError(f"a period must be a multiple of {format_duration(tallies.bucket)}")
+        start = self._state.archived_before
+        if length % DAY:
+            start = max(start, tallies.others_daily_before)
+        return self._frame(
+            self._tumbling(length, -(-start // length) * length, _LAST_TIME), ["start"]
+        )
+
+    def windows(self) -> pd.DataFrame:
+        """A row per window, model version (each, and `all`) and segment that has decisions."""
+        return self._windows
+
+    def between(self, start: int, end: int) -> pd.DataFrame:
+        """The rows of `windows` for any period."""
+        return self._frame(self._by_version("custom", start, end), ["window", "model_version"])
+
+    def reliability(
+        self,
+        window: Window,
+        binning: str = "log_odds",
+        segment: str = "all",
+        version: str = EVERY_VERSION,
+    ) -> pd.DataFrame:
+        """`binning` is `log_odds` or `equal_width`. Empty for scores that are not probabilities."""
+        table = pd.DataFrame(breakdowns.reliability(self._sheet(window, segment, version), binning))
+        return table if self.view.model.score.is_probability else table[:0]
+
+    def actions(
+        self, window: Window, segment: str = "all", version: str = EVERY_VERSION
+    ) -> pd.DataFrame:
+        return pd.DataFrame(breakdowns.by_action(self._sheet(window, segment, version)))
+
+    def tagged(
+        self, tag: str, window: Window, segment: str = "all", version: str = EVERY_VERSION
+    ) -> pd.DataFrame:
+        """Decisions by the value of `decided_by`, `degraded` or `predicted`."""
+        tags = self._select(self.view.tags, window, segment, version)
+        return pd.DataFrame(breakdowns.by_tag(self.view, tags, Tag[tag.upper()]))
+
+    def outcomes(
+        self, window: Window, segment: str = "all", version: str = EVERY_VERSION
+    ) -> Outcomes:
+        """Old counts are kept by day, so give whole days for any period before the last week."""
+        start, end = self._span(window)
+        days = (min(end, self.view.clock + 1) - max(start, self._counts.start or 0)) / DAY
+        ranks = self._select(self.view.ranks, window, segment, version)
+        return expected_outcomes(self._sheet(window, segment, version), ranks, max(days, 1 / 24))
+
+    def delay_curve(self) -> pd.DataFrame:
+        """By action and class, the share of its decisions that are labelled by each age."""
+        arrived = self._nowcast.delay.arrived[:, :, 1:]
+        hours = np.unique(np.rint(np.geomspace(1, max(1, arrived.shape[2]), 60)).astype(int))
+        rows = [
+            (action, name, hour, arrived[code, label, hour - 1])
+            for code, action in enumerate(self._counts.vocabulary.actions.names)
+            for label, name in enumerate(("negative", "positive"))
+            if arrived[code, label].any()
+            for hour in hours
+        ]
+        return pd.DataFrame(rows, columns=["action", "class", "age_hours", "share"])
+
+    def distributions(self, window: Window) -> dict[str, Distribution]:
+        """Each feature's histogram beside the reference's, in segment `all`; none without one."""
+        reference, (start, end) = self._state.judge.reference, self._span(window)
+        if not (reference and reference.features):
+            return {}
+        timeline = self._counts.timeline
+        current = histograms(timeline, start // HOUR, -(-end // HOUR))
+        return {
+            feature.name: Distribution.of(feature, before, now)
+            for feature, before, now in zip(
+                timeline.features, reference.features.signals.histograms, current, strict=False
+            )
+        }
+
+    def feature_drift(self, window: Window) -> pd.DataFrame:
+        """A row per feature, the furthest from the reference first."""
+        rows = [
+            {"feature": name, **one.distances()}
+            | {"missing_share": one.current[-1] / (one.current.sum() or np.nan)}
+            | {"reference_missing_share": one.reference[-1] / (one.reference.sum() or np.nan)}
+            for name, one in self.distributions(window).items()
+        ]
+        columns = ["feature", "psi", "jensen_shannon", "missing_share", "reference_missing_share"]
+        return pd.DataFrame(rows, columns=columns).sort_values(
+            "psi", ascending=False, ignore_index=True
+        )
+
+    @cached_property
+    def _nowcast(self) -> Nowcast:
+        reference = self._state.judge.reference
+        return fit_nowcast(self.view, reference.mean_score if reference else None)
+
+    @cached_property
+    def _daily(self) -> pd.DataFrame:
+        recent = self.daily_columns(self._state.archived_before, _LAST_TIME)
+        return self._frame([*self._state.archive, *recent], ["start"])
+
+    @cached_property
+    def _windows(self) -> pd.DataFrame:
+        parts = [
+            part for name, span in self.spans.items() for part in self._by_version(name, *span)
+        ]
+        return self._frame(parts, ["window", "model_version"])
+
+    def _by_version(self, window: str, start: int, end: int) -> list[Columns]:
+        periods = Periods(start, end, max(min(end, self.view.clock + 1) - start, 1))
+        whole = self._measure(periods)
+        codes = np.unique(self.view.cells(start, end, 0).version)
+        split = whole
+        if len(codes) > 1:
+            by_code = replace(
+                periods,
+                count=len(codes),
+                index=lambda tally: np.searchsorted(codes, tally.version).clip(0, len(codes) - 1),
+            )
+            split = self._measure(by_code)
+        names = np.array(self._counts.tallies.versions.names)[codes[split["period"]]]
+        return [
+            {
+                "window": np.full(len(versions), window),
+                "model_version": versions,
+                "start": np.full(len(versions), start),
+                "end": np.full(len(versions), end),
+            }
+            | part
+            for versions, part in (
+                (np.full(len(whole["period"]), EVERY_VERSION), whole),
+                (names, split),
+            )
+        ]
+
+    def _tumbling(self, length: int, start: int, end: int) -> list[Columns]:
+        tallies, parts = self._counts.tallies, []
+        at_once = max(1, _GROUPS_AT_ONCE // len(self._counts.vocabulary.segments))
+        while (bucket := tallies.cells.next_time(TALLY, start // tallies.bucket)) is not None:
+            first = bucket * tallies.bucket // length * length
+            if first >= end:
+                break
+            count = min(at_once, max(1, (min(end, self.view.clock + length) - first) // length))
+            start = first + count * length
+            part = self._measure(Periods(first, start, length, count, _period_index(first, length)))
+            if len(part["period"]):
+                parts.append({"start": first + part["period"] * length} | part)
+        return parts
+
+    def _measure(self, periods: Periods) -> Columns:
+        return measure(self.view, self._nowcast, periods)
+
+    def _frame(self, parts: list[Columns], leading: list[str]) -> pd.DataFrame:
+        parts = parts or [
+            dict.fromkeys(leading, np.empty(0, np.int64)) | self._measure(Periods(0, 0, DAY))
+        ]
+        columns = {
+            name: np.concatenate([part[name] for part in parts])
+            for name in parts[-1]
+            if name != "period"
+        }
+        names = np.array(self._counts.vocabulary.segments.names, dtype=object)
+        table = pd.DataFrame(
+            {"model": self.classifier.name, "segment": names[columns.pop("segment")]} | columns
+        )
+        for name in {"start", "end"} & set(columns):
+            table[name] = pd.to_datetime(table[name], unit="us", utc=True)
+        order = np.lexsort(
+            [pd.factorize(table[name], sort=True)[0] for name in ("segment", *leading[::-1])]
+        )
+        return table.iloc[order].reset_index(drop=True)
+
+    def _span(self, window: Window) -> tuple[int, int]:
+        if isinstance(window, str) and window not in self.spans:
+            raise BaserateError(f"there is no window {window!r}; there are {', '.join(self.spans)}")
+        return self.spans[window] if isinstance(window, str) else window
+
+    def _select(
+        self, read: Callable[[int, int, int], Tally], window: Window, segment: str, version: str
+    ) -> Tally:
+        tally = read(*self._span(window), self._counts.vocabulary.segments.codes.get(segment, -1))
+        if version == EVERY_VERSION:
+            return tally
+        return tally.where(tally.version == self._counts.tallies.versions.codes.get(version, -1))
+
+    def _sheet(self, window: Window, segment: str, version: str) -> Sheet:
+        cells = self._select(self.view.cells, window, segment, version)
+        return Sheet(self.view, self._nowcast, cells, np.zeros_like(cells.time), 1)
+
+
+def _period_index(first: int, length: int) -> Callable[[Tally], np.ndarray]:
+    return lambda tally: (tally.time - first) // length

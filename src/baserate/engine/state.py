@@ -1,0 +1,65 @@
+"""Everything that an evaluator remembers, and the settings on which it depends."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from baserate.config import Classifier, Model
+from baserate.counts.counts import Counts
+from baserate.counts.tallies import Tallies
+from baserate.errors import BaserateError
+from baserate.remedy.advisor import Advisor
+from baserate.remedy.trigger import Trigger
+from baserate.shift.alert import Alert
+from baserate.shift.incidents import Incidents
+from baserate.shift.judge import Judge
+from baserate.shift.watches import Watches
+
+Columns = dict[str, NDArray[Any]]
+
+
+@dataclass
+class State:
+    counted_under: dict[str, str]
+    reference_setting: str
+    counts: Counts
+    judge: Judge
+    advisor: Advisor = field(default_factory=Advisor)
+    watches: Watches = field(default_factory=Watches)
+    # The final daily rows of the days whose tables have been dropped, and the midnight that ends them.
+    archive: list[Columns] = field(default_factory=list)
+    archived_before: int = 0
+    alerts: list[Alert] = field(default_factory=list)
+    triggers: list[Trigger] = field(default_factory=list)
+
+    @classmethod
+    def new(cls, classifier: Classifier) -> "State":
+        model = classifier.model
+        counts = Counts(Tallies(model.bucket))
+        return cls(
+            _counted_under(model),
+            model.reference.model_dump_json(),
+            counts,
+            Judge(Incidents(classifier.name)),
+        )
+
+    def adopt(self, classifier: Classifier) -> None:
+        """Go on under this configuration, unless it would make the stored counts wrong."""
+        settings = _counted_under(classifier.model)
+        for key, stored in self.counted_under.items():
+            if settings.get(key, stored) != stored:
+                raise BaserateError(
+                    f"models.{classifier.model_name}.{key} was {stored} when the stored history was "
+                    f"counted, and is {settings[key]} now, which would make those counts wrong. "
+                    "Change it back, or start afresh under another model name or data folder."
+                )
+        self.counted_under |= settings
+
+
+def _counted_under(model: Model) -> dict[str, str]:
+    return {
+        "bucket": f"{model.bucket // 60_000_000}m",
+        "score": model.score.model_dump_json(exclude_defaults=True),
+        **{f"features.{name}": kind for name, kind in model.features.items()},
+    }

@@ -1,0 +1,73 @@
+"""Where one classifier's monitoring stands."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from baserate.config import Model
+from baserate.config.time import DAY, HOUR, to_datetime
+from baserate.counts.features import MISSING_LEVEL
+from baserate.engine.state import State
+from baserate.shift.feature_signals import histograms
+
+
+@dataclass(frozen=True)
+class Status:
+    # `waiting`: no reference yet, so insufficient data for any verdict on shift. `learning`: in
+    # use, with extra caution, while it grows. `maturing`: complete, but its labels are not all in.
+    reference: Literal["waiting", "learning", "maturing", "ready"]
+    reference_progress: float
+    reference_start: datetime | None
+    reference_end: datetime | None
+    start: datetime | None
+    clock: datetime | None
+    judged_until: datetime | None
+    # Running totals: decisions, labels, duplicates, revisions, bad feature values and the like.
+    totals: dict[str, int]
+    waiting_labels: int
+    orphan_labels: int
+    segments: int
+    # Any other segment has insufficient data for a verdict.
+    judged_segments: list[str]
+    overflow_segments: list[str]
+    always_null_features: list[str]
+    # The model, calibrator and policy versions that make most decisions.
+    serving: dict[str, str | None]
+
+
+def status_of(state: State, model: Model) -> Status:
+    counts, judge = state.counts, state.judge
+    clock, period, now = counts.clock(model), judge.period, judge.next_hour
+    stage: Literal["waiting", "learning", "maturing", "ready"] = "waiting"
+    if judge.reference and period:
+        stage = "learning" if judge.reference.end < period.end else "maturing"
+        stage = "ready" if judge.fitted_at >= period.fits(model)[-1] else stage
+    progress = (now - period.first) / (period.end - period.first) if period and now else 0
+    expired = ((clock or 0) - model.labels.keep) // DAY
+    orphans = sum(count for day, count in counts.unmatched.items() if day < expired)
+    seen = histograms(counts.timeline, 0, (clock or 0) // HOUR + 1)[:, :MISSING_LEVEL].any(axis=1)
+
+    def moment(time: int | None, unit: int = 1) -> datetime | None:
+        return None if time is None else to_datetime(time * unit)
+
+    return Status(
+        reference=stage,
+        reference_progress=min(1.0, max(0.0, progress)),
+        reference_start=moment(period.first if period else None, HOUR),
+        reference_end=moment(period.end if period else None, HOUR),
+        start=moment(counts.start),
+        clock=moment(clock),
+        judged_until=moment(now, HOUR),
+        totals=dict(counts.notes),
+        waiting_labels=sum(counts.unmatched.values()) - orphans,
+        orphan_labels=orphans,
+        segments=len(counts.vocabulary.segments),
+        judged_segments=list(judge.reference.scope.names) if judge.reference else [],
+        overflow_segments=counts.vocabulary.segments.overflowed,
+        always_null_features=[
+            feature.name
+            for feature, has_values in zip(counts.timeline.features, seen, strict=True)
+            if not has_values
+        ],
+        serving={name: judge.rollouts.serving(name) for name in judge.rollouts.mixes},
+    )

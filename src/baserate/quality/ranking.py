@@ -1,0 +1,80 @@
+"""Figures that read each group's bins in order: ranking metrics and quantiles."""
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints, ratio, total
+from baserate.counts.bins import RANK_LOWER
+from baserate.counts.table import Grouping, Layout
+from baserate.quality.rates import Columns
+
+_PLACE = Layout(group=40, bin=12)
+
+
+class Curves:
+    """Sparse histograms, one per group, with their running totals in rising order of bin."""
+
+    def __init__(self, group: Ints, bin: Ints, weights: Floats, groups: int) -> None:
+        merged = Grouping(_PLACE.pack(group=group, bin=bin), np.ones(len(bin))).sum(weights)
+        self.groups = groups
+        self.group, self.bin = (_PLACE.unpack(merged.keys, name) for name in ("group", "bin"))
+        self.counts = merged.sums.T
+        self.totals = np.array([self.sum(column) for column in self.counts])
+        earlier_groups = np.cumsum(self.totals, axis=1) - self.totals
+        self.running = np.cumsum(self.counts, axis=1) - earlier_groups[:, self.group]
+
+    def sum(self, values: Floats) -> Floats:
+        return total(self.group, values, self.groups)
+
+    def most(self, values: Floats) -> Floats:
+        """Each group's largest value, and no less than 0."""
+        most = np.zeros(self.groups)
+        np.maximum.at(most, self.group, np.nan_to_num(values))
+        return most
+
+    def quantile_bin(self, share: float) -> Floats:
+        below = self.running[0] - self.counts[0] < share * self.totals[0][self.group]
+        found = self.most(np.where(below & (self.counts[0] > 0), self.bin, 0.0))
+        return np.where(self.totals[0] > 0, found, np.nan)
+
+
+def by_falling_score(group: Ints, rank: Ints, weights: Floats, groups: int) -> Curves:
+    """`weights` has a column each for decisions, negatives and positives."""
+    return Curves(group, len(RANK_LOWER) - rank, weights, groups)
+
+
+def ranking_metrics(curves: Curves, fixed_fpr: float) -> Columns:
+    """Scores in one bin count as tied."""
+    _, negatives, positives = curves.counts
+    _, false_alerts, hits = curves.running
+    _, all_negatives, all_positives = curves.totals
+    recall = ratio(hits, all_positives[curves.group])
+    fpr = ratio(false_alerts, all_negatives[curves.group])
+    pairs_in_order = curves.sum(negatives * (hits - positives / 2))
+    precision = ratio(hits, hits + false_alerts, 0)
+    metrics = {
+        "roc_auc": ratio(pairs_in_order, all_positives * all_negatives),
+        "average_precision": ratio(curves.sum(positives * precision), all_positives),
+        "ks": curves.most(np.abs(recall - fpr)),
+        "recall_at_fpr": curves.most(np.where(fpr <= fixed_fpr + 1e-12, recall, 0)),
+    }
+    ranked = (all_positives > 0) & (all_negatives > 0)
+    return {name: np.where(ranked, values, np.nan) for name, values in metrics.items()}
+
+
+def capacity_metrics(curves: Curves, segments: int, capacity: Floats) -> Columns:
+    """Precision and recall if each period's `capacity` highest scores were reviewed.
+
+    A group is `period * segments + segment`. Segments share the cut-off of their period's `all`.
+    """
+    period, segment = np.divmod(curves.group, segments)
+    decisions, negatives, positives = curves.counts
+    room = capacity[period] - (curves.running[0] - decisions)
+    reviewed = np.zeros((len(capacity), len(RANK_LOWER) + 1))
+    whole = segment == 0
+    reviewed[period[whole], curves.bin[whole]] = ratio(room, decisions, 0).clip(0, 1)[whole]
+    share = reviewed[period, curves.bin]
+    hits, false_alerts = curves.sum(share * positives), curves.sum(share * negatives)
+    return {
+        "precision_at_capacity": ratio(hits, hits + false_alerts),
+        "recall_at_capacity": ratio(hits, curves.totals[2]),
+    }

@@ -1,0 +1,54 @@
+"""Score cells sorted into groups, with each entry's part in the counts that figures are made of."""
+
+from functools import cached_property
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints, grid_total, total
+from baserate.counts.rows import DECIDED, NEGATIVE, POSITIVE
+from baserate.counts.tallies import Sum
+from baserate.counts.views import Tally, View
+from baserate.quality.nowcast import Nowcast
+
+
+class Sheet:
+    """Each factor says how an entry adds to one kind of decision: 1, 0, -1 or a chance."""
+
+    def __init__(
+        self, view: View, nowcast: Nowcast, cells: Tally, group: Ints, groups: int
+    ) -> None:
+        self.view, self.nowcast, self.cells = view, nowcast, cells
+        self.group, self.groups = group, groups
+        self.alerted = view.alerting[cells.action]
+        mature = view.is_mature(cells)
+        self.decided = (cells.outcome == DECIDED) * 1.0
+        self.positive = (cells.outcome == POSITIVE) * 1.0
+        self.labelled_negative = (cells.outcome == NEGATIVE) * 1.0
+        self.pending = cells.unlabelled * ~mature
+        assumed = cells.unlabelled * (mature & view.negative_if_missing[cells.action])
+        self.negative = self.labelled_negative + assumed
+
+        # For a pending decision: the chances of each outcome, and the doubt about its log odds.
+        self.chance_positive, self.chance_negative, self.doubt = np.zeros((3, len(mature)))
+        self.chance_positive[~mature], self.chance_negative[~mature], self.doubt[~mature] = (
+            nowcast.awaited(view, cells.where(~mature))
+        )
+
+    @cached_property
+    def coming_positive(self) -> Floats:
+        return self.pending * self.chance_positive
+
+    @cached_property
+    def coming_negative(self) -> Floats:
+        return self.pending * self.chance_negative
+
+    def total(self, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
+        return total(self.group, factor * self.cells.sums[:, column], self.groups)
+
+    def by_side(self, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
+        """A row for the decisions that did not alert, and one for those that did."""
+        return self.by(self.alerted.astype(np.int64), 2, factor, column)
+
+    def by(self, part: Ints, parts: int, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
+        weights = factor * self.cells.sums[:, column]
+        return grid_total((part, self.group), weights, (parts, self.groups))

@@ -1,0 +1,107 @@
+"""The engine over finite inputs, which need no commits: what `replay` and the Python API run."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from baserate.config import Config
+from baserate.config.time import DAY
+from baserate.engine.figures import Figures
+from baserate.events.rows import Batch, Rejected
+from baserate.join.join import Join
+from baserate.remedy.trigger import Trigger
+from baserate.runtime.evaluators import open_evaluator
+from baserate.runtime.sorter import STEP_ROWS, Sorter, count_rows
+from baserate.shift.alert import Alert
+
+# A finite input keeps all of its daily rows.
+_WHOLE_HISTORY = 250 * 366 * DAY
+
+
+class Playback:
+    """With `keep_detail`, any period can be read afterwards, at the price of memory that grows."""
+
+    def __init__(
+        self,
+        config: Config,
+        on_rejected: Callable[[list[Rejected]], None],
+        keep_detail: bool = False,
+    ) -> None:
+        history = {"history": _WHOLE_HISTORY}
+        models = {name: model.model_copy(update=history) for name, model in config.models.items()}
+        self.config = Config.model_validate(dict(config) | {"models": models})
+        self.alerts: list[Alert] = []
+        self.triggers: list[Trigger] = []
+        self._on_rejected = on_rejected
+        self._scratch = tempfile.TemporaryDirectory(prefix="baserate-")
+        self._join = Join(self.config, Path(self._scratch.name), remember_ids=True)
+        self._evaluators = {
+            name: open_evaluator(classifier, keep_detail=keep_detail)
+            for name, classifier in self.config.classifiers.items()
+        }
+        self._passed = self._unsaved_rows = 0
+
+    @property
+    def figures(self) -> dict[str, Figures]:
+        return {name: evaluator.figures for name, evaluator in self._evaluators.items()}
+
+    def daily(self) -> pd.DataFrame:
+        return combined(figures.daily() for figures in self.figures.values())
+
+    def windows(self) -> pd.DataFrame:
+        return combined(figures.windows() for figures in self.figures.values())
+
+    def play(
+        self,
+        batches: Iterable[Batch],
+        on_progress: Callable[[int, int], None] | None = None,
+        may_forget: bool = True,
+    ) -> None:
+        """Play the batches in event time. `on_progress` is given the rows played and their total."""
+        with tempfile.TemporaryDirectory(dir=self._scratch.name) as folder:
+            sorter, notes = Sorter(Path(folder)), dict[str, Counter[str]]()
+            for batch in batches:
+                sorter.add(batch)
+                self._on_rejected(batch.rejected)
+                for name, counts in batch.notes.items():
+                    notes.setdefault(name, Counter()).update(counts)
+            played = 0
+            for batch, until in sorter.steps():
+                batch.notes, notes = notes, {}
+                self._step(batch, until, may_forget)
+                played += count_rows(batch)
+                if on_progress:
+                    on_progress(played, sorter.rows)
+
+    def close(self) -> None:
+        """Delete the join's files. The figures stay readable."""
+        self._scratch.cleanup()
+
+    def _step(self, batch: Batch, until: int, may_forget: bool) -> None:
+        joined = self._join.apply(batch, self._passed)
+        self._on_rejected(joined.rejected)
+        for name, changes in joined.changes.items():
+            self._evaluators[name].count(changes)
+        clock = max(evaluator.clock for evaluator in self._evaluators.values())
+        self._passed = max(self._passed, min(until, clock) * may_forget)
+        lines: list[Alert | Trigger] = []
+        for evaluator in self._evaluators.values():
+            evaluator.catch_up(clock)
+            lines += evaluator.advance(min(until, clock), self._passed)
+        lines.sort(key=lambda line: line.at)
+        self.alerts += [line for line in lines if isinstance(line, Alert)]
+        self.triggers += [line for line in lines if isinstance(line, Trigger)]
+        self._unsaved_rows += count_rows(batch)
+        if self._unsaved_rows >= 2 * STEP_ROWS:
+            self._join.checkpoint()
+            self._join.sweep()
+            self._unsaved_rows = 0
+
+
+def combined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Several classifiers' rows as one table."""
+    parts = list(tables)
+    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)

@@ -1,0 +1,139 @@
+"""`baserate replay`: event files in, a folder of results out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from baserate.config import Config
+from baserate.errors import BaserateError
+from baserate.events.files import expand, read_files, total_bytes
+from baserate.events.parser import Parser
+from baserate.events.rows import Batch, Input, Rejected
+from baserate.runtime.playback import Playback
+
+# The stage, the work done in it, and its total.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass
+class Refusals:
+    """How many records were refused, by input and reason, with the first of each."""
+
+    counts: Counter[tuple[Input, str]] = field(default_factory=Counter)
+    first: dict[tuple[Input, str], Rejected] = field(default_factory=dict)
+
+    def add(self, rejected: list[Rejected]) -> None:
+        for record in rejected:
+            self.counts[record.input, record.reason] += 1
+            self.first.setdefault((record.input, record.reason), record)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    playback: Playback
+    refusals: Refusals
+
+    def check(self) -> None:
+        """Figures from a mostly refused input, or without any of its labels, would mislead."""
+        totals = [Counter(figures.status.totals) for figures in self.playback.figures.values()]
+        for input, accepted in (
+            ("decisions", ("decisions", "duplicate_decisions")),
+            ("labels", ("labels",)),
+        ):
+            refused = Counter(
+                {key: n for key, n in self.refusals.counts.items() if key[0] == input}
+            )
+            taken = self._records(totals, accepted)
+            if refused.total() > taken:
+                example = self.refusals.first[refused.most_common(1)[0][0]]
+                raise BaserateError(
+                    f"{refused.total():,} of {refused.total() + taken:,} {input} were refused, most "
+                    f"like the one at {example.source}:{example.position}: {example.detail}"
+                )
+        if not any(one["decisions"] for one in totals):
+            raise BaserateError("the input holds no decisions")
+        if any(one["labels"] for one in totals) and not any(one["joined_labels"] for one in totals):
+            raise BaserateError(
+                "no label found its decision. Do the two inputs write ids the same way? "
+                "`baserate check` compares them."
+            )
+
+    def _records(self, totals: list[Counter[str]], names: tuple[str, ...]) -> int:
+        """A model's classes all count the same records."""
+        classifiers = self.playback.config.classifiers.values()
+        pairs = zip(classifiers, totals, strict=True)
+        return sum(
+            {one.model_name: sum(own[name] for name in names) for one, own in pairs}.values()
+        )
+
+
+def play_files(
+    config: Config,
+    decisions: list[str],
+    labels: list[str],
+    on_rejected: Callable[[list[Rejected]], None] = lambda _: None,
+    on_progress: Progress = lambda *_: None,
+    keep_detail: bool = False,
+) -> Replayed:
+    """Without label files, a `label` column of the decisions is read."""
+    parser, refusals = Parser(config, label_column=not labels), Refusals()
+    inputs: dict[Input, list[str]] = {"decisions": expand(decisions), "labels": expand(labels)}
+    size, done = sum(total_bytes(paths) for paths in inputs.values()), 0
+
+    def refuse(rejected: list[Rejected]) -> None:
+        refusals.add(rejected)
+        on_rejected(rejected)
+
+    def advance(read: int) -> None:
+        nonlocal done
+        done += read
+        on_progress("Reading", done, size)
+
+    def batches() -> Iterator[Batch]:
+        for input, paths in inputs.items():
+            yield from read_files(parser, input, paths, advance)
+
+    with closing(Playback(config, refuse, keep_detail)) as playback:
+        playback.play(batches(), lambda rows, total: on_progress("Judging", rows, total))
+    return Replayed(playback, refusals)
+
+
+def replay(
+    config: Config,
+    decisions: list[str],
+    labels: list[str],
+    out: Path,
+    on_progress: Progress = lambda *_: None,
+) -> Replayed:
+    encoder = msgspec.json.Encoder()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        rejects = (out / "rejected.jsonl").open("wb")
+    except OSError as error:
+        raise BaserateError(f"cannot write to {out}: {error.strerror}") from None
+    # A failed run must not leave an earlier one's results looking like its own.
+    for name in (
+        "metrics.parquet",
+        "windows.parquet",
+        "alerts.jsonl",
+        "triggers.jsonl",
+        "report.html",
+    ):
+        (out / name).unlink(missing_ok=True)
+
+    def write_rejects(rejected: list[Rejected]) -> None:
+        rejects.write(encoder.encode_lines(rejected))
+
+    with rejects:
+        replayed = play_files(config, decisions, labels, write_rejects, on_progress)
+    replayed.check()
+    playback = replayed.playback
+    playback.daily().to_parquet(out / "metrics.parquet", index=False)
+    playback.windows().to_parquet(out / "windows.parquet", index=False)
+    (out / "alerts.jsonl").write_bytes(encoder.encode_lines(playback.alerts))
+    (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
+    return replayed

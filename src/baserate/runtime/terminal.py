@@ -1,0 +1,126 @@
+"""A replay's progress bar and closing summary."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import Progress as Bar
+from rich.table import Table
+
+from baserate.engine.figures import EVERY_VERSION, MATURED, Figures
+from baserate.runtime.replay import Progress, Replayed
+
+# The summary lists this many incidents, pages first; the report and alerts.jsonl have them all.
+_SHOWN_INCIDENTS = 12
+_FIGURES = {"positive_rate": "positive rate", "precision": "precision", "recall": "recall"}
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total or None
+        )
+
+
+def print_summary(replayed: Replayed, out: Path) -> None:
+    # Segment values and reasons are users' text, and must not be read as markup.
+    console = Console(markup=False, highlight=False, emoji=False)
+    for name, figures in replayed.playback.figures.items():
+        _print_model(console, figures)
+        _print_incidents(console, replayed, name)
+    for key, count in replayed.refusals.counts.most_common():
+        first = replayed.refusals.first[key]
+        console.print(
+            f"Refused {count:,} {first.input} ({first.reason}), first at {first.source}:{first.position}: {first.detail}",
+            style="yellow",
+        )
+    console.print(f"Results are in {out}; open {out / 'report.html'}")
+
+
+def _print_model(console: Console, figures: Figures) -> None:
+    status, name = figures.status, figures.classifier.name
+    totals = dict(status.totals)
+    if status.start is None:
+        console.print(f"{name}: no decisions\n", style="bold")
+        return
+    console.print(
+        f"{name}: {totals.pop('decisions', 0):,} decisions and {totals.pop('joined_labels', 0):,} "
+        f"labels, {status.start:%Y-%m-%d} to {status.clock:%Y-%m-%d}",
+        style="bold",
+    )
+    totals |= {
+        "labels": 0,
+        "labels_still_waiting": status.waiting_labels,
+        "labels_for_no_decision": status.orphan_labels,
+    }
+    if oddities := [
+        f"{count:,} {what.replace('_', ' ')}" for what, count in sorted(totals.items()) if count
+    ]:
+        console.print(f"Also counted: {', '.join(oddities)}.")
+    if status.always_null_features:
+        console.print(f"Always null: {', '.join(status.always_null_features)}.", style="yellow")
+    if status.reference == "waiting":
+        console.print(
+            "Insufficient data for a reference, so no shift was looked for.", style="yellow"
+        )
+    elif status.reference == "learning":
+        console.print(
+            f"The reference is {status.reference_progress:.0%} complete, so verdicts are cautious."
+        )
+
+    table = Table("window", "decisions", "labelled", *_FIGURES.values(), box=None)
+    windows = figures.windows()
+    rows = windows[(windows["segment"] == "all") & (windows["model_version"] == EVERY_VERSION)]
+    by_window = {row["window"]: row for row in rows.to_dict("records")}
+    for window in (window for window in figures.spans if window in by_window):
+        row = by_window[window]
+        title = "matured week" if window == MATURED else f"last {window}"
+        table.add_row(
+            title,
+            f"{row['decisions']:,}",
+            f"{row['label_coverage']:.0%}",
+            *(_estimate(row, name) for name in _FIGURES),
+        )
+    console.print(table)
+    console.print(
+        "Rates are what the window will show once its labels are in, with 95% intervals.\n",
+        style="dim",
+    )
+
+
+def _estimate(row: dict[Any, Any], name: str) -> str:
+    estimate, low, high = (100 * row[f"{name}_{part}"] for part in ("estimate", "low", "high"))
+    if pd.isna(low):
+        return "undefined"
+    if pd.isna(estimate):
+        return f"{low:.3g}-{high:.3g}%"
+    return f"{estimate:.3g}%" + (f" ({low:.2g}-{min(high, 99):.2g})" if low < high else "")
+
+
+def _print_incidents(console: Console, replayed: Replayed, model: str) -> None:
+    playback = replayed.playback
+    latest = {alert.id: alert for alert in playback.alerts if alert.model == model}
+    opened = {alert.id: alert.at for alert in playback.alerts if alert.status == "firing"}
+    console.print(f"{len(latest) or 'No'} incident{'' if len(latest) == 1 else 's'}", style="bold")
+    shown = sorted(
+        latest.values(), key=lambda alert: (alert.severity != "page", -opened[alert.id].timestamp())
+    )
+    for alert in sorted(shown[:_SHOWN_INCIDENTS], key=lambda alert: opened[alert.id]):
+        state = f"resolved {alert.at:%d %b}" if alert.status == "resolved" else "open"
+        style = "red" if alert.severity == "page" else "yellow"
+        console.print(
+            f"  {opened[alert.id]:%d %b %H:%M}  {alert.kind} ({alert.severity}, {state})",
+            style=style,
+        )
+        console.print(f"    {alert.summary}")
+        for trigger in (one for one in playback.triggers if one.incident == alert.id):
+            console.print(f"    {trigger.summary}", style="green")
+    if len(shown) > _SHOWN_INCIDENTS:
+        console.print(f"  and {len(shown) - _SHOWN_INCIDENTS} more")
+    console.print()

@@ -1,0 +1,89 @@
+"""A signal's usual level by segment, hour of the day and day of the week."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints, ratio
+
+# Hour 0 of the epoch was on a Thursday.
+_FIRST_WEEKDAY = 3
+_WEEKEND = np.array([0, 0, 0, 0, 0, 1, 1])
+# A weekly pattern must be seen on this many days for each level that it fits.
+_DAYS_PER_LEVEL = 2
+
+
+@dataclass(frozen=True)
+class Cycles:
+    """The last two axes are segment and signal."""
+
+    level: Floats
+    by_hour: Floats
+    by_weekday: Floats
+
+    @classmethod
+    def fit(cls, hours: Ints, sums: Floats, counts: Floats) -> Self:
+        """Every segment follows the cycles of `all`, and departs from them only on evidence."""
+        level = ratio(sums.sum(axis=0), counts.sum(axis=0), 0)
+        cycles = cls(level, np.zeros((24, *level.shape)), np.zeros((7, *level.shape)))
+        for source in (slice(0, 1), slice(None)):
+            for fit, part in ((_daily, cycles.by_hour), (_weekly, cycles.by_weekday)):
+                left = (sums - counts * cycles.expected(hours))[:, source]
+                part += fit(hours, left, counts[:, source])
+            level += ratio(
+                (sums - counts * cycles.expected(hours)).sum(axis=0), counts.sum(axis=0), 0
+            )
+        return cycles
+
+    def expected(self, hours: Ints) -> Floats:
+        return self.level + self.by_hour[hours % 24] + self.by_weekday[_weekday(hours // 24)]
+
+
+def is_weekend(days: Ints) -> Ints:
+    return _WEEKEND[_weekday(days)]
+
+
+def _weekday(days: Ints) -> Ints:
+    return (days + _FIRST_WEEKDAY) % 7
+
+
+def _by(index: Ints, size: int, values: Floats) -> Floats:
+    return np.tensordot(np.eye(size)[index].T, values, 1)
+
+
+def _daily(hours: Ints, left: Floats, counts: Floats) -> Floats:
+    """The mean of each hour of the day, shrunk by its share of noise."""
+    of_day = hours % 24
+    weights = _by(of_day, 24, counts)
+    means = ratio(_by(of_day, 24, left), weights, 0)
+    squares = _by(of_day, 24, (left - counts * means[of_day]) ** 2)
+    days = _by(of_day, 24, counts > 0)
+    noise = ratio(squares * days, weights**2 * (days - 1), np.inf)
+    noise = np.where(days > 1, noise, np.inf)
+    usable = weights * (days > 1)
+    pattern = ratio(
+        (usable * (means**2 - np.where(days > 1, noise, 0))).sum(axis=0), usable.sum(axis=0), 0
+    )
+    pattern = np.maximum(pattern, 0)
+    return means * ratio(pattern, pattern + noise, 0)
+
+
+def _weekly(hours: Ints, left: Floats, counts: Floats) -> Floats:
+    """No pattern, a weekend level, or a level for each day: whichever has the best BIC."""
+    days, index = np.unique(hours // 24, return_inverse=True)
+    left, counts = _by(index, len(days), left), _by(index, len(days), counts)
+    seen = np.maximum((counts > 0).sum(axis=0), 1)
+    best, best_score = np.zeros((7, *left.shape[1:])), np.full(left.shape[1:], np.inf)
+    for level_of_weekday in (np.zeros(7, int), _WEEKEND, np.arange(7)):
+        levels, level = level_of_weekday.max() + 1, level_of_weekday[_weekday(days)]
+        means = ratio(_by(level, levels, left), _by(level, levels, counts), 0)
+        squares = ratio((left - counts * means[level]) ** 2, counts, 0).sum(axis=0)
+        score = seen * np.log(squares + 1e-30) + levels * np.log(seen + 1) * 2
+        enough = _by(level, levels, counts > 0).min(axis=0) >= _DAYS_PER_LEVEL
+        better = (score < best_score) & (enough | (levels == 1))
+        best, best_score = (
+            np.where(better, means[level_of_weekday], best),
+            np.where(better, score, best_score),
+        )
+    return best

@@ -1,0 +1,108 @@
+"""Tells a change of prior from a change of concept, by whether scores and labels agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from baserate.arrays import Ints, logit
+from baserate.shift.evidence import Reading
+from baserate.shift.residuals import LabelSignal
+from baserate.shift.stretch import Stretch
+
+# From here a slope or a feature's residual means that ranking has changed.
+RANKING_SIGMAS = 4.5
+# Chi-squared handicaps: a prior shift is the simplest story, and a standing verdict is favoured.
+_CONCEPT_HANDICAP, _COVARIATE_HANDICAP, _STANDING_BONUS = 2, 8, 3
+# Real positives are not all alike, so scores and labels may disagree by this share of the change.
+_DISAGREEMENT = 0.15
+_OFFSET_ROUNDS, _MAX_STEP, _SETTLED = 5, 1.0, 0.03
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float
+
+    @property
+    def sigmas(self) -> float:
+        return self.value / self.error
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Changes in the log odds of a positive, over one window in one segment."""
+
+    by_scores: Estimate
+    by_labels: Estimate
+    slope: Estimate
+    # Each feature's log odds per standard deviation that the score misses, the most credible first.
+    features: dict[str, Estimate]
+    # The largest standard score of a material loss of ranking.
+    ranking_sigmas: float
+    information: float
+
+    def kind(self, standing: str | None) -> str:
+        if self.ranking_sigmas >= RANKING_SIGMAS - (standing == "concept_shift"):
+            return "concept_shift"
+        scores, labels = self.by_scores, self.by_labels
+        if not np.isfinite(scores.error):
+            return standing or "concept_shift"
+        slack = _DISAGREEMENT * max(abs(scores.value), abs(labels.value))
+        misfit = {
+            "prior_shift": (scores.value - labels.value) ** 2
+            / (scores.error**2 + labels.error**2 + slack**2),
+            "concept_shift": scores.sigmas**2 + _CONCEPT_HANDICAP,
+            "covariate_shift": labels.sigmas**2 + _COVARIATE_HANDICAP,
+        }
+        return min(misfit, key=lambda kind: misfit[kind] - _STANDING_BONUS * (kind == standing))
+
+    @property
+    def prior_change(self) -> float:
+        """Both estimates, each by its precision."""
+        both = (self.by_scores, self.by_labels)
+        precision = sum(one.error**-2 for one in both)
+        return sum(one.value * one.error**-2 for one in both) / precision if precision else 0.0
+
+
+def diagnose(stretch: Stretch, now: int, hours: Ints, place: int, prior: Reading) -> Diagnosis:
+    """`prior` is the label-free signal for these hours and this segment."""
+    # Slope and features are judged at the fitted offset: a large one would pass for them.
+    offset = 0.0
+    for _ in range(_OFFSET_ROUNDS):
+        own = stretch.labels(now, hours, place, offset)[0, place]
+        step = float(np.clip(own.effect[LabelSignal.OFFSET], -_MAX_STEP, _MAX_STEP))
+        offset += step
+        if abs(step) < _SETTLED:
+            break
+    estimates = [_estimate(own[column]) for column in range(len(own.weight))]
+
+    crossed = stretch.reference.features.crossed if stretch.reference.features else []
+    features: dict[str, Estimate] = {}
+    pairs = zip(crossed, estimates[len(LabelSignal) :], strict=True)
+    for channel, estimate in sorted(pairs, key=lambda pair: -abs(pair[1].sigmas)):
+        features.setdefault(channel.feature, estimate)
+    material = np.abs(own.effect) >= own.least
+    material[[LabelSignal.OFFSET, LabelSignal.COVERAGE]] = False
+    material[LabelSignal.SLOPE] &= own.effect[LabelSignal.SLOPE] < 0
+
+    rate = stretch.reference.scores.positive_rate[place]
+    implied = _estimate(prior)
+    moved = float(np.clip(rate * (1 + implied.value * (1 - rate)), rate / 20, 0.99))
+    by_scores = Estimate(
+        float(logit(moved) - logit(rate)),
+        # Between the errors at the old and at the new rate, as each hypothesis has its own.
+        implied.error * float(np.sqrt(rate * (1 - rate) / (moved * (1 - moved)))),
+    )
+    return Diagnosis(
+        by_scores,
+        Estimate(offset, estimates[LabelSignal.OFFSET].error),
+        estimates[LabelSignal.SLOPE],
+        features,
+        float((np.abs(own.sigmas) * material).max()),
+        float(own.weight[LabelSignal.OFFSET]),
+    )
+
+
+def _estimate(reading: Reading) -> Estimate:
+    weight = float(reading.weight)
+    return Estimate(float(reading.effect), float(reading.error) / weight if weight > 0 else np.inf)

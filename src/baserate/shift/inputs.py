@@ -1,0 +1,235 @@
+"""Incidents that need no labels: features that moved, and scores or actions that did."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from baserate.arrays import Ints, Mask
+from baserate.config.time import HOUR
+from baserate.counts.features import Channel
+from baserate.shift.evidence import Reading
+from baserate.shift.incidents import Incidents, Verdict, where
+from baserate.shift.scope import Scope
+from baserate.shift.score_signals import ScoreSignal
+from baserate.shift.stretch import Stretch
+from baserate.shift.tracker import Cause, Signals, Tracker
+
+# Features whose moves begin this close together, in one segment, have one cause.
+_TOGETHER_HOURS = 24
+# A feature's move matters to the scores from this many of their standard deviations; and pages
+# from the second, if alerts have also changed by this share, credibly.
+_MOVES_SCORES, _MOVES_SCORES_MUCH = 0.03, 0.08
+_PAGE_ALERT_CHANGE, _PAGE_SIGMAS = 0.25, 4
+# A feature's nulls page from this rise in their share.
+_PAGE_MISSING = 0.2
+# An incident's wording and severity are reconsidered each hour for this long.
+_YOUNG_HOURS = 48
+
+
+@dataclass
+class FeatureWatch:
+    tracker: Tracker = field(default_factory=Tracker)
+    # Each incident's key, with the keys of its causes.
+    groups: dict[str, list[str]] = field(default_factory=dict)
+
+    def step(self, stretch: Stretch, now: int, incidents: Incidents) -> None:
+        features = stretch.reference.features
+        if features is None:
+            return
+        channels = features.signals.channels
+        subjects = np.array([channel.feature for channel in channels])
+        self.tracker.step(
+            Signals(partial(stretch.features, now), subjects, stretch.reference.scope, now)
+        )
+        standing = {cause.key: cause for cause in self.tracker.causes}
+        for cause in standing.values():
+            if cause.opened == now:
+                self.groups.setdefault(self._group_of(cause, standing), []).append(cause.key)
+        for key, members in list(self.groups.items()):
+            causes = [standing[member] for member in members if member in standing]
+            if not causes:
+                del self.groups[key]
+                incidents.resolve(key, (now + 1) * HOUR)
+            elif any(cause.grew or now - cause.opened < _YOUNG_HOURS for cause in causes):
+                causes.sort(
+                    key=lambda cause: (
+                        not cause.grew,
+                        -abs(cause.effect) / features.norm.null.least[0, 0, cause.signal],
+                    )
+                )
+                verdict = _feature_verdict(causes, stretch, now)
+                incidents.report(key, verdict, (now + 1) * HOUR, news=causes[0].grew)
+
+    def disturbs_scores(self, stretch: Stretch, now: int, lengths: Ints) -> Mask:
+        """By window and segment: where a feature's move accounts for a move of the scores."""
+        scope = stretch.reference.scope
+        disturbed = np.zeros((len(lengths), len(scope)), bool)
+        for cause in (*self.tracker.causes, *self.tracker.ended):
+            over = cause not in self.tracker.causes
+            reaches = lengths > (now + 1 - (cause.calm_since or 0) if over else 0)
+            if (
+                reaches.any()
+                and cause.segment in scope.names
+                and _score_move(cause, stretch) >= _MOVES_SCORES
+            ):
+                disturbed |= reaches[:, None] & (
+                    scope.overlap(scope.names.index(cause.segment)) > 0
+                )
+        return disturbed
+
+    def _group_of(self, cause: Cause, standing: dict[str, Cause]) -> str:
+        for key, members in self.groups.items():
+            for other in (standing[member] for member in members if member in standing):
+                if (
+                    other.segment == cause.segment
+                    and abs(other.onset - cause.onset) <= _TOGETHER_HOURS
+                ):
+                    return key
+        return f"feature/{cause.key}"
+
+
+def _score_move(cause: Cause, stretch: Stretch) -> float:
+    """How far the move is expected to carry the scores, in their standard deviations."""
+    features = stretch.reference.features
+    assert features
+    channels = features.signals.channels
+    if cause.signal >= len(channels):
+        return 0.0
+    own = [index for index, one in enumerate(channels) if one.feature == cause.subject]
+    link = features.score_link[cause.signal if channels[cause.signal].aspect == "value" else own]
+    return float(np.abs(link).max() * abs(cause.effect))
+
+
+def _feature_verdict(causes: list[Cause], stretch: Stretch, now: int) -> Verdict:
+    lead, reference = causes[0], stretch.reference
+    assert reference.features
+    channels = reference.features.signals.channels
+    place = reference.scope.names.index(lead.segment)
+    own = stretch.features(now, lead.hours(now))[0, place]
+    # Nulls or a new category are the more specific finding, whatever else they drag along.
+    specific = [
+        index
+        for index, one in enumerate(channels)
+        if one.feature == lead.subject
+        and one.aspect in _KINDS
+        and own.alarm[index] >= 1
+        and own.effect[index] > 0
+    ]
+    signal = specific[0] if specific else lead.signal
+    channel, effect = channels[signal], float(own.effect[signal]) if specific else lead.effect
+    alerts = stretch.scores(now, lead.hours(now))[0, place, ScoreSignal.ALERTS]
+    credible = abs(alerts.sigmas) >= _PAGE_SIGMAS and abs(alerts.effect) >= _PAGE_ALERT_CHANGE
+    harmful = (
+        credible and sum(_score_move(cause, stretch) for cause in causes) >= _MOVES_SCORES_MUCH
+    )
+    kind, advice = _KINDS.get(channel.aspect if specific else "", _COVARIATE)
+    others = [cause.subject for cause in causes[1:]]
+    also = f"; {', '.join(others)} moved too" if others else ""
+    return Verdict(
+        kind=kind,
+        segment=lead.segment,
+        severity="page"
+        if harmful or (kind == "feature_missing" and effect >= _PAGE_MISSING)
+        else "notice",
+        onset=min(cause.onset for cause in causes) * HOUR,
+        summary=f"{_describe(channel, effect)}{where(lead.segment)}{also}.",
+        impact=f"Alert volume has changed by {float(alerts.effect):+.0%}."
+        if harmful
+        else "No material effect on alerts so far; labels will show any on accuracy.",
+        advice=advice,
+        features=list(dict.fromkeys(cause.subject for cause in causes)),
+        evidence={"effect": effect, "alert_rate_change": float(alerts.effect)},
+    )
+
+
+_COVARIATE = (
+    "covariate_shift",
+    "Check the feature's source for a change of unit or meaning. If the change is real and "
+    "lasting, accept it with `baserate reference reset`.",
+)
+_KINDS = {
+    "missing": ("feature_missing", "Check the service that supplies the feature."),
+    "unseen": ("new_category", "Check how the model treats a category that it has never seen."),
+}
+
+
+def _describe(channel: Channel, effect: float) -> str:
+    name, direction = channel.feature, "up" if effect > 0 else "down"
+    if channel.aspect == "value":
+        return f"The feature {name} is {direction} by {abs(effect):.2f} standard deviations"
+    if channel.aspect == "square":
+        return (
+            f"The spread of the feature {name} is {direction} by {abs(effect):.0%} of its variance"
+        )
+    if channel.aspect == "unseen":
+        return f"{effect:.0%} of decisions have a {name} that the reference never had"
+    what = "missing" if channel.aspect == "missing" else channel.category or "a rare value"
+    return f"The share of decisions whose {name} is {what} is {direction} by {100 * abs(effect):.0f} points"
+
+
+_SCORE_SUBJECTS = np.array(["prior", "scores", "scores", "scores", "policy", "degraded"])
+# From this change in the scores' mean, in standard deviations, or in the share degraded.
+_PAGE_SCORE_MOVE, _PAGE_DEGRADED = 1.0, 0.2
+
+
+@dataclass
+class ScoreWatch:
+    """Changes in scores and actions that no feature and no change of prior accounts for."""
+
+    tracker: Tracker = field(default_factory=Tracker)
+
+    def step(
+        self,
+        stretch: Stretch,
+        now: int,
+        incidents: Incidents,
+        read: partial[Reading],
+        explained: Mask,
+    ) -> None:
+        """`explained` marks the segments in which another incident accounts for the scores."""
+        scope: Scope = stretch.reference.scope
+        may_open = (_SCORE_SUBJECTS != "prior") & ~(
+            explained[:, None] & (_SCORE_SUBJECTS == "scores")
+        )
+        before = list(self.tracker.causes)
+        self.tracker.step(Signals(read, _SCORE_SUBJECTS, scope, now), may_open)
+        for cause in before:
+            if cause not in self.tracker.causes:
+                incidents.resolve(cause.key, (now + 1) * HOUR)
+        for cause in self.tracker.causes:
+            if cause.grew or now - cause.opened < _YOUNG_HOURS:
+                own = stretch.scores(now, cause.hours(now))[0, scope.names.index(cause.segment)]
+                incidents.report(
+                    cause.key, _score_verdict(cause, own), (now + 1) * HOUR, cause.grew
+                )
+
+
+def _score_verdict(cause: Cause, own: Reading) -> Verdict:
+    alerts, level = float(own.effect[ScoreSignal.ALERTS]), float(own.effect[ScoreSignal.LEVEL])
+    credible = abs(own.sigmas[ScoreSignal.ALERTS]) >= _PAGE_SIGMAS
+    page = (credible and abs(alerts) >= _PAGE_ALERT_CHANGE) or abs(level) >= _PAGE_SCORE_MOVE
+    impact = f"Alert volume has changed by {alerts:+.0%}."
+    if cause.subject == "degraded":
+        kind, page = "degraded_decisions", cause.effect >= _PAGE_DEGRADED
+        summary = f"The share of degraded decisions has changed by {100 * cause.effect:+.0f} points"
+        advice = "See the degraded decisions by reason, and check that service."
+    elif cause.subject == "policy":
+        kind, page = "alert_rate_changed", True
+        summary = f"At the same scores, the alert rate has changed by {cause.effect:+.0%}"
+        advice = "Check for a changed threshold or rule. Log a planned one as a new policy_version."
+    else:
+        kind = "covariate_shift"
+        spread = float(own.effect[ScoreSignal.SPREAD]) - level**2
+        summary = f"Scores have moved by {level:+.2f} standard deviations, and their variance by {spread:+.0%}"
+        advice = "No monitored feature explains it: check the model's other inputs and its serving."
+    return Verdict(
+        kind,
+        cause.segment,
+        "page" if page else "notice",
+        cause.onset * HOUR,
+        f"{summary}{where(cause.segment)}.",
+        impact,
+        advice,
+        evidence={"effect": cause.effect, "alert_rate_change": alerts},
+    )

@@ -1,0 +1,202 @@
+"""Judges each hour in turn, on what was known by its end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from baserate.arrays import Ints, Mask
+from baserate.config import Model
+from baserate.config.time import HOUR
+from baserate.counts.counts import Counts
+from baserate.counts.timeline import HOURLY
+from baserate.counts.views import JudgedView
+from baserate.shift.evidence import LONGEST, Reading
+from baserate.shift.feeds import FeedWatch, Traffic
+from baserate.shift.incidents import Incidents
+from baserate.shift.inputs import FeatureWatch, ScoreWatch
+from baserate.shift.notices import Notices
+from baserate.shift.outcomes import OUTCOME, OutcomeSignals, OutcomeWatch, Trust
+from baserate.shift.panel import Norm
+from baserate.shift.reference import Reference, fit_reference
+from baserate.shift.rhythm import LOOK_BACK
+from baserate.shift.rollouts import SETTLING_HOURS, Rollouts, Servings
+from baserate.shift.schedule import Period
+from baserate.shift.score_signals import ScoreSignal
+from baserate.shift.stretch import Expectation, Stretch
+
+# Hours prepared at once, unless there are many segments: preparing costs a week of hours itself.
+_STRETCH_HOURS, _STRETCH_SEGMENT_HOURS = 336, 100_000
+# Incidents of these keys do not depend on the reference.
+_OPERATIONAL = ("stall", "volume", "capacity", "version", "notice", "watch")
+
+
+@dataclass(frozen=True)
+class Hour:
+    """One judged hour, for those who build on the verdicts."""
+
+    now: int
+    view: JudgedView
+    outcome: OutcomeSignals | None
+
+
+@dataclass
+class Judge:
+    incidents: Incidents
+    next_hour: int | None = None
+    period: Period | None = None
+    reference: Reference | None = None
+    fitted_at: int = 0
+    score_norm: Norm | None = None
+    feeds: FeedWatch = field(default_factory=FeedWatch)
+    rollouts: Rollouts = field(default_factory=Rollouts)
+    notices: Notices = field(default_factory=Notices)
+    features: FeatureWatch = field(default_factory=FeatureWatch)
+    scores: ScoreWatch = field(default_factory=ScoreWatch)
+    outcomes: OutcomeWatch = field(default_factory=OutcomeWatch)
+
+    def hours(self, counts: Counts, model: Model, until: int) -> Iterator[Hour]:
+        """Judge each hour that ends by `until`."""
+        while counts.start is not None and not counts.waiting:
+            period = self.period or Period.configured(model, counts.start // HOUR)
+            first = max(self.next_hour or 0, 0 if self.next_hour else period.first)
+            if first >= until // HOUR:
+                return
+            self.period = period
+            counts.timeline.settle(first)
+            first = self._past_silence(counts, first, until // HOUR)
+            self._refit(counts, model, first)
+            yield from self._stretch(counts, model, self._span(model, first, until // HOUR))
+
+    def reset(self, period: Period, now: int) -> None:
+        """Accept a new normal."""
+        self.period, self.reference, self.score_norm, self.fitted_at = period, None, None, 0
+        self.features, self.scores, self.outcomes = FeatureWatch(), ScoreWatch(), OutcomeWatch()
+        for key in [key for key in self.incidents.open if not key.startswith(_OPERATIONAL)]:
+            self.incidents.resolve(key, now, "The reference was reset: this is the normal now.")
+
+    def mature_before(self, counts: Counts, model: Model, clock: int) -> int:
+        """While labels are stalled, or before any has come, nothing matures."""
+        if not counts.latest_label:
+            return 0
+        stalled = self.feeds.stalled_since(counts.timeline, clock // HOUR)
+        return (clock if stalled is None else stalled * HOUR) - model.labels.horizon
+
+    def needed_from(self, model: Model) -> int:
+        """The earliest hour that a later verdict, or a reset to recent days, may read."""
+        now = self.next_hour or 0
+        recent = now - max(LOOK_BACK, (model.labels.horizon + model.detail) // HOUR)
+        maturing = self.period is not None and self.fitted_at < self.period.fits(model)[-1]
+        return min(recent, self.period.first) if self.period and maturing else recent
+
+    def _view(self, counts: Counts, model: Model, now: int) -> JudgedView:
+        clock = (now + 1) * HOUR - 1
+        stalled = self.feeds.stall.onset * HOUR if self.feeds.stall else clock
+        mature_before = stalled - model.labels.horizon if self.feeds.has_had_labels else 0
+        return JudgedView(counts, model, clock, mature_before)
+
+    def _past_silence(self, counts: Counts, first: int, end: int) -> int:
+        """Skip the hours of a long silence, which all have the same verdict."""
+        coming = counts.timeline.volumes.next_time(HOURLY, first - LOOK_BACK)
+        return max(first, min(end - 1, end if coming is None else coming))
+
+    def _span(self, model: Model, first: int, end: int) -> range:
+        """The hours from `first` in which what is expected stays the same."""
+        assert self.period
+        segments = len(self.reference.scope) if self.reference else 1
+        longest = max(1, min(_STRETCH_HOURS, _STRETCH_SEGMENT_HOURS // segments))
+        events = [*self.period.fits(model), *self._rollout_events()]
+        return range(first, min(end, first + longest, *(hour for hour in events if hour > first)))
+
+    def _rollout_events(self) -> tuple[int, int]:
+        """When a new version's scores have settled, and when it has a reference of its own."""
+        assert self.period
+        length = self.period.end - self.period.first
+        return (
+            self.rollouts.last_change + 1 + SETTLING_HOURS,
+            self.rollouts.last_score_change + 1 + length,
+        )
+
+    def _refit(self, counts: Counts, model: Model, hour: int) -> None:
+        assert self.period
+        view = self._view(counts, model, hour - 1)
+        settled, own_ready = self._rollout_events()
+        changed = self.rollouts.last_score_change
+        if hour == own_ready and changed > self.period.first and not self.outcomes.tracker.causes:
+            self.period, self.fitted_at = Period(changed + 1, hour), 0
+        due = any(self.fitted_at < fit <= hour for fit in self.period.fits(model))
+        if due:
+            end = min(hour, self.period.end)
+            if self.reference and self.reference.from_file and self._causes():
+                end = self.reference.end  # Or the shift would be learned as wobble.
+            self.reference, self.fitted_at = fit_reference(view, self.period.first, end), hour
+            if self.reference is None and hour >= self.period.end:
+                # Too few decisions so far: the period grows until there are enough.
+                self.period = Period(self.period.first, hour + (hour - self.period.first) // 2 + 1)
+        if self.reference and (due or hour == settled):
+            reference = self.reference
+            self.score_norm = reference.score_norm
+            if reference.first < self.rollouts.last_change and hour >= settled:
+                series = reference.scores.series(
+                    counts.timeline,
+                    reference.scope,
+                    view.alerting,
+                    settled - SETTLING_HOURS,
+                    settled,
+                )
+                series.counts[..., ScoreSignal.DEGRADED] = 0
+                self.score_norm = reference.score_norm.relevelled(series)
+
+    def _causes(self) -> bool:
+        return any(watch.tracker.causes for watch in (self.features, self.scores, self.outcomes))
+
+    def _stretch(self, counts: Counts, model: Model, hours: range) -> Iterator[Hour]:
+        view = self._view(counts, model, hours[-1])
+        traffic, servings = Traffic(view, hours), Servings(counts.timeline, hours)
+        stretch = None
+        if self.reference and self.score_norm:
+            rolled_out = self.rollouts.last_score_change > self.reference.first
+            stretch = Stretch(view, self.reference, Expectation(self.score_norm, rolled_out), hours)
+        overflow = self.notices.overflows(counts, hours)
+        for now in hours:
+            self.feeds.step(traffic, now, self.incidents)
+            changed = self.rollouts.step(servings, now, self.incidents)
+            self.notices.step(now, overflow, self.reference, view, self.incidents)
+            outcome = self._judge_shifts(stretch, now, model) if stretch else None
+            self.next_hour = now + 1
+            yield Hour(now, self._view(counts, model, now), outcome)
+            if changed:
+                return
+
+    def _judge_shifts(self, stretch: Stretch, now: int, model: Model) -> OutcomeSignals:
+        self.features.step(stretch, now, self.incidents)
+        rollouts = self.rollouts
+
+        def unsettled(lengths: Ints) -> Mask:
+            """Windows that reach back to before the latest version's scores were learned."""
+            return (now + 1 - lengths < rollouts.last_change + 1 + SETTLING_HOURS) & (
+                rollouts.last_change > 0
+            )
+
+        def disturbed(lengths: Ints) -> Mask:
+            return (
+                self.features.disturbs_scores(stretch, now, lengths) | unsettled(lengths)[:, None]
+            )
+
+        def read_scores(lengths: Ints) -> Reading:
+            reading, stale = stretch.scores(now, lengths), unsettled(lengths)
+            of_scores = np.arange(len(ScoreSignal)) != ScoreSignal.DEGRADED
+            return reading.without(stale[:, None, None] & of_scores) if stale.any() else reading
+
+        trust = Trust(disturbed, rollouts.last_score_change + 1, self.feeds.stall is None)
+        outcome = OutcomeSignals(stretch, now, trust)
+        self.outcomes.step(outcome, self.incidents, model)
+
+        scope = stretch.reference.scope
+        explained = self.features.disturbs_scores(stretch, now, np.array([LONGEST]))[0]
+        for cause in self.outcomes.tracker.causes:
+            if cause.subject == OUTCOME:
+                explained |= scope.overlap(scope.names.index(cause.segment)) > 0
+        self.scores.step(stretch, now, self.incidents, partial(read_scores), explained)
+        return outcome

@@ -1,0 +1,191 @@
+"""What counts as normal: everything that is fitted on the reference period."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from baserate.arrays import Floats, Mask, grid_total, ratio, total
+from baserate.config.time import HOUR
+from baserate.counts.bins import CELL_LOG_ODDS, CELLS
+from baserate.counts.features import Channel
+from baserate.counts.rows import DECIDED
+from baserate.counts.timeline import HOURLY, VALIDATION_HOUR, Timeline
+from baserate.counts.views import View
+from baserate.quality.delay import Delay, fit_delay
+from baserate.quality.nowcast import fit_steady
+from baserate.shift.evidence import Evidence, Null, running
+from baserate.shift.feature_signals import FeatureSignals, histograms
+from baserate.shift.panel import Norm, Series, moments
+from baserate.shift.residuals import Crossing, Moments, Residuals
+from baserate.shift.scope import Scope
+from baserate.shift.score_signals import ScoreSignal, ScoreSignals
+
+# Shares of the model's false-alarm budget. `PRIOR` and `OFFSET` are also tested together, at the
+# stricter of their thresholds, which takes as much again as one of them.
+_SCORE_BUDGET = np.array([0.17, 0.02, 0.01, 0.01, 0.01, 0.01])
+_LABEL_BUDGET = np.array([0.17, 0.05, 0.01])
+_FEATURE_BUDGET, _LABEL_FEATURE_BUDGET = 0.15, 0.2
+# Below these a label signal is not worth an incident; `LabelSignal` gives the units.
+_LEAST_LABEL_EFFECT = np.array([0.25, 0.12, 0.25])
+_LEAST_FEATURE_EFFECT = np.array(0.15)
+
+
+@dataclass(frozen=True)
+class FeatureReference:
+    signals: FeatureSignals
+    norm: Norm
+    crossed: list[Channel]
+    crossing: Crossing
+    label_null: Null | None
+    # By channel: its correlation with the score's log odds, and its move for a unit of `PRIOR`.
+    score_link: Floats
+    by_prior: Floats
+
+
+@dataclass(frozen=True)
+class Reference:
+    first: int
+    end: int
+    scope: Scope
+    delay: Delay
+    log_odds: Floats  # Of a positive, by segment and score cell.
+    scores: ScoreSignals
+    score_norm: Norm
+    label_null: Null
+    features: FeatureReference | None
+    from_file: bool
+
+    @property
+    def mean_score(self) -> float:
+        sizes = self.scores.decisions[0].sum(axis=0)
+        return float(moments(1 / (1 + np.exp(-CELL_LOG_ODDS)), sizes)[0])
+
+    def residuals(self, view: View, first: int, end: int, now: int) -> Residuals:
+        crossing = self.features.crossing if self.features else None
+        return Residuals(
+            view.counts.timeline,
+            self.scope,
+            self.delay,
+            crossing,
+            _awaits_all(view),
+            first,
+            end,
+            now,
+        )
+
+
+def fit_reference(view: View, first: int, end: int) -> Reference | None:
+    """Fit on the hours `first` to `end`, with the labels in `view`. None: insufficient data."""
+    timeline, now = view.counts.timeline, view.clock // HOUR
+    cells = view.cells(first * HOUR, end * HOUR)
+    scope = Scope.of(cells.where(cells.outcome == DECIDED), view.counts.vocabulary.segments.names)
+    if not len(scope):
+        return None
+    cells = cells.where(scope.positions[cells.segment] >= 0)
+    delay = fit_delay(view, cells.where(cells.segment == 0), first * HOUR, end * HOUR)
+    validation = view.cells(VALIDATION_HOUR * HOUR, (VALIDATION_HOUR + 1) * HOUR)
+    from_file = len(validation.time) > 0
+    curve = (
+        fit_steady(view, Delay.none(), validation) if from_file else fit_steady(view, delay, cells)
+    )
+    log_odds = curve.log_odds + curve.segments.of(scope.codes)[0][:, None]
+
+    decided = cells.where(cells.outcome == DECIDED)
+    place = scope.positions[decided.segment], view.alerting[decided.action] * 1, decided.bin
+    scores = ScoreSignals.fit(grid_total(place, decided.count, (len(scope), 2, CELLS)), log_odds)
+    budget = HOUR / view.model.false_alarm_every
+    series = scores.series(timeline, scope, view.alerting, first, end)
+    score_norm = scores.norm(series, budget * _SCORE_BUDGET)
+    if from_file:
+        validated = scores.series(
+            timeline, scope, view.alerting, VALIDATION_HOUR, VALIDATION_HOUR + 1
+        )
+        # A validation file has its own actions, if any.
+        validated.counts[..., ScoreSignal.ALERTS :] = 0
+        score_norm = _levelled_on(score_norm, series, validated)
+    features = _fit_features(timeline, scope, scores, first, end, budget, from_file)
+
+    crossing = features.crossing if features else None
+    residuals = Residuals(timeline, scope, delay, crossing, _awaits_all(view), first, end, now)
+    hourly = residuals.moments(now, np.arange(end, first - 1, -1), log_odds)
+    totals = running(hourly.scores[::-1]), running(hourly.features[::-1])
+
+    def between(starts: np.ndarray, ends: np.ndarray) -> Moments:
+        return Moments(*(part[ends] - part[starts] for part in totals))
+
+    def feature_evidence(starts: np.ndarray, ends: np.ndarray) -> Evidence:
+        assert crossing
+        return between(starts, ends).feature_evidence(crossing)
+
+    label_null = Null.fit(
+        lambda starts, ends: between(starts, ends).score_evidence(),
+        end - first,
+        budget * _LABEL_BUDGET,
+        _LEAST_LABEL_EFFECT,
+    )
+    if features:
+        each = np.array(budget * _LABEL_FEATURE_BUDGET / len(features.crossed))
+        null = Null.fit(feature_evidence, end - first, each, _LEAST_FEATURE_EFFECT)
+        features = replace(features, label_null=null)
+    return Reference(
+        first, end, scope, delay, log_odds, scores, score_norm, label_null, features, from_file
+    )
+
+
+def _fit_features(
+    timeline: Timeline,
+    scope: Scope,
+    scores: ScoreSignals,
+    first: int,
+    end: int,
+    budget: float,
+    from_file: bool,
+) -> FeatureReference | None:
+    entries = timeline.crossed.between(HOURLY, first, end)
+    entries = entries[
+        entries.keys & HOURLY.pack(segment=HOURLY.limit("segment") - 1, outcome=3) == 0
+    ]
+    if not len(entries):
+        return None
+    signals = FeatureSignals.fit(timeline, scope, first, end)
+    if from_file:
+        signals = replace(
+            signals,
+            histograms=histograms(timeline, VALIDATION_HOUR, VALIDATION_HOUR + 1)
+            + 1e-9 * signals.histograms,
+        )
+    series = signals.series(timeline, scope, first, end)
+    norm = signals.norm(timeline, series, scope, budget * _FEATURE_BUDGET)
+    if from_file:
+        norm = _levelled_on(
+            norm, series, signals.series(timeline, scope, VALIDATION_HOUR, VALIDATION_HOUR + 1)
+        )
+
+    crossed, cell = timeline.crossed_channels, HOURLY.unpack(entries.keys, "cell")
+    by_cell = np.column_stack([total(cell, column, CELLS) for column in entries.sums.T])
+    unit = signals.deviation[0, crossed]
+    crossing = Crossing.fit(
+        by_cell, norm.variance[0, crossed] * unit**2, norm.skew[0, crossed] * unit
+    )
+
+    sizes, chance, means = by_cell[:, 0], scores.chance[0], (crossing.mean / unit).T
+    centre, spread, _ = moments(CELL_LOG_ODDS, sizes)
+    score_link, by_prior = np.zeros((2, len(signals.channels)))
+    covariance = moments(means * (CELL_LOG_ODDS - centre), sizes)[0]
+    score_link[crossed] = ratio(covariance / norm.variance[0, crossed], np.sqrt(spread), 0)
+    by_prior[crossed] = moments(means, sizes * chance)[0] - moments(means, sizes * (1 - chance))[0]
+    channels = [signals.channels[index] for index in crossed]
+    return FeatureReference(signals, norm, channels, crossing, None, score_link, by_prior)
+
+
+def _levelled_on(norm: Norm, live: Series, validation: Series) -> Norm:
+    """Cycles and wobble as seen live, around the validation file's means."""
+    counts = validation.counts[0]
+    gap = ratio(validation.sums[0], counts, 0) - ratio(
+        live.sums.sum(axis=0), live.counts.sum(axis=0), 0
+    )
+    return norm.moved(gap * (counts > 0), counts)
+
+
+def _awaits_all(view: View) -> Mask:
+    return ~view.negative_if_missing

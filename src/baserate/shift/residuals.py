@@ -1,0 +1,251 @@
+"""Label signals: what has arrived, and what has not, against the reference's calibration.
+
+They work from the first early label, because a missing label is evidence too.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+from numba import njit
+
+from baserate.arrays import Floats, Ints, Mask, expit, ratio
+from baserate.counts.bins import CELL_LOG_ODDS, CELLS
+from baserate.counts.rows import DECIDED, MAX_ACTIONS, POSITIVE
+from baserate.counts.table import Entries, Grouping
+from baserate.counts.timeline import ARRIVAL, HOURLY, Timeline
+from baserate.quality.delay import Delay
+from baserate.quality.likelihood import surprise_and_information
+from baserate.shift.evidence import Evidence, guarded
+from baserate.shift.scope import Scope
+
+# Labels that are this few say nothing of a slope, however they fall.
+_GUARD_LABELS = 3
+# A segment's hourly feature means lean on those of `all` as on this many decisions of its own.
+_BORROWED_DECISIONS = 20
+# Coverage is judged on decisions that should mostly have their labels by now.
+_MOSTLY_LABELLED = 0.5
+# Where few positives came, their scores count as if at least this share of those due had.
+_FEWEST_POSITIVES = 0.25
+EVERY_SEGMENT = -1
+
+
+class LabelSignal(IntEnum):
+    OFFSET = 0  # In log odds.
+    SLOPE = 1  # In log odds per log odds of the score: -1 is ranking wholly lost.
+    COVERAGE = 2  # Relative to the labels expected.
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The reference's crossed channels, by score cell."""
+
+    mean: Floats
+    deviation: Floats  # Within a cell.
+    skew: Floats
+
+    @classmethod
+    def fit(cls, sums: Floats, variance: Floats, skew: Floats) -> Self:
+        """`sums` has a row per cell: the count, then each channel's sum."""
+        counts = sums[:, :1]
+        overall = ratio(sums[:, 1:].sum(axis=0), counts.sum(), 0)
+        seen = np.flatnonzero(counts[:, 0] > 0)
+        nearest = seen[np.abs(np.arange(CELLS)[:, None] - seen).argmin(axis=1)]
+        mean = (sums[nearest, 1:] + overall) / (counts[nearest] + 1)
+        between = (counts * (mean - overall) ** 2).sum(axis=0) / counts.sum()
+        deviation = np.sqrt(np.maximum(variance - between, variance / 4))
+        return cls(mean, deviation, np.abs(skew) / deviation)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums by span of hours and segment; see `_accumulate` for the columns of `scores`."""
+
+    scores: Floats
+    features: Floats
+
+    def score_evidence(self) -> Evidence:
+        residual, weight, squares = np.moveaxis(
+            self.scores[..., :9].reshape(*self.scores.shape[:2], 3, 3), (2, 3), (0, 1)
+        )
+        centre = ratio(weight[1], weight[0], 0)
+
+        def about_centre(sums: Floats) -> Floats:
+            return np.maximum(sums[2] - 2 * centre * sums[1] + centre**2 * sums[0], 0)
+
+        # The offset is projected out, and the slope's weight follows the positives that came.
+        slope_weight = about_centre(weight)
+        arrived = np.maximum(1 + ratio(residual[0], weight[0], 0), _FEWEST_POSITIVES)
+        slope_variance = np.maximum(slope_weight, about_centre(squares))
+        slope_variance += _GUARD_LABELS * ratio(slope_weight, weight[0], 0)
+        labelled, expected = self.scores[..., 9], self.scores[..., 10]
+        signals = [
+            (residual[0], weight[0] + np.maximum(squares[0] - weight[0], 0) / 3, weight[0]),
+            (residual[1] - centre * residual[0], slope_variance, slope_weight * arrived),
+            (labelled - expected, np.maximum(labelled, expected), expected),
+        ]
+        return Evidence(*(np.stack(column, axis=-1) for column in zip(*signals, strict=True)))
+
+    def feature_evidence(self, crossing: Crossing) -> Evidence:
+        """Effects are in log odds per standard deviation of the channel."""
+        own = self.scores[:, : self.features.shape[1]]
+        weight, squares = own[..., 3:4], own[..., 6:7]
+        variance = guarded(
+            np.maximum(weight, squares) + _GUARD_LABELS, np.abs(self.features), crossing.skew
+        )
+        return Evidence(self.features, variance, np.broadcast_to(weight, variance.shape))
+
+
+class Residuals:
+    """The decisions of the hours `first` to `end`, ready to be read as of any hour to `now`."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        scope: Scope,
+        delay: Delay,
+        crossing: Crossing | None,
+        awaits_all: Mask,
+        first: int,
+        end: int,
+        now: int,
+    ) -> None:
+        self._first, self._segments = first, len(scope)
+        self._arrived = delay.arrived
+        self._awaits_all = awaits_all & ~delay.positives_only
+        self._deliveries = _deliveries(timeline, first, now)
+        self._crossed = scope.below(timeline.crossed_segments) if crossing else 0
+        self._channels = len(crossing.deviation) if crossing else 0
+        self._parts = []
+        if self._crossed < len(scope):
+            entries, known = timeline.labelled(False, first, now)
+            wanted = scope.positions[HOURLY.unpack(entries.keys, "segment")] >= self._crossed
+            self._parts.append(_Part.of(entries, known, wanted, scope, end))
+        if crossing:
+            entries, known = timeline.labelled(True, first, now)
+            wanted = scope.positions[HOURLY.unpack(entries.keys, "segment")] >= 0
+            part = _Part.of(entries, known, wanted, scope, end)
+            self._parts.append(part.centred(crossing, first, self._crossed))
+
+    def moments(
+        self, now: int, spans: Ints, log_odds: Floats, place: int = EVERY_SEGMENT
+    ) -> Moments:
+        """Sums over the hours from each of the falling `spans` down to the next, as known `now`.
+
+        `log_odds` is the calibration expected, by segment and cell.
+        """
+        scores = np.zeros((len(spans) - 1, self._segments, 11))
+        features = np.zeros((len(spans) - 1, self._crossed, self._channels))
+        chance = expit(log_odds)
+        for part in self._parts:
+            _accumulate(
+                np.searchsorted(part.fields[:, 0], spans), part.fields, part.counts, part.features,
+                now, place, chance, self._deliveries[now - self._first], self._arrived,
+                self._awaits_all, scores, features,
+            )  # fmt: skip
+        return Moments(scores, features)
+
+    def windows(
+        self, now: int, lengths: Ints, log_odds: Floats, place: int = EVERY_SEGMENT
+    ) -> Moments:
+        """Sums over the last hours, for each of the rising `lengths`."""
+        spans = self.moments(now, now + 1 - np.append(0, lengths), log_odds, place)
+        return Moments(spans.scores.cumsum(axis=0), spans.features.cumsum(axis=0))
+
+
+@dataclass(frozen=True)
+class _Part:
+    fields: Ints  # Hour, known, place, action, cell and outcome, in order of hour.
+    counts: Floats
+    features: Floats
+
+    @classmethod
+    def of(cls, entries: Entries, known: Ints, wanted: Mask, scope: Scope, end: int) -> Self:
+        rows = np.flatnonzero(wanted & (entries.keys < HOURLY.start_of(end)))
+        rows = rows[np.argsort(entries.keys[rows], kind="stable")]
+        keys, sums = entries.keys[rows], entries.sums[rows]
+        hour, segment, action, cell, outcome = (
+            HOURLY.unpack(keys, name) for name in ("hour", "segment", "action", "cell", "outcome")
+        )
+        fields = np.column_stack(
+            [hour, known[rows], scope.positions[segment], action, cell, outcome]
+        )
+        return cls(fields, sums[:, 0].copy(), sums[:, 1:].copy())
+
+    def centred(self, crossing: Crossing, first: int, segments: int) -> Self:
+        """Features as deviations from what is usual at their score, in their hour and segment."""
+        hour, _, place, _, cell, outcome = self.fields.T
+        features = (
+            self.features[:, : len(crossing.deviation)] - self.counts[:, None] * crossing.mean[cell]
+        )
+        slot = (hour - first) * segments + place
+        sums = Grouping(slot, (outcome == DECIDED) * 1.0, presorted=True).sum(
+            np.column_stack([self.counts, features])
+        )
+        dense = np.zeros(
+            ((int(hour.max(initial=first)) - first + 1) * segments, sums.sums.shape[1])
+        )
+        dense[sums.keys] = sums.sums
+        counts, moved = np.split(dense.reshape(-1, segments, dense.shape[1]), [1], axis=2)
+        overall = moved[:, :1] / (counts[:, :1] + _BORROWED_DECISIONS)
+        usual = (moved + _BORROWED_DECISIONS * overall) / (counts + _BORROWED_DECISIONS)
+        features -= self.counts[:, None] * usual.reshape(len(dense), -1)[slot]
+        return type(self)(self.fields, self.counts, features / crossing.deviation)
+
+
+def _deliveries(timeline: Timeline, first: int, now: int) -> Ints:
+    """By hour from `first`, and action: the latest hour in which its labels came."""
+    arrivals = timeline.arrivals.between(ARRIVAL, first, now + 1).reduced()
+    keys = arrivals.keys[arrivals.sums[:, 0] > 0]
+    known = ARRIVAL.unpack(keys, "known")
+    latest = np.full((now + 1 - first, MAX_ACTIONS), -1)
+    latest[known - first, ARRIVAL.unpack(keys, "action")] = known
+    return np.maximum.accumulate(latest, axis=0)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _accumulate(
+    bounds: Ints,
+    fields: Ints,
+    counts: Floats,
+    channels: Floats,
+    now: int,
+    only_place: int,
+    chances: Floats,
+    deliveries: Ints,
+    arrived: Floats,
+    awaits_all: Mask,
+    scores: Floats,
+    features: Floats,
+) -> None:
+    """`scores` gets the residual, the information and the squared residual, each times the log
+    odds to the powers 0, 1 and 2; then the labels that came and that were expected."""
+    for span in range(len(bounds) - 1):
+        for row in range(bounds[span + 1], bounds[span]):
+            hour, known, place = fields[row, 0], fields[row, 1], fields[row, 2]
+            if known > now or (only_place != EVERY_SEGMENT and place != only_place):
+                continue
+            action, cell, outcome = fields[row, 3], fields[row, 4], fields[row, 5]
+            age = min(max(deliveries[action] - hour + 1, 0), arrived.shape[2] - 1)
+            negative_in, positive_in = arrived[action, 0, age], arrived[action, 1, age]
+            chance, count = chances[place, cell], counts[row]
+            residual, information = surprise_and_information(chance, negative_in, positive_in)
+            square = residual**2
+            covered = awaits_all[action] and negative_in > _MOSTLY_LABELLED * arrived[action, 0, -1]
+            if outcome == DECIDED:
+                due = chance * positive_in + (1 - chance) * negative_in
+                scores[span, place, 10] += count * due * covered
+            else:
+                # A label takes its decision out of the unlabelled ones.
+                error = (outcome == POSITIVE) - chance
+                residual, square, information = error - residual, error**2 - square, 0.0
+                scores[span, place, 9] += count * covered
+            scale = count
+            for power in range(3):
+                scores[span, place, power] += scale * residual
+                scores[span, place, 3 + power] += scale * information
+                scores[span, place, 6 + power] += scale * square
+                scale *= CELL_LOG_ODDS[cell]
+            for channel in range(channels.shape[1]):
+                features[span, place, channel] += residual * channels[row, channel]

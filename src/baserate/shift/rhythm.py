@@ -1,0 +1,70 @@
+"""Hourly counts against the same hours of earlier weeks, for noticing that a feed has broken."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import pdtr, pdtrc
+
+from baserate.arrays import Floats, Mask
+from baserate.shift.cycles import is_weekend
+from baserate.shift.evidence import running
+
+LENGTHS = np.array([1, 2, 3, 6, 12, 24, 48, 96, 168])
+_WEEK = 168
+_WEEKS = 4
+LOOK_BACK = _WEEKS * _WEEK + int(LENGTHS[-1]) + 8
+# Each earlier period is also taken an hour early and late, for daylight saving.
+_CLOCK_CHANGES = np.array([-1, 0, 1])
+# The quietest fifth of the comparisons is set aside, so that one earlier outage hides no other.
+_SET_ASIDE = 0.2
+# The Poisson chance below which a count is not luck, over thousands of tests a month.
+_UNLIKELY = 1e-6
+
+
+@dataclass(frozen=True)
+class Beat:
+    """By window length and series: the count now, and the usual range."""
+
+    observed: Floats
+    low: Floats
+    high: Floats
+    weekly: bool
+
+    def fell_below(self, share: float | Floats) -> Mask:
+        fell = (self.observed <= share * self.low) & (self.low > 0)
+        if fell.any():
+            fell &= pdtr(self.observed, self.low) < _UNLIKELY
+        return fell
+
+    def rose_above(self, factor: float) -> Mask:
+        rose = (self.observed > factor * self.high) & (self.low > 0)
+        if rose.any():
+            rose &= pdtrc(self.observed - 1, factor * self.high) < _UNLIKELY
+        return rose
+
+
+class Rhythm:
+    def __init__(self, hourly: Floats, first_hour: int, stream_start: int) -> None:
+        self._totals, self._first, self._start = running(hourly), first_hour, stream_start
+
+    def total(self, start: int, end: int) -> Floats:
+        return self._totals[end - self._first] - self._totals[max(start - self._first, 0)]
+
+    def beat(self, now: int, grace: int = 0) -> Beat:
+        """What is usually there `grace` hours before now is all that is expected."""
+        end, age = now + 1 - self._first, now - self._start
+        lags = _WEEK * np.arange(1, min(_WEEKS, (age - 24) // _WEEK) + 1)
+        weekly = len(lags) > 0
+        if not weekly:
+            # Until there is a week to go by, earlier days of the same kind stand in.
+            days = np.arange(1, age // 24 + 1)
+            lags = 24 * days[is_weekend(now // 24 - days) == is_weekend(np.array(now // 24))]
+        observed = self._totals[end] - self._totals[end - LENGTHS]
+        if not len(lags):
+            return Beat(observed, 0 * observed, 0 * observed, weekly)
+        ends = (end - lags[:, None] + _CLOCK_CHANGES).ravel()[:, None]
+        usual = np.sort(
+            np.maximum(self._totals[ends - grace] - self._totals[ends - LENGTHS], 0), axis=0
+        )
+        low = usual[int(_SET_ASIDE * len(usual))] if weekly else usual[0] * (LENGTHS <= 12)[:, None]
+        return Beat(observed, low, usual[-1], weekly)
