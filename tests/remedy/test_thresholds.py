@@ -77,6 +77,14 @@ def test_amounts_scale_the_cost_of_a_miss():
     assert choose(outcomes_of(scores, labels, amounts=[3, 1, 1, 1])).threshold == 0.1
 
 
+def test_blocked_decisions_without_labels_keep_their_volume_and_their_worth():
+    blocked = SCORES >= 0.08
+    outcomes = outcomes_of(SCORES, np.where(blocked, np.nan, LABELS), alerted=blocked)
+    assert choose(outcomes, {"costs": COSTS}).threshold == pytest.approx(0.1, rel=0.15)
+    top = choose(outcomes, goal="top_k", capacity=3_000).threshold
+    assert 0.96 * 3_000 <= np.count_nonzero(top <= SCORES) <= 3_000
+
+
 def test_thresholds_are_given_on_the_logged_scale():
     settings = {"score": {"kind": "ranking", "range": [0, 1000]}}
     assert choose(THREE_ROWS, settings, goal="top_k", capacity=2).threshold == 800

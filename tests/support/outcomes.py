@@ -13,6 +13,9 @@ def outcomes_of(scores, labels, *, alerted=False, amounts=1.0, weights=1.0, days
     scores, labels, alerted, amounts, weights = np.broadcast_arrays(
         np.asarray(scores, float), np.asarray(labels, float), alerted, amounts, weights
     )
+    # A label of NaN never comes.
+    unknown = np.isnan(labels)
+    positive, negative = labels == 1, labels == 0
     occupied, bins = np.unique(np.searchsorted(EDGES, scores, "right") - 1, return_inverse=True)
 
     def total(each):
@@ -21,11 +24,13 @@ def outcomes_of(scores, labels, *, alerted=False, amounts=1.0, weights=1.0, days
     return Outcomes(
         lower=EDGES[occupied],
         score=total(scores) / total(1),
-        positives=total(labels),
-        negatives=total(1 - labels),
-        alerted_positives=total(labels * alerted),
-        alerted_negatives=total((1 - labels) * alerted),
-        positive_amount=total(labels * amounts),
+        positives=total(positive),
+        negatives=total(negative),
+        alerted_positives=total(positive * alerted),
+        alerted_negatives=total(negative * alerted),
+        positive_amount=total(positive * amounts),
+        unknown=total(unknown),
+        alerted_unknown=total(unknown * alerted),
         days=days,
         known_share=known,
     )

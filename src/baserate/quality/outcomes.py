@@ -27,6 +27,8 @@ class Outcomes:
     alerted_positives: Floats  # Of `positives`, those that did alert.
     alerted_negatives: Floats
     positive_amount: Floats  # Summed `amount` of the positives; 1 each without it.
+    unknown: Floats  # Decisions that will never get a label, which are in neither count.
+    alerted_unknown: Floats
     days: float  # The length of the period.
     known_share: float  # The share of the positives that are seen, not expected: scales evidence.
 
@@ -65,7 +67,9 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
     negatives = np.where(weighted[:, CELL_OF_RANK], np.maximum(decided - positives, 0), negatives)
 
     amount = ratio(by_cell(positive, Sum.AMOUNT), by_cell(positive), 1)[:, CELL_OF_RANK]
-    occupied = (positives + negatives).sum(axis=0) > 0
+    settled = [total(CELL_OF_RANK, side, CELLS) for side in positives + negatives]
+    unknown = spread(np.maximum(by_cell(sheet.decided) - settled, 0), unlabelled)
+    occupied = (positives + negatives + unknown).sum(axis=0) > 0
     return Outcomes(
         lower=RANK_LOWER[occupied],
         score=RANK_SCORE[occupied],
@@ -74,6 +78,8 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
         alerted_positives=positives[ALERTED, occupied],
         alerted_negatives=negatives[ALERTED, occupied],
         positive_amount=(positives * amount).sum(axis=0)[occupied],
+        unknown=unknown.sum(axis=0)[occupied],
+        alerted_unknown=unknown[ALERTED, occupied],
         days=days,
         known_share=float(ratio(by_cell(sheet.positive).sum(), positives.sum(), 0).clip(0, 1)),
     )

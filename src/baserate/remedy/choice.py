@@ -10,6 +10,7 @@ from baserate.config.policy import Policy
 from baserate.quality.outcomes import Outcomes
 from baserate.remedy.actions import bin_costs, cheapest_actions
 from baserate.remedy.curve import Curve, logged_thresholds, threshold_curve
+from baserate.remedy.unknown import with_unknown_filled
 
 HIGHER, LOWER = 1, -1
 # By goal, the figure that it pursues and which way is better.
@@ -53,6 +54,7 @@ class Choice:
 
 def choose_threshold(outcomes: Outcomes, model: Model, policy: Policy) -> Choice | None:
     """None means that no threshold is feasible. A tie goes to the one with fewer alerts."""
+    outcomes = with_unknown_filled(outcomes)
     if policy.goal == "cost_matrix":
         return _choose_actions(outcomes, model, policy)
     curve = threshold_curve(outcomes, model)

@@ -7,6 +7,7 @@ import numpy as np
 from baserate.arrays import Floats, ratio
 from baserate.config import Model
 from baserate.quality.outcomes import Outcomes
+from baserate.remedy.unknown import with_unknown_filled
 
 FIGURES = ("alerts_per_day", "recall", "precision", "fpr", "f_beta", "cost_per_day")
 
@@ -61,6 +62,7 @@ class Curve:
 
 def threshold_curve(outcomes: Outcomes, model: Model) -> Curve:
     """Way `i` alerts on bin `i` and all above it; the last alerts on nothing."""
+    outcomes = with_unknown_filled(outcomes)
     false_alerts = _from_the_top(outcomes.negatives)
     missed_amount = from_the_bottom(outcomes.positive_amount)
     return Curve(

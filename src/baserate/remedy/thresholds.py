@@ -13,6 +13,7 @@ from baserate.quality.outcomes import Outcomes
 from baserate.remedy.actions import cheapest_actions
 from baserate.remedy.choice import LOWER, OBJECTIVES, Choice, Limit, choose_threshold, limits
 from baserate.remedy.curve import Curve
+from baserate.remedy.unknown import with_unknown_filled
 
 __all__ = ["Choice", "PolicyGap", "choose_threshold", "current_figures", "policy_gap"]
 
@@ -133,6 +134,7 @@ def policy_gap(
     policy = model.policy
     if policy is None or outcomes.positives.sum() + outcomes.negatives.sum() <= 0:
         return None
+    outcomes = with_unknown_filled(outcomes)
     choice = choose_threshold(outcomes, model, policy)
     for share, gap in _gaps(_cells(outcomes, model), policy, choice):
         if share >= material_share and gap.standard_errors >= credible_errors:
@@ -142,7 +144,7 @@ def policy_gap(
 
 def current_figures(outcomes: Outcomes, model: Model) -> dict[str, float | None]:
     """The figures of the decisions as they were taken, under the model's `costs`."""
-    cells = _cells(outcomes, model)
+    cells = _cells(with_unknown_filled(outcomes), model)
     alerted = np.broadcast_to(_ALERTED, cells.counts.shape)
     costs = cells.unit_costs(_two_actions(model), alerted.astype(np.intp))
     return cells.curve(alerted, costs).point(0)
