@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from baserate.config.inputs import Inputs
 from baserate.config.kafka import Kafka
 from baserate.config.model import Model
+from baserate.config.prometheus import Prometheus
 from baserate.config.section import Section
 
 
@@ -26,6 +27,7 @@ class Config(Section):
     models: dict[str, Model] = Field(min_length=1)
     inputs: Inputs = Inputs()
     kafka: Kafka | None = None
+    prometheus: Prometheus = Prometheus()
 
     @model_validator(mode="after")
     def _shared_labels_exist(self) -> Self:

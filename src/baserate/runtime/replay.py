@@ -13,6 +13,7 @@ from baserate.errors import BaserateError
 from baserate.events.files import expand, read_files, total_bytes
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
+from baserate.outputs.report import render_report
 from baserate.runtime.playback import Playback
 
 # The stage, the work done in it, and its total.
@@ -136,4 +137,6 @@ def replay(
     playback.windows().to_parquet(out / "windows.parquet", index=False)
     (out / "alerts.jsonl").write_bytes(encoder.encode_lines(playback.alerts))
     (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
+    report = render_report(playback.figures, rejected=replayed.refusals.counts)
+    (out / "report.html").write_text(report, encoding="utf-8")
     return replayed
