@@ -6,11 +6,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from baserate.config.http import Http
 from baserate.config.inputs import Inputs
 from baserate.config.kafka import Kafka
 from baserate.config.model import Model
 from baserate.config.prometheus import Prometheus
 from baserate.config.section import Section
+from baserate.config.webhooks import Webhook
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Config(Section):
     models: dict[str, Model] = Field(min_length=1)
     inputs: Inputs = Inputs()
     kafka: Kafka | None = None
+    http: Http = Http()
+    webhooks: dict[str, Webhook] = Field(default_factory=dict)
     prometheus: Prometheus = Prometheus()
 
     @model_validator(mode="after")
@@ -34,6 +38,13 @@ class Config(Section):
         for name, model in self.models.items():
             if model.labels.shared_with not in (None, *self.models):
                 raise ValueError(f"models.{name}.labels.from must be one of {list(self.models)}")
+        return self
+
+    @model_validator(mode="after")
+    def _routed_models_exist(self) -> Self:
+        for name, webhook in self.webhooks.items():
+            if any({one, one.rpartition("/")[0]}.isdisjoint(self.models) for one in webhook.models):
+                raise ValueError(f"webhooks.{name}.models must be among {list(self.models)}")
         return self
 
     @cached_property

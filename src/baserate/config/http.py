@@ -1,0 +1,27 @@
+"""Who may use the monitor's HTTP port, and the address under which people reach it."""
+
+import os
+from typing import Annotated
+
+from pydantic import Field
+
+from baserate.config.kafka import Secret
+from baserate.config.section import Section
+from baserate.errors import BaserateError
+
+TOKEN_VARIABLE = "BASERATE_TOKEN"
+DEFAULT_PORT = 8000
+
+Url = Annotated[str, Field(pattern=r"^https?://[^\s/?#]+\S*$")]
+
+
+class Http(Section):
+    token: Secret | None = None
+    # Webhooks link back to it. Left out, they link to the address that is listened on.
+    public_url: Url | None = None
+
+    def read_token(self) -> str | None:
+        token = self.token.read() if self.token else os.environ.get(TOKEN_VARIABLE) or None
+        if token is not None and not (token and token.isascii() and token.isprintable()):
+            raise BaserateError("the HTTP token must be printable ASCII, and not empty")
+        return token

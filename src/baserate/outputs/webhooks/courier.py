@@ -1,0 +1,185 @@
+"""Empties an outbox: a thread for each receiver, so that a slow one holds up nothing else."""
+
+import logging
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import msgspec
+
+from baserate.config.time import DAY, SECOND
+from baserate.config.webhooks import Webhook
+from baserate.outputs.webhooks.formats import Line
+from baserate.outputs.webhooks.outbox import Message, Outbox
+from baserate.outputs.webhooks.sender import Attempt, Sender
+from baserate.shift.alert import Alert
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_SECONDS = 1.0
+# A receiver that is back after an outage hears of its pages within this long.
+LONGEST_RETRY_SECONDS = 60.0
+LONGEST_ASKED_SECONDS = 3_600.0
+GIVE_UP_AFTER = 3 * DAY
+REMIND_EVERY_SECONDS = 60.0
+_RESOLUTIONS_REPEATED_SECONDS = 300.0
+_SLACK_GAP_SECONDS = 1.0
+_DRAIN_SECONDS = 2.0
+
+
+class Courier:
+    """Delivery is at least once: a line that a crash makes it send again has the same id.
+
+    The runtime stores `saved()` whenever `version` has moved, and passes it in at the next start.
+    """
+
+    def __init__(self, webhooks: Mapping[str, Webhook], link: str, saved: bytes | None) -> None:
+        self._webhooks = webhooks
+        self._senders = [Sender(name, webhook, link) for name, webhook in webhooks.items()]
+        self._outbox = msgspec.json.decode(saved or b"{}", type=Outbox)
+        self._outbox.keep_only(webhooks)
+        self._changed = threading.Condition()
+        self._stopping = threading.Event()
+        self.version = 0
+        self._attempts = Counter[tuple[str, str]]()
+
+    @property
+    def depths(self) -> dict[str, int]:
+        return {name: len(queue.messages) for name, queue in self._outbox.queues.items()}
+
+    @property
+    def deliveries(self) -> dict[tuple[str, str], int]:
+        """By receiver and outcome: delivered, retried or dropped."""
+        return {
+            (name, outcome): self._attempts[name, outcome]
+            + (outcome == "dropped") * queue.overflowed
+            for name, queue in self._outbox.queues.items()
+            for outcome in ("delivered", "retried", "dropped")
+        }
+
+    @property
+    def is_holding(self) -> bool:
+        return self._outbox.is_holding
+
+    def saved(self) -> bytes:
+        with self._changed:
+            return msgspec.json.encode(self._outbox)
+
+    def add(self, lines: Iterable[Line], now: int) -> None:
+        with self._changing():
+            self._outbox.add(lines, self._webhooks, now)
+
+    def release(self, now: int) -> None:
+        """Call once a backfill is over, to send the incidents that it left open."""
+        with self._changing():
+            self._outbox.release(self._webhooks, now)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        threads = [
+            threading.Thread(target=self._serve, args=(sender,), daemon=True)
+            for sender in self._senders
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._stopping.set()
+                self._changed.notify_all()
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            for thread in threads:
+                thread.join(max(0, deadline - time.monotonic()))
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._changed:
+            yield
+            self.version += 1
+            self._changed.notify_all()
+
+    def _serve(self, sender: Sender) -> None:
+        queue, reminders = self._outbox.queue(sender.name), _Reminders()
+        reminds = sender.webhook.format == "alertmanager"
+        while not self._stopping.is_set():
+            with self._changed:
+                message = queue.messages[0] if queue.messages else None
+                still_open = list(queue.told.values())
+                if not (message or (reminds and reminders.are_due) or self._stopping.is_set()):
+                    self._changed.wait(reminders.seconds_left if reminds else None)
+                    continue
+            if message:
+                if not self._deliver(sender, message):
+                    break
+                reminders.note(message.line)
+            elif reminds and (alerts := reminders.take(still_open)):
+                _log_failure(sender, sender.remind(alerts))
+        sender.close()
+
+    def _deliver(self, sender: Sender, message: Message) -> bool:
+        """Try until the message is settled. False if the receiver is gone or the process stops."""
+        pause = FIRST_RETRY_SECONDS
+        while True:
+            attempt = sender.send(message.line, message.previous)
+            _log_failure(sender, attempt)
+            if attempt.result == "gone":
+                log.error("webhook %s is gone; nothing is sent to it until a restart", sender.name)
+                return False
+            expired = time.time() * SECOND - message.queued_at > GIVE_UP_AFTER
+            if attempt.result != "failed" or expired:
+                break
+            self._attempts[sender.name, "retried"] += 1
+            asked = min(attempt.retry_after_seconds, LONGEST_ASKED_SECONDS)
+            if self._stopping.wait(max(asked, pause * random.uniform(0.5, 1))):
+                return False
+            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+        self._settle(sender.name, message, attempt.result == "delivered")
+        if sender.webhook.format == "slack":
+            self._stopping.wait(_SLACK_GAP_SECONDS)
+        return True
+
+    def _settle(self, name: str, message: Message, delivered: bool) -> None:
+        messages = self._outbox.queue(name).messages
+        with self._changing():
+            if messages and messages[0] is message:  # Unless a full queue has dropped it.
+                del messages[0]
+        self._attempts[name, "delivered" if delivered else "dropped"] += 1
+        if not delivered:
+            log.error("gave up on sending %s to webhook %s", message.line.id, name)
+
+
+def _log_failure(sender: Sender, attempt: Attempt) -> None:
+    if attempt.result != "delivered":
+        log.warning("webhook %s: %s", sender.name, attempt.detail, extra={"webhook": sender.name})
+
+
+class _Reminders:
+    """Alertmanager wants open alerts again every minute, and resolutions for a while too."""
+
+    def __init__(self) -> None:
+        self._due_at = time.monotonic()
+        self._resolved: list[tuple[float, Alert]] = []
+
+    @property
+    def seconds_left(self) -> float:
+        return self._due_at - time.monotonic()
+
+    @property
+    def are_due(self) -> bool:
+        return self.seconds_left <= 0
+
+    def note(self, line: Line) -> None:
+        if isinstance(line, Alert) and line.status == "resolved":
+            self._resolved = [*self._recent(), (time.monotonic(), line)]
+
+    def take(self, still_open: list[Alert]) -> list[Alert]:
+        self._due_at = time.monotonic() + REMIND_EVERY_SECONDS
+        return [*still_open, *(alert for _, alert in self._recent())]
+
+    def _recent(self) -> list[tuple[float, Alert]]:
+        since = time.monotonic() - _RESOLUTIONS_REPEATED_SECONDS
+        return [(at, alert) for at, alert in self._resolved if at > since]

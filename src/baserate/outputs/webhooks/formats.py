@@ -1,0 +1,128 @@
+"""An incident's line, or a trigger, as the body that each kind of receiver expects."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from baserate.remedy.trigger import Trigger
+from baserate.shift.alert import Alert
+
+Line = Alert | Trigger
+
+# As Prometheus does it: sent again every minute and valid for four, so an alert outlives a restart.
+ALERTMANAGER_VALID_FOR = timedelta(minutes=4)
+# A trigger has no end of its own. This is long enough for Alertmanager to group and route it.
+_TRIGGER_VALID_FOR = timedelta(hours=1)
+_SLACK_SECTION_LENGTH = 3_000
+_PAGERDUTY_SUMMARY_LENGTH = 1_024
+_SLACK_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What routing and wording need of either kind of line."""
+
+    message_id: str
+    kind: str
+    severity: str
+    resolved: bool
+
+    @classmethod
+    def of(cls, line: Line) -> "Facts":
+        if isinstance(line, Trigger):
+            return cls(f"trigger-{line.id}", line.remedy, "notice", False)
+        resolved = line.status == "resolved"
+        return cls(f"incident-{line.id}-{line.sequence}", line.kind, line.severity, resolved)
+
+
+def headline(line: Line) -> str:
+    facts = Facts.of(line)
+    state = "Resolved" if facts.resolved else facts.severity.capitalize()
+    if isinstance(line, Trigger):
+        state = "Recommended"
+    elif line.status == "updated":
+        state += ", updated"
+    where = line.model if line.segment == "all" else f"{line.model}, {line.segment}"
+    return f"{state}: {facts.kind.replace('_', ' ')} in {where}"
+
+
+def details(line: Line) -> dict[str, str]:
+    """What, since when, how bad and what to do, in the order in which they are read."""
+    if isinstance(line, Trigger):
+        return {"summary": line.summary}
+    since = f"{line.onset:%d %b %Y %H:%M} UTC"
+    if line.status == "resolved":
+        return {"summary": line.summary, "lasted": f"{since} to {line.at:%d %b %Y %H:%M} UTC"}
+    told = {"summary": line.summary, "since": since, "impact": line.impact, "advice": line.advice}
+    return {name: text for name, text in told.items() if text}
+
+
+def as_json(line: Line, link: str) -> dict[str, Any]:
+    kind = f"incident.{line.status}" if isinstance(line, Alert) else f"trigger.{line.remedy}"
+    return {"type": kind, "timestamp": line.at, "title": headline(line), "link": link, "data": line}
+
+
+def as_slack(line: Line, link: str) -> dict[str, Any]:
+    """Users' text goes in as plain text, where it can neither format nor notify."""
+
+    def section(text: str) -> dict[str, Any]:
+        escaped = text.translate(_SLACK_ESCAPES)[:_SLACK_SECTION_LENGTH]
+        return {"type": "section", "text": {"type": "plain_text", "text": escaped, "emoji": False}}
+
+    told = details(line)
+    paragraphs = [told.pop("summary"), *(f"{name.title()}: {text}" for name, text in told.items())]
+    back = {"type": "mrkdwn", "text": f"<{link.translate(_SLACK_ESCAPES)}|Open in baserate>"}
+    return {
+        "text": headline(line).translate(_SLACK_ESCAPES),
+        "mrkdwn": False,
+        "blocks": [
+            *(section(text) for text in (headline(line), *paragraphs) if text),
+            {"type": "context", "elements": [back]},
+        ],
+    }
+
+
+def as_pagerduty(line: Line, link: str, routing_key: str) -> dict[str, Any]:
+    facts, event = Facts.of(line), {"routing_key": routing_key, "dedup_key": line.id}
+    if facts.resolved:
+        return event | {"event_action": "resolve"}
+    return event | {
+        "event_action": "trigger",
+        "client": "baserate",
+        "client_url": link,
+        "links": [{"href": link, "text": "Open in baserate"}],
+        "payload": {
+            "summary": f"{headline(line)}. {line.summary}"[:_PAGERDUTY_SUMMARY_LENGTH],
+            "source": line.model,
+            "severity": "critical" if facts.severity == "page" else "warning",
+            "timestamp": line.at,
+            "component": line.segment,
+            "class": facts.kind,
+            "custom_details": details(line) | line.evidence,
+        },
+    }
+
+
+def alertmanager_labels(line: Line) -> dict[str, str]:
+    facts = Facts.of(line)
+    return {
+        "alertname": "BaserateIncident" if isinstance(line, Alert) else "BaserateTrigger",
+        "id": line.id,
+        "model": line.model,
+        "segment": line.segment,
+        "kind": facts.kind,
+        "severity": facts.severity,
+    }
+
+
+def as_alertmanager(line: Line, link: str, now: datetime, ended: bool = False) -> dict[str, Any]:
+    """Its times are the wall clock's: an end in event time could arrive already resolved."""
+    valid_for = ALERTMANAGER_VALID_FOR if isinstance(line, Alert) else _TRIGGER_VALID_FOR
+    told = details(line)
+    return {
+        "labels": alertmanager_labels(line),
+        "annotations": told | {"summary": headline(line), "description": told["summary"]},
+        "startsAt": min(line.at, now),
+        "endsAt": now if ended or Facts.of(line).resolved else now + valid_for,
+        "generatorURL": link,
+    }

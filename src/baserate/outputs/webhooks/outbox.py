@@ -1,0 +1,111 @@
+"""What each receiver is still owed. Plain data, which a runtime stores with its commits."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from baserate.config.time import DAY, parse_instant
+from baserate.config.webhooks import Webhook
+from baserate.outputs.webhooks.formats import Facts, Line
+from baserate.remedy.trigger import Trigger
+from baserate.shift.alert import Alert
+
+# A line about a time longer ago than this comes from a backfill.
+NEWS_WITHIN = DAY
+# Years of incidents. Past it the oldest is dropped, and counted.
+MAX_QUEUED = 10_000
+
+
+@dataclass(frozen=True)
+class Message:
+    queued_at: int
+    alert: Alert | None = None
+    trigger: Trigger | None = None
+    previous: Alert | None = None
+
+    @property
+    def line(self) -> Line:
+        line = self.alert or self.trigger
+        assert line
+        return line
+
+
+@dataclass
+class Queue:
+    """One receiver's messages, in order."""
+
+    messages: list[Message] = field(default_factory=list)
+    # By incident, the last line queued while it is open: the rest follow, whatever the routing.
+    told: dict[str, Alert] = field(default_factory=dict)
+    # A backfill's incidents that are open so far, and their triggers.
+    held_alerts: dict[str, Alert] = field(default_factory=dict)
+    held_triggers: list[Trigger] = field(default_factory=list)
+    overflowed: int = 0
+
+    def add(self, line: Line, webhook: Webhook, now: int) -> None:
+        is_news = webhook.history or now - parse_instant(line.at) < NEWS_WITHIN
+        if isinstance(line, Trigger):
+            if is_news:
+                self._route(line, webhook, now)
+            elif line.incident in self.held_alerts or line.incident in self.told:
+                self.held_triggers.append(line)
+        elif line.status == "resolved":
+            self.held_alerts.pop(line.id, None)
+            self.held_triggers = [one for one in self.held_triggers if one.incident != line.id]
+            if line.id in self.told:
+                self._push(Message(now, line, previous=self.told.pop(line.id)))
+        elif is_news:
+            self.held_alerts.pop(line.id, None)
+            self._route(line, webhook, now)
+        else:
+            self.held_alerts[line.id] = line
+
+    def release(self, webhook: Webhook, now: int) -> None:
+        held: list[Line] = [*self.held_alerts.values(), *self.held_triggers]
+        self.held_alerts, self.held_triggers = {}, []
+        for line in held:
+            self._route(line, webhook, now)
+
+    def _route(self, line: Line, webhook: Webhook, now: int) -> None:
+        facts = Facts.of(line)
+        wanted = webhook.takes(line.model, facts.kind, facts.severity)
+        if isinstance(line, Trigger):
+            if wanted:
+                self._push(Message(now, trigger=line))
+        elif (previous := self.told.get(line.id)) or wanted:
+            # The first that a receiver hears of an incident is its opening.
+            self.told[line.id] = line = line if previous else replace(line, status="firing")
+            self._push(Message(now, line, previous=previous))
+
+    def _push(self, message: Message) -> None:
+        self.messages.append(message)
+        if len(self.messages) > MAX_QUEUED:
+            del self.messages[0]
+            self.overflowed += 1
+
+
+@dataclass
+class Outbox:
+    """msgspec can encode and decode it as it is."""
+
+    queues: dict[str, Queue] = field(default_factory=dict)
+
+    @property
+    def is_holding(self) -> bool:
+        return any(queue.held_alerts or queue.held_triggers for queue in self.queues.values())
+
+    def add(self, lines: Iterable[Line], webhooks: Mapping[str, Webhook], now: int) -> None:
+        """Recent lines are queued; a backfill's are held, until they resolve or `release`."""
+        for line in lines:
+            for name, webhook in webhooks.items():
+                self.queue(name).add(line, webhook, now)
+
+    def release(self, webhooks: Mapping[str, Webhook], now: int) -> None:
+        """The backfill is over, so what is still open is news."""
+        for name, webhook in webhooks.items():
+            self.queue(name).release(webhook, now)
+
+    def keep_only(self, webhooks: Mapping[str, Webhook]) -> None:
+        self.queues = {name: self.queue(name) for name in webhooks}
+
+    def queue(self, name: str) -> Queue:
+        return self.queues.setdefault(name, Queue())

@@ -1,0 +1,1 @@
+"""`baserate serve`: the whole monitor in one process, durable in one folder."""

@@ -1,0 +1,47 @@
+"""What the HTTP app needs of a running monitor. It calls from several threads at once."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from baserate.config import Config
+from baserate.engine.figures import Figures
+from baserate.errors import BaserateError
+from baserate.outputs.prometheus import RuntimeMetrics
+from baserate.shift.alert import Alert
+
+
+class UnavailableError(BaserateError):
+    """Nothing is wrong with the request, and it may succeed later: a 503."""
+
+
+class OverloadedError(UnavailableError):
+    """The client should slow down: a 429."""
+
+
+class Backend(Protocol):
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def ready(self) -> bool:
+        """Must not block."""
+
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """Held while evaluators change, and while their figures are read."""
+
+    def figures(self) -> Mapping[str, Figures]:
+        """Under `lock`: the classifiers that this process evaluates, by name."""
+
+    def own_incidents(self) -> list[Alert]:
+        """Under `lock`: open incidents that no evaluator knows of, such as lost input."""
+
+    def elsewhere(self) -> Mapping[str, str]:
+        """For each classifier that another process evaluates, that process's URL."""
+
+    def vitals(self) -> RuntimeMetrics:
+        """For `/metrics` and `/v1/status`. Called without `lock`, and must be quick."""
+
+    def reset_reference(self, classifier: str, start: int, end: int) -> None:
+        """For a classifier that is evaluated here. Returns once the reset is durable."""

@@ -1,0 +1,191 @@
+"""The JSON API. Any process answers for every classifier, asking its peers where it must."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from typing import Any, TypeVar
+
+import msgspec
+import pandas as pd
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from baserate.config import Config
+from baserate.config.time import DAY, HOUR, parse_instant, to_datetime
+from baserate.engine.figures import EVERY_VERSION, Figures, Window
+from baserate.errors import BaserateError
+from baserate.runtime.http.backend import Backend, UnavailableError
+from baserate.runtime.http.client import Client, RefusedError
+from baserate.shift.alert import Alert
+
+# Marks a request from a peer, which is never passed on again.
+_LOCAL = "local"
+_ROWS = ("model", "segment", "start", "end")
+_USUAL_REFERENCE = 28 * DAY
+_LAST_INSTANT = parse_instant("2200-01-01")
+
+_Read = TypeVar("_Read")
+# One classifier's part of an answer, as a JSON array.
+Part = Callable[[str], bytes]
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+
+
+def json_response(body: bytes) -> Response:
+    return Response(body, media_type="application/json")
+
+
+def named_classifiers(config: Config, model: str | None) -> list[str]:
+    """A model's name stands for all of its classes, and no name for every model."""
+    known = config.classifiers
+    names = [name for name, one in known.items() if model in (None, name, one.model_name)]
+    if not names:
+        raise HTTPException(404, f"there is no model {model!r}; there is {', '.join(known)}")
+    return names
+
+
+class Queries:
+    def __init__(self, backend: Backend, token: str | None) -> None:
+        self._backend, self._token = backend, token
+
+    def daily(self, request: Request) -> Response:
+        return self._table(request, Figures.daily, _ROWS)
+
+    def windows(self, request: Request) -> Response:
+        return self._table(request, Figures.windows, ("model", "segment", "window", "version"))
+
+    def incidents(self, request: Request) -> Response:
+        def read(figures: Figures) -> list[Alert]:
+            name, own = figures.classifier.name, self._backend.own_incidents()
+            return [*figures.incidents, *(alert for alert in own if alert.model == name)]
+
+        return self._list(request, read)
+
+    def triggers(self, request: Request) -> Response:
+        return self._list(request, lambda figures: figures.triggers)
+
+    def models(self, request: Request) -> Response:
+        return self._list(request, lambda one: [{"model": one.classifier.name} | vars(one.status)])
+
+    def status(self, request: Request) -> Response:
+        """This process's own health, which it can tell even while it restores."""
+        vitals = vars(self._backend.vitals()).items()
+        return json_response(encode({key: _flat(one) for key, one in vitals if one is not None}))
+
+    def outcomes(self, request: Request) -> Response:
+        query, names = request.query_params, self._chosen(request)
+        if len(names) > 1:
+            raise BaserateError(f"give `model`, one of {', '.join(names)}")
+
+        def read(figures: Figures) -> bytes:
+            start, end = _instant(request, "start"), _instant(request, "end")
+            window: Window = query.get("window") or (start or 0, end or figures.view.clock + DAY)
+            segment, version = query.get("segment") or "all", query.get("version") or EVERY_VERSION
+            return encode([figures.outcomes(window, segment, version)])
+
+        allowed = (*_ROWS, "window", "version")
+        return json_response(
+            self._gather(request, lambda one: self._read(one, read), allowed)[1:-1]
+        )
+
+    def reset_reference(self, request: Request) -> Response:
+        def period(figures: Figures) -> tuple[int, int]:
+            start = _instant(request, "start") or figures.view.clock // HOUR * HOUR
+            length = figures.classifier.model.reference.first or _USUAL_REFERENCE
+            if not start:
+                raise BaserateError(f"{figures.classifier.name} has no decisions yet")
+            return start, _instant(request, "end") or start + length
+
+        def part(name: str) -> bytes:
+            start, end = self._read(name, period)
+            self._backend.reset_reference(name, start, end)
+            return encode([{"model": name, "start": to_datetime(start), "end": to_datetime(end)}])
+
+        if len(self._backend.config.models) > 1 and not request.query_params.get("model"):
+            raise BaserateError(f"give `model`, one of {', '.join(self._backend.config.models)}")
+        return json_response(self._gather(request, part, ("model", "start", "end")))
+
+    def _list(self, request: Request, read: Callable[[Figures], object]) -> Response:
+        def part(name: str) -> bytes:
+            return self._read(name, lambda figures: encode(read(figures)))
+
+        return json_response(self._gather(request, part, ("model",)))
+
+    def _table(
+        self, request: Request, table: Callable[[Figures], pd.DataFrame], allowed: Iterable[str]
+    ) -> Response:
+        def part(name: str) -> bytes:
+            rows = _narrowed(self._read(name, table), request)
+            options: Any = {"date_format": "iso", "date_unit": "s", "double_precision": 15}
+            return str(rows.to_json(orient="records", **options)).encode()
+
+        return json_response(self._gather(request, part, allowed))
+
+    def _read(self, name: str, read: Callable[[Figures], _Read]) -> _Read:
+        with self._backend.lock:
+            figures = self._backend.figures()
+            if name not in figures:
+                raise UnavailableError(f"{name} is being restored or handed over; try again")
+            return read(figures[name])
+
+    def _gather(self, request: Request, part: Part, allowed: Iterable[str]) -> bytes:
+        if unknown := set(request.query_params) - {*allowed, _LOCAL}:
+            raise BaserateError(f"`{min(unknown)}` is not one of {', '.join(allowed)}")
+        peers = {} if _LOCAL in request.query_params else self._backend.elsewhere()
+        parts = [
+            self._ask(peers[name], name, request) if name in peers else part(name)
+            for name in self._chosen(request)
+        ]
+        # A peer's answer about one thing is that thing alone.
+        items = (one[1:-1] if one.startswith(b"[") else one for one in parts)
+        return b"[%b]" % b",".join(filter(None, items))
+
+    def _chosen(self, request: Request) -> list[str]:
+        return named_classifiers(self._backend.config, request.query_params.get("model") or None)
+
+    def _ask(self, url: str, name: str, request: Request) -> bytes:
+        query = {**request.query_params, "model": name, _LOCAL: "1"}
+        with closing(Client(url, self._token)) as peer:
+            try:
+                return peer.request(request.method, request.url.path, params=query).content
+            except RefusedError as error:
+                raise HTTPException(error.status or 503, str(error)) from None
+
+
+def _flat(value: object) -> object:
+    """JSON keys are text, so a pair such as an input and a reason becomes `labels/too_late`."""
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        "/".join(map(str, key)) if isinstance(key, tuple) else key: one
+        for key, one in value.items()
+    }
+
+
+def _narrowed(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
+    query = request.query_params
+    for key, column in {
+        "segment": "segment",
+        "window": "window",
+        "version": "model_version",
+    }.items():
+        if key in query:
+            rows = rows[rows[column] == query[key]]
+    if start := _instant(request, "start"):
+        rows = rows[rows["start"] >= to_datetime(start)]
+    if end := _instant(request, "end"):
+        rows = rows[rows["start"] < to_datetime(end)]
+    return rows
+
+
+def _instant(request: Request, name: str) -> int | None:
+    text = request.query_params.get(name)
+    try:
+        instant = parse_instant(text) if text else None
+    except ValueError:
+        raise BaserateError(f"`{name}` must be a date or an ISO 8601 time, not {text!r}") from None
+    if instant is not None and not 0 <= instant < _LAST_INSTANT:
+        raise BaserateError(f"`{name}` must be between 1970 and 2199")
+    return instant

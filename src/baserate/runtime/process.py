@@ -1,0 +1,52 @@
+"""What a long-running process needs of the system: its folder to itself, signals and the time."""
+
+import fcntl
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from baserate.errors import BaserateError
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Create the data folder and hold it. The system lets go of it however the process ends."""
+    try:
+        # Rejected records are kept here, with their feature values.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise BaserateError(f"cannot write to {folder}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BaserateError(
+                f"another baserate process is using {folder}; give each its own --data"
+            ) from None
+        yield
+
+
+def on_stop_signal(stop: Callable[[], None]) -> None:
+    """Call `stop` on SIGTERM or Ctrl-C. A second signal ends the process at once."""
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+
+
+def folder_bytes(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # Swept since it was listed.
+            total += path.stat().st_size
+    return total
+
+
+def wall_time() -> int:
+    return time.time_ns() // 1000
