@@ -5,9 +5,12 @@ import sys
 
 import typer
 
+from baserate.cli.calibrate import calibrate
 from baserate.cli.check import check
+from baserate.cli.compare import compare
 from baserate.cli.init import init
 from baserate.cli.replay import replay
+from baserate.cli.threshold import threshold
 from baserate.errors import BaserateError
 
 commands = typer.Typer(
@@ -20,6 +23,9 @@ commands = typer.Typer(
 commands.command()(init)
 commands.command()(check)
 commands.command()(replay)
+commands.command()(calibrate)
+commands.command()(threshold)
+commands.command()(compare)
 
 
 @commands.callback()

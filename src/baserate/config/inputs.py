@@ -27,7 +27,7 @@ def _known_zone(name: str) -> str:
     return name
 
 
-def _known_encoding(name: str) -> str:
+def known_encoding(name: str) -> str:
     try:
         "".encode(name)
     except LookupError:
@@ -91,7 +91,7 @@ class Format(Section):
     time_format: Annotated[str, Field(pattern="%")] | None = None
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    encoding: Annotated[str, AfterValidator(known_encoding)] = "utf-8"
 
 
 class DecisionsInput(Format):
@@ -102,6 +102,7 @@ class LabelsInput(Format):
     fields: LabelFields = LabelFields()
     positive: Words = ()
     negative: Words = ()
+    unlabelled: Words = ()  # Such as `pending`: no label yet, and nothing wrong.
 
     @model_validator(mode="after")
     def _one_meaning_each(self) -> Self:

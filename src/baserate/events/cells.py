@@ -22,7 +22,17 @@ NOT_UTF8_TEXT = (
     "(Windows programs write cp1252 or utf-16)"
 )
 
+PADDING = " \t\r\n\0"  # What fixed-width exports leave around a value.
+
 _EXACT_BELOW = 2**53  # Past this, a float has lost some of a whole number's digits.
+_TEXT_TYPES = (
+    pa.string(),
+    pa.large_string(),
+    pa.string_view(),
+    pa.binary(),
+    pa.large_binary(),
+    pa.binary_view(),
+)
 _NONE = type(None)
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -65,6 +75,15 @@ def _write(value: object, kind: Kind) -> str:
     if kind == "label" and isinstance(value, list) and all(type(v) in _ARROW_TYPES for v in value):
         return msgspec.json.encode(value).decode()
     return NOT_A_VALUE
+
+
+def plain(column: pa.Array) -> pa.Array:
+    """Each of Arrow's ways to hold text as valid plain strings; any other column as it is."""
+    if pa.types.is_dictionary(column.type):
+        return plain(column.dictionary).take(column.indices)
+    if column.type in _TEXT_TYPES:  # Parquet's reader does not check that strings are UTF-8.
+        return as_text(column.cast(pa.binary()))
+    return column
 
 
 def as_text(column: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ from baserate.config.time import HOUR
 from baserate.events.cells import Mask, is_present
 from baserate.events.decisions import Columns, context, verdicts
 from baserate.events.ids import hash_ids, read_ids
-from baserate.events.labels import ABSENT, expected_label, read_labels
+from baserate.events.labels import ABSENT, UNDECIDED, expected_label, read_labels
 from baserate.events.records import Records
 from baserate.events.rows import Batch
 from baserate.events.times import NO_TIME, read_times
@@ -20,6 +20,7 @@ from baserate.events.words import distinct, spelt_as, text_column
 
 MAX_CLOCK_LEAD = HOUR
 ASSUMED_LABEL_TIME = "label dated at its decision"
+UNDECIDED_LABEL = "label not yet decided"
 _NOT_A_TIME = (
     "not an ISO 8601 or epoch time from 1970 to 2199; for another form, set the input's "
     "`time_format`, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M', or its `time_unit`"
@@ -111,8 +112,10 @@ def _add_labels(batch: Batch, records: Records, routes: dict[str, Mask], config:
         if not theirs.any():
             continue
         outcomes = read_labels(records.column("label"), model, config.inputs.labels)
+        undecided = theirs & (outcomes[:, 0] == UNDECIDED)
         theirs &= outcomes[:, 0] >= 0
-        used |= theirs
+        used |= theirs | undecided
+        _note(batch, _classifiers(config, name), UNDECIDED_LABEL, undecided)
         for index, classifier in enumerate(_classifiers(config, name) if theirs.any() else []):
             label = {"label": pa.array(outcomes[:, index])}
             batch.labels[classifier] = _table(records.checked | label, theirs)
@@ -127,7 +130,7 @@ def _add_label_column(
     labelled = np.zeros(len(decisions), bool)
     for name, model in config.models.items():
         outcomes = read_labels(decisions.column("label"), model, config.inputs.labels)
-        labelled |= routes[name] & (outcomes[:, 0] != ABSENT)
+        labelled |= routes[name] & ~np.isin(outcomes[:, 0], (ABSENT, UNDECIDED))
     labels = replace(decisions, input="labels", accepted=decisions.accepted & labelled)
     dated = is_present(labels.column("label_ts"))
     with_time = replace(labels, accepted=labels.accepted & dated)
@@ -135,6 +138,12 @@ def _add_label_column(
     labels.accepted &= with_time.accepted | ~dated
     labels.checked = labels.checked | {"ts": pa.array(np.where(dated, known, labels.checked["ts"]))}
     _add_labels(batch, labels, routes, config)
-    for name, classifier in config.classifiers.items():
-        if assumed := np.count_nonzero(labels.accepted & routes[classifier.model_name] & ~dated):
-            batch.notes.setdefault(name, Counter())[ASSUMED_LABEL_TIME] = int(assumed)
+    for name in config.models:
+        assumed = labels.accepted & routes[name] & ~dated
+        _note(batch, _classifiers(config, name), ASSUMED_LABEL_TIME, assumed)
+
+
+def _note(batch: Batch, classifiers: list[str], note: str, records: Mask) -> None:
+    if count := int(np.count_nonzero(records)):
+        for classifier in classifiers:
+            batch.notes.setdefault(classifier, Counter())[note] += count

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.events.cells import as_text
+from baserate.events.cells import as_text, plain
 from baserate.events.limits import SHOWN_LENGTH
 from baserate.events.records import Failures, Rows
 
@@ -40,10 +40,10 @@ class TableChunk:
     broken: list[tuple[int, str, str]] = field(default_factory=list)
 
     def show(self, rows: Rows) -> list[str | None]:
-        return [text.decode() for text in _as_json(self.table.take(rows))]
+        return [text.decode() for text in _as_json(self.table, rows)]
 
     def as_json(self) -> list[bytes]:
-        return _as_json(self.table)
+        return _as_json(self.table, np.arange(self.table.num_rows))
 
 
 Chunk = JsonChunk | TableChunk
@@ -65,16 +65,18 @@ def split_lines(data: bytes, first_position: int) -> JsonChunk:
     return JsonChunk([lines[row] for row in kept], positions[kept])
 
 
-def _as_json(table: pa.Table) -> list[bytes]:
-    columns = [_writable(column.combine_chunks()) for column in table.columns]
-    rows = pa.Table.from_arrays(columns, table.column_names).to_pylist(maps_as_pydicts="lossy")
-    return list(map(msgspec.json.Encoder(enc_hook=str).encode, rows))
+def _as_json(table: pa.Table, rows: Rows) -> list[bytes]:
+    columns = [_writable(column.combine_chunks(), rows) for column in table.columns]
+    found = pa.Table.from_arrays(columns, table.column_names).to_pylist(maps_as_pydicts="lossy")
+    return list(map(msgspec.json.Encoder(enc_hook=str).encode, found))
 
 
-def _writable(column: pa.Array) -> pa.Array:
-    """Arrow can write times that Python cannot hold."""
+def _writable(column: pa.Array, rows: Rows) -> pa.Array:
     if pa.types.is_struct(column.type) and column.type.num_fields:
-        parts = [_writable(part) for part in column.flatten()]
-        return pa.StructArray.from_arrays(parts, column.type.names, mask=column.is_null())
-    is_text = pa.types.is_temporal(column.type) or pa.types.is_binary(column.type)
-    return as_text(column) if is_text else column
+        parts = [_writable(part, rows) for part in column.flatten()]
+        return pa.StructArray.from_arrays(
+            parts, column.type.names, mask=column.is_null().take(rows)
+        )
+    taken = plain(column).take(rows)
+    # Arrow can write times that Python cannot hold.
+    return as_text(taken) if pa.types.is_temporal(taken.type) else taken

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.cells import UNUSABLE, as_text, mask
+from baserate.events.cells import PADDING, UNUSABLE, as_text, mask
 from baserate.events.limits import MAX_ID_BYTES
 from baserate.events.records import Records
 
@@ -13,6 +13,7 @@ from baserate.events.records import Records
 _SEEDS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)
 _MULTIPLIERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))  # SplitMix64's.
 _WORD = 8
+_LAST_ASCII = 127
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], np.uint64)
 
 _NOT_IDS = pa.array([*UNUSABLE, "", "true", "false", "null", "None", "NaN", "nan"])
@@ -20,7 +21,10 @@ _NOT_IDS = pa.array([*UNUSABLE, "", "true", "false", "null", "None", "NaN", "nan
 
 def read_ids(records: Records) -> pa.Array:
     """17, 17.0, "17" and "17.0" are all "17". A refused record has the empty id."""
-    ids = pc.ascii_trim_whitespace(as_text(records.column("id")).fill_null(""))
+    ids = as_text(records.column("id")).fill_null("")
+    if _bytes(ids).max(initial=0) > _LAST_ASCII:
+        ids = pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFC"))
+    ids = pc.ascii_trim(ids, PADDING)
     records.refuse(mask(pc.is_in(ids, _NOT_IDS)), "bad_id", "id", "not an id")
     too_long = pc.binary_length(ids).to_numpy() > MAX_ID_BYTES
     records.refuse(too_long, "bad_id", "id", f"an id is at most {MAX_ID_BYTES} bytes")

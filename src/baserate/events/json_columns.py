@@ -90,7 +90,7 @@ class JsonColumns:
                 error = remaining
         if not (isinstance(error, msgspec.ValidationError) or _is_dialect(text)):
             raise error
-        record = _decode_leniently(text)
+        record = decode_leniently(text)
         if not isinstance(record, dict):
             raise ValueError("a record must be a JSON object")
         if self._shape.learn(record):
@@ -115,7 +115,7 @@ def _is_dialect(text: bytes) -> bool:
     return b"NaN" in text or b"Infinity" in text or text.startswith(_BYTE_ORDER_MARK)
 
 
-def _decode_leniently(text: bytes) -> Any:
+def decode_leniently(text: bytes) -> Any:
     """Numbers that no float can hold become text, which makes them bad values and no more."""
     return json.loads(
         text.decode("utf-8-sig", "surrogateescape"),

@@ -15,7 +15,7 @@ NEGATIVE_WORDS = ("0", "false", "f", "no", "n", "negative")
 NO_LABEL_WORDS = ("", "na", "n/a", "nan", "null", "none")
 
 # Outcomes besides 0 and 1.
-UNREADABLE, ABSENT = -1, -2
+UNREADABLE, ABSENT, UNDECIDED = -1, -2, -3
 
 
 def read_labels(column: pa.Array, model: Model, settings: LabelsInput) -> NDArray[np.int8]:
@@ -25,13 +25,19 @@ def read_labels(column: pa.Array, model: Model, settings: LabelsInput) -> NDArra
         meanings |= dict.fromkeys(POSITIVE_WORDS, 1) | dict.fromkeys(NEGATIVE_WORDS, 0)
         meanings |= dict.fromkeys(map(word, settings.positive), 1)
     meanings |= dict.fromkeys(map(word, settings.negative), 0)
+    meanings |= dict.fromkeys(map(word, settings.unlabelled), UNDECIDED)
     written, codes = distinct(column)
     values = [word(value or "") for value in written]
     if model.classes:
         outcomes = [_of_classes(value, model, meanings) for value in values]
     else:
-        outcomes = [[meanings.get(re.sub(r"[.,]0+$", "", one), UNREADABLE)] for one in values]
+        outcomes = [[meanings.get(_whole(one), UNREADABLE)] for one in values]
     return np.array(outcomes, np.int8).take(codes, axis=0)
+
+
+def _whole(value: str) -> str:
+    """1.00, 1,0 and 1e+00 are all 1."""
+    return re.sub(r"^(-?\d+)([.,]0+)?(e[+-]?0+)?$", r"\1", value)
 
 
 def _of_classes(value: str, model: Model, meanings: dict[str, int]) -> list[int]:

@@ -62,7 +62,8 @@ def _parse(
         numbers = _plain(pointed).copy()
     rest = np.flatnonzero(np.isnan(numbers) & mask(texts.is_valid()))
     written = pc.utf8_lower(pc.utf8_trim_whitespace(texts.take(rest)))
-    numbers[rest] = _dressed(written, decimal)
+    # A column that plainly has its own mark keeps it, whatever the rest of the file does.
+    numbers[rest] = _dressed(written, decimal and (decimal_mark(texts) or decimal))
     for number, truth in enumerate(("false", "true") if booleans else ()):
         numbers[rest[mask(pc.equal(written, truth))]] = number
     bad[rest] = np.isnan(numbers[rest]) & ~mask(pc.is_in(written, _NO_NUMBER))
@@ -75,7 +76,7 @@ def _plain(texts: pa.Array) -> NDArray[np.float64]:
 
 def _dressed(written: pa.Array, decimal: str | None) -> NDArray[np.float64]:
     texts = pc.replace_substring_regex(written, _DECORATION, "")
-    for pattern, plain in (("\u2212", "-"), (r"^\((.*)\)$", r"-\1")):
+    for pattern, plain in (("\u2212", "-"), (r"^\((.*)\)$|^(.*)-$", r"-\1\2")):
         texts = pc.replace_substring_regex(texts, pattern, plain)
     either = mask(_matches(texts, _EITHER))
     undecided = either & mask(pc.match_substring(texts, ",")) & (decimal is None)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from baserate.errors import BaserateError
-from baserate.events.cells import as_text, first_present
+from baserate.events.cells import first_present, plain
 from baserate.events.fields import Field, Path, fold, locate
 from baserate.events.json_columns import JsonColumns
 from baserate.events.rows import Input
@@ -38,7 +38,7 @@ def table_columns(fields: list[Field], table: pa.Table, source: str) -> dict[str
         leaf
         for name, column in zip(table.column_names, table.columns, strict=True)
         if name in needed
-        for leaf in _leaves((name,), _plain(column.combine_chunks()), places)
+        for leaf in _leaves((name,), plain(column.combine_chunks()), places)
     ]
     arrays = dict(leaves)
     found = locate(fields, [path for path, _ in leaves])
@@ -72,14 +72,6 @@ def require_columns(
             )
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        return _plain(column.dictionary).take(column.indices)
-    if column.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()):
-        return as_text(column)
-    return column
-
-
 def _leaves(path: Path, column: pa.Array, places: list[str]) -> Iterator[tuple[Path, pa.Array]]:
     """The column itself, or those of its parts that a place names."""
     dotted = ".".join(path)
@@ -93,7 +85,7 @@ def _leaves(path: Path, column: pa.Array, places: list[str]) -> Iterator[tuple[P
         yield path, column
         return
     for name, part in _parts(column, list(dict.fromkeys(inside))):
-        yield from _leaves((*path, name), _plain(part), places)
+        yield from _leaves((*path, name), plain(part), places)
 
 
 def _parts(column: pa.Array, inside: list[str]) -> Iterator[tuple[str, pa.Array]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.events.cells import UNUSABLE, Mask, as_text
+from baserate.events.cells import PADDING, UNUSABLE, Mask, as_text
 from baserate.events.limits import MAX_TEXT_LENGTH
 
 _WHOLE_NUMBER = re.compile(r"-?\d+\.0")
@@ -53,7 +53,7 @@ def category(value: str) -> str:
     >>> [category(value) for value in (" eu ", "TRUE", "3.0")]
     ['eu', 'true', '3']
     """
-    value = unicodedata.normalize("NFC", value.strip())
+    value = unicodedata.normalize("NFC", value.strip().strip(PADDING))
     if value.lower() in ("true", "false"):
         return value.lower()
     return value.removesuffix(".0") if _WHOLE_NUMBER.fullmatch(value) else value

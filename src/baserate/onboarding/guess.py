@@ -1,0 +1,157 @@
+"""A first configuration from sample files."""
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from baserate.config import Config
+from baserate.config.inputs import ARRIVAL, known_encoding
+from baserate.config.model import MAX_KEEP
+from baserate.config.time import DAY, HOUR
+from baserate.errors import BaserateError
+from baserate.events.checking import ASSUMED_LABEL_TIME
+from baserate.events.files import expand
+from baserate.events.parser import Parser
+from baserate.events.rows import Input
+from baserate.onboarding.draft import Draft, Key
+from baserate.onboarding.findings import looks_undelayed, rough
+from baserate.onboarding.guess_inputs import guess_label_words, guess_mapping
+from baserate.onboarding.guess_model import guess_model
+from baserate.onboarding.roles import (
+    candidates,
+    class_scores,
+    find_decision_fields,
+    find_ids,
+    find_label_fields,
+    find_score,
+)
+from baserate.onboarding.sample import Sample, read_sample
+from baserate.onboarding.survey import DEFAULT_LIMIT, Seen, Survey
+
+MAX_MODELS = 10
+USUAL_HORIZON_DAYS = 30
+USUAL_REFERENCE_DAYS = 28
+COVERED_DELAYS = 0.99
+_ROUND_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, MAX_KEEP // DAY // 2)
+
+
+def guess(
+    paths: list[str], encoding: str, now: int
+) -> tuple[Draft, dict[Input, list[str]], Survey]:
+    """The draft, which of the paths hold each input, and what the draft makes of them."""
+    try:
+        encoding = known_encoding(encoding)
+    except ValueError as error:
+        raise BaserateError(str(error)) from None
+    inputs, samples = _sort_out(paths, encoding)
+    decisions, labels = samples["decisions"], samples.get("labels")
+    decision_id, label_id = find_ids(decisions, labels)
+    fields = find_decision_fields(decisions, decision_id, with_label=labels is None)
+    label_fields = find_label_fields(labels, label_id) if labels else fields
+
+    draft = Draft({"models": {}})
+    names = sorted(fields["model"].counts) if "model" in fields else []
+    if not 0 < len(names) <= MAX_MODELS:
+        names = ["model"]
+        fields.pop("model", None)
+        label_fields.pop("model", None)
+    guess_mapping(draft, "decisions", decisions, fields, encoding)
+    if labels:
+        guess_mapping(draft, "labels", labels, label_fields, encoding)
+    if "label" in label_fields and not class_scores(decisions):
+        guess_label_words(draft, label_fields["label"])
+    for name in names:
+        guess_model(draft, name, decisions, fields)
+        draft.set(("models", name, "labels"), {"horizon": "1d", "missing": "unknown"})
+
+    survey = _survey(draft, inputs, now)
+    for name, classifier in survey.config.classifiers.items():
+        model = ("models", classifier.model_name)
+        _guess_timing(draft, model, survey.seen[name], survey)
+        _guess_missing(draft, model, survey.seen[name], bool(classifier.class_name))
+    survey.config = _config(draft)
+    return draft, inputs, survey
+
+
+def _sort_out(
+    paths: list[str], encoding: str
+) -> tuple[dict[Input, list[str]], dict[Input, Sample]]:
+    """Decisions are the files with the most columns among those that have a score."""
+    if "-" in paths:
+        raise BaserateError("`init` reads its samples twice, so it needs files, not standard input")
+    samples = {path: read_sample(expand([path])[0], encoding) for path in paths}
+    scored = [one for one in samples.values() if class_scores(one) or find_score(candidates(one))]
+    if not scored:
+        names = [column.path for sample in samples.values() for column in sample.columns]
+        raise BaserateError(
+            f"no column looks like a model's score, among {names[:50]}; give a file of "
+            "decisions, with the score in a column named `score`"
+        )
+    widest = max(scored, key=lambda sample: len(sample.columns))
+    standard = {column.path for column in widest.columns}
+    inputs: dict[Input, list[str]] = {}
+    for path, sample in samples.items():
+        shared = len(standard & {column.path for column in sample.columns})
+        is_alike = any(sample is one for one in scored) and shared > len(standard) / 2
+        inputs.setdefault("decisions" if is_alike else "labels", []).append(path)
+    inputs = dict(sorted(inputs.items()))
+    return inputs, {input: samples[found[0]] for input, found in inputs.items()}
+
+
+def _config(draft: Draft) -> Config:
+    return Config.model_validate(yaml.safe_load(draft.as_yaml()))
+
+
+def _survey(draft: Draft, inputs: dict[Input, list[str]], now: int) -> Survey:
+    config = _config(draft)
+    survey = Survey(config, Parser(config), now)
+    for input, paths in inputs.items():
+        survey.read_files(input, paths, DEFAULT_LIMIT)
+    return survey
+
+
+def _guess_timing(draft: Draft, model: Key, seen: Seen, survey: Survey) -> None:
+    span = int(np.ptp(seen.times())) if seen.decisions else 0
+    if span // DAY < 3 * USUAL_REFERENCE_DAYS:
+        first = f"{span // 3 // DAY}d" if span >= 3 * DAY else f"{max(span // 3 // HOUR, 1)}h"
+        reason = f"A third of the sample's {rough(span)} counts as normal; weeks would be better."
+    else:
+        first, reason = f"{USUAL_REFERENCE_DAYS}d", "The period that counts as normal."
+    draft.set((*model, "reference", "first"), first, reason)
+
+    delays = seen.joined()["delay"].dropna() if seen.decisions and seen.labels else pd.Series()
+    undated = seen.notes[ASSUMED_LABEL_TIME] or survey.config.inputs.labels.fields.ts == ARRIVAL
+    if len(delays) and not undated and not looks_undelayed(delays):
+        longest = float(delays.quantile(COVERED_DELAYS))
+        days = next((days for days in _ROUND_DAYS if days * DAY >= longest), _ROUND_DAYS[-1])
+        reason = f"{COVERED_DELAYS:.0%} of the sample's labels came within {rough(longest)}."
+        if longest > span / 2:
+            reason += " The sample is too short to show slower ones."
+    else:
+        # Where every label is known at once, a long wait would only hold back the results.
+        days = (
+            1
+            if len(delays) and survey.config.inputs.labels.fields.ts != ARRIVAL
+            else USUAL_HORIZON_DAYS
+        )
+        reason = "The sample shows no delay. Set this to how long a label can really take."
+    draft.set((*model, "labels", "horizon"), f"{days}d", reason)
+
+
+def _guess_missing(draft: Draft, model: Key, seen: Seen, is_class: bool) -> None:
+    if not seen.labels:
+        value, reason = (
+            "unknown",
+            "No labels were seen. Write `negative` if only positives get one.",
+        )
+    elif all(part["label"].all() for part in seen.labels) and not is_class:
+        value, reason = (
+            "negative",
+            "Only positives have labels, so no label by then means a negative.",
+        )
+    else:
+        value, reason = (
+            "unknown",
+            "Negatives have labels too, so a decision with none stays unknown.",
+        )
+    draft.set((*model, "labels", "missing"), value, reason)

@@ -1,0 +1,89 @@
+import gzip
+import io
+import json
+import sys
+
+import fastavro
+import pandas as pd
+import pytest
+
+from baserate.errors import BaserateError
+from baserate.events import formats
+from baserate.events import parser as parser_module
+from baserate.events.batches import merge
+from baserate.events.files import read_files, total_bytes
+from tests.support.parsing import column, content, decision, lines, parse, parser
+
+RECORDS = [decision(id=f"tx{number}", score=number / 100, region="eu") for number in range(100)]
+
+
+def avro():
+    fields = [{"name": name, "type": ["string", "double"]} for name in RECORDS[0]]
+    stream = io.BytesIO()
+    fastavro.writer(stream, {"type": "record", "name": "decision", "fields": fields}, RECORDS)
+    return stream.getvalue()
+
+
+FILES = {
+    "a.jsonl": lines(RECORDS),
+    "a.json": json.dumps(RECORDS, indent=2).encode(),
+    "indented.json": "\n".join(json.dumps(one, indent=2) for one in RECORDS).encode(),
+    "a.csv": pd.DataFrame(RECORDS).to_csv().encode(),
+    "a.parquet": pd.DataFrame(RECORDS).to_parquet(),
+    "a.avro": avro(),
+}
+FILES |= {f"{name}.gz": gzip.compress(data) for name, data in FILES.items()}
+
+
+def read(*paths):
+    return merge(read_files(parser(), "decisions", list(map(str, paths))))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_rows_by_every_way_in(name, tmp_path, monkeypatch):
+    (tmp_path / name).write_bytes(FILES[name])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(FILES[name]))))
+    uploaded = parser().upload("decisions", FILES[name], "application/octet-stream", "body")
+    for batch in (read(tmp_path / name), read("-"), uploaded):
+        assert content(batch) == content(parse(RECORDS))
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "a.jsonl.gz"])
+def test_a_file_is_read_in_pieces_with_its_progress(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(formats, "ROWS_AT_ONCE", 25)
+    (tmp_path / name).write_bytes(FILES[name])
+    paths, progress = [str(tmp_path / name)], []
+    batches = list(read_files(parser(), "decisions", paths, progress.append))
+    assert max(len(batch.decisions["fraud"]) for batch in batches) <= 30
+    first = 2 if name == "a.csv" else 1
+    assert column(merge(batches), "position") == list(range(first, first + 100))
+    assert sum(progress) == total_bytes(paths) == len(FILES[name])
+
+
+def test_folders_and_globs_name_each_data_file_once(tmp_path):
+    for name in ("day=1/a.csv", "day=2/a.jsonl.gz"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_bytes(FILES[name.partition("/")[2]])
+    for name in ("_SUCCESS", ".a.csv.crc", "README.md"):
+        (tmp_path / name).write_text("not events")
+    assert len(read(tmp_path).decisions["fraud"]) == 200
+    assert len(read(tmp_path / "*/a.*", tmp_path / "day=1/a.csv").decisions["fraud"]) == 200
+    with pytest.raises(BaserateError, match="matches no file"):
+        read(tmp_path / "*.parquet")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.parquet", "a.avro"])
+def test_a_truncated_file_is_an_error_that_names_it(name, tmp_path):
+    (tmp_path / name).write_bytes(FILES[name][:-30])
+    with pytest.raises(BaserateError, match=f"cannot read .*{name}"):
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("MAX_UPLOAD_BYTES", 5000), ("MAX_UPLOAD_RECORDS", 99)]
+)
+def test_an_upload_that_unpacks_past_a_limit_is_refused(monkeypatch, limit, value):
+    monkeypatch.setattr(parser_module, limit, value)
+    with pytest.raises(BaserateError, match="split it"):
+        parser().upload("decisions", FILES["a.jsonl.gz"], "", "body")
