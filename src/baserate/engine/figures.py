@@ -11,6 +11,7 @@ from baserate.config import Classifier
 from baserate.config.time import DAY, HOUR, WEEK, format_duration
 from baserate.counts.tallies import TALLY, Tag
 from baserate.counts.views import Tally, View
+from baserate.engine.extent import Extent, extent_of
 from baserate.engine.state import Columns, State
 from baserate.engine.status import Status, status_of
 from baserate.errors import BaserateError
@@ -29,6 +30,8 @@ MATURED = "matured"
 EVERY_VERSION = "all"
 # Periods times segments that are measured at once, which bounds the memory that it takes.
 _GROUPS_AT_ONCE = 20_000
+# Measuring one segment alone costs about as much as this many among all the others.
+_SEGMENTS_PER_PASS = 20
 _LAST_TIME = 230 * 366 * DAY
 
 # A window's name, or its start and end.
@@ -62,6 +65,11 @@ class Figures:
         return status_of(self._state, self.classifier.model)
 
     @cached_property
+    def extent(self) -> Extent:
+        positives_only = bool(self._nowcast.delay.positives_only.any())
+        return extent_of(self.classifier, self.view, self._state, positives_only)
+
+    @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
         """Each window's start and end. A sliding one takes in the whole of both end buckets."""
         view = self.view
@@ -77,6 +85,20 @@ class Figures:
     def daily(self) -> pd.DataFrame:
         """A row per segment and UTC day of decision time."""
         return self._daily
+
+    def daily_of(self, segments: list[str]) -> pd.DataFrame:
+        """These segments' rows of `daily`, without working out thousands of others."""
+        known = self._counts.vocabulary.segments
+        if "_daily" in vars(self) or len(known) <= _SEGMENTS_PER_PASS * len(segments):
+            return self._daily[self._daily["segment"].isin(segments)]
+        codes = [known.codes[name] for name in segments if name in known.codes]
+        parts = []
+        for part in self._state.archive:
+            rows = np.flatnonzero(np.isin(part["segment"], codes))
+            parts.append({name: column[rows] for name, column in part.items()})
+        for code in codes:
+            parts += self._tumbling(DAY, self._state.archived_before, _LAST_TIME, code)
+        return self._frame(parts, ["start"])
 
     def daily_columns(self, start: int, end: int) -> list[Columns]:
         return self._tumbling(DAY, start, end)
@@ -217,16 +239,20 @@ class Figures:
             )
         ]
 
-    def _tumbling(self, length: int, start: int, end: int) -> list[Columns]:
+    def _tumbling(
+        self, length: int, start: int, end: int, segment: int | None = None
+    ) -> list[Columns]:
         tallies, parts = self._counts.tallies, []
-        at_once = max(1, _GROUPS_AT_ONCE // len(self._counts.vocabulary.segments))
+        segments = len(self._counts.vocabulary.segments) if segment is None else 1
+        at_once = max(1, _GROUPS_AT_ONCE // segments)
         while (bucket := tallies.cells.next_time(TALLY, start // tallies.bucket)) is not None:
             first = bucket * tallies.bucket // length * length
             if first >= end:
                 break
             count = min(at_once, max(1, (min(end, self.view.clock + length) - first) // length))
             start = first + count * length
-            part = self._measure(Periods(first, start, length, count, _period_index(first, length)))
+            periods = Periods(first, start, length, count, _period_index(first, length))
+            part = measure(self.view, self._nowcast, periods, segment)
             if len(part["period"]):
                 parts.append({"start": first + part["period"] * length} | part)
         return parts

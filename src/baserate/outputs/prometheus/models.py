@@ -35,7 +35,9 @@ TRIGGER = _metric(
 )
 DECISIONS = _metric("decisions_total", "Decisions counted, without duplicates.")
 LABELS = _metric("labels_total", "Labels accepted.")
-NOTED = _metric("noted_total", "Joined labels, duplicates, revisions, bad values and such.", "what")
+NOTED = _metric(
+    "noted_events", "Joined labels, duplicates, revisions and bad values, ever.", "what"
+)
 WAITING = _metric("waiting_labels", "Labels that are waiting for their decision.")
 ORPHANS = _metric("orphan_labels", "Labels whose decision never came.")
 LATEST = _metric("latest_event_timestamp_seconds", "The latest event time accepted.")

@@ -1,0 +1,160 @@
+"""What the page says of one model, before any chart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from baserate.engine.figures import EVERY_VERSION, Figures
+from baserate.engine.status import Status
+from baserate.outputs.report.words import BASES, counted, period, spaced
+from baserate.outputs.segments import longest_window
+from baserate.remedy.trigger import Trigger
+from baserate.shift.alert import Alert
+
+Tone = Literal["page", "notice", "unknown", "fine"]
+Row = dict[Any, Any]
+
+_BY_URGENCY: tuple[Tone, ...] = ("page", "notice", "unknown", "fine")
+# Totals that the heading gives, or that are no oddity.
+_USUAL_TOTALS = ("decisions", "labels", "joined_labels")
+_MOST_NAMED = 12
+_MOST_VERSIONS = 6
+
+
+@dataclass(frozen=True)
+class Incident:
+    first: Alert
+    verdict: Alert  # The last line before any resolution, which still says what it cost.
+    resolution: Alert | None
+    triggers: list[Trigger]
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    status: Status
+    tone: Tone
+    verdict: str
+    open: list[Incident]
+    past: list[Incident]
+    other_triggers: list[Trigger]
+    # Sentences about the data, each with whether it is a warning.
+    notes: list[tuple[bool, str]]
+    window: str
+    # The rows of segment `all`: by window, and by model version in the longest window.
+    windows: dict[str, Row]
+    versions: list[Row]
+    actions: list[Row]
+    degraded: list[Row]
+
+    @property
+    def urgency(self) -> int:
+        return _BY_URGENCY.index(self.tone)
+
+    @property
+    def basis(self) -> str:
+        return BASES[self.windows[self.window]["estimate_basis"]][1]
+
+
+def summarise(figures: Figures, other_incidents: list[Alert]) -> Summary:
+    status, window = figures.status, longest_window(figures)
+    incidents = incidents_of(figures, other_incidents)
+    still_open = sorted(
+        (one for one in incidents if not one.resolution),
+        key=lambda one: one.verdict.severity != "page",
+    )
+    table = figures.windows()
+    rows = table[table["segment"] == "all"].to_dict("records")
+    whole = {row["window"]: row for row in rows if row["model_version"] == EVERY_VERSION}
+    versions = [row for row in rows if row["window"] == window and row is not whole[window]]
+    known = {one.first.id for one in incidents}
+    return Summary(
+        figures.classifier.name,
+        status,
+        *_verdict(status, still_open),
+        open=still_open,
+        past=[one for one in incidents if one.resolution],
+        other_triggers=[one for one in figures.triggers[::-1] if one.incident not in known],
+        notes=list(_notes(status)) if status.start else [],
+        window=window,
+        windows={name: whole[name] for name in figures.spans if name in whole},
+        versions=sorted(versions, key=lambda row: -row["decisions"])[:_MOST_VERSIONS],
+        actions=figures.actions(window).to_dict("records"),
+        degraded=figures.tagged("degraded", window).to_dict("records"),
+    )
+
+
+def incidents_of(figures: Figures, others: list[Alert]) -> list[Incident]:
+    """The newest first. An open one may be older than the lines that are kept."""
+    lines: dict[str, list[Alert]] = {}
+    for alert in (*figures.alerts, *figures.incidents, *others):
+        lines.setdefault(alert.id, []).append(alert)
+    triggers: dict[str, list[Trigger]] = {}
+    for trigger in figures.triggers:
+        triggers.setdefault(trigger.incident, []).append(trigger)
+    incidents = []
+    for id, own in lines.items():
+        verdicts = [line for line in own if line.status != "resolved"] or own
+        resolution = own[-1] if own[-1].status == "resolved" else None
+        incidents.append(Incident(own[0], verdicts[-1], resolution, triggers.get(id, [])))
+    return sorted(incidents, key=lambda one: one.first.at, reverse=True)
+
+
+def _verdict(status: Status, incidents: list[Incident]) -> tuple[Tone, str]:
+    pages = sum(one.verdict.severity == "page" for one in incidents)
+    notices = counted(len(incidents) - pages, "notice")
+    if pages:
+        also = f" and {notices}" if len(incidents) > pages else ""
+        return "page", f"Needs attention: {counted(pages, 'page')}{also} open"
+    if incidents:
+        return "notice", f"Worth a look: {notices} open"
+    if status.start is None:
+        return "unknown", "No decisions yet"
+    if status.reference == "waiting":
+        return "unknown", "Insufficient data for a verdict"
+    return "fine", "No open incidents"
+
+
+def _notes(status: Status) -> Iterator[tuple[bool, str]]:
+    yield status.reference == "waiting", _reference(status)
+    if status.always_null_features:
+        yield True, f"Always null, so not watched: {_some(status.always_null_features)}."
+    if status.overflow_segments:
+        yield True, f"Values past max_segments are counted in {_some(status.overflow_segments)}."
+    if status.orphan_labels:
+        yield True, f"{counted(status.orphan_labels, 'orphan label')} never found a decision."
+    if status.waiting_labels:
+        yield False, f"Still waiting for a decision: {counted(status.waiting_labels, 'label')}."
+    oddities = [
+        f"{count:,} {what if ':' in what else spaced(what)}"
+        for what, count in sorted(status.totals.items(), key=lambda item: -item[1])
+        if count and what not in _USUAL_TOTALS
+    ]
+    if oddities:
+        yield False, f"Also counted: {_some(oddities)}."
+
+
+def _reference(status: Status) -> str:
+    if status.reference == "waiting":
+        return (
+            f"The reference period is {status.reference_progress:.0%} complete and not yet usable, "
+            "so metrics are counted but no shift is looked for."
+        )
+    source = "a validation file"
+    if status.reference_start and status.reference_end and has_reference_period(status):
+        source = period(status.reference_start, status.reference_end)
+    caveat = {
+        "learning": f" It is {status.reference_progress:.0%} complete, so verdicts are cautious.",
+        "maturing": " Some of its labels are still to come.",
+    }
+    return f"The reference is {source}.{caveat.get(status.reference, '')}"
+
+
+def has_reference_period(status: Status) -> bool:
+    """A validation file is given a period long before the stream."""
+    return bool(status.start and status.reference_end and status.reference_end > status.start)
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

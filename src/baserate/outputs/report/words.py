@@ -1,0 +1,92 @@
+"""How the page words numbers, times and the engine's names."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from baserate.engine.figures import MATURED
+
+UNDEFINED = "\N{EN DASH}"
+
+# By `estimate_basis`: a short name, and what the estimates then rest on.
+BASES = {
+    "observed": ("observed", "No label is still awaited, so these figures are as observed."),
+    "delay_corrected": (
+        "delay-corrected",
+        "Estimates add the labels still to come, from the learned label delay. Figures on labels "
+        "so far can be far off, as some outcomes show sooner than others.",
+    ),
+    "label_free": (
+        "label-free",
+        "There are too few labels to learn from, so estimates rest on the scores alone. They "
+        "allow for a change in the positive rate, but cannot see concept shift.",
+    ),
+    "weighted": (
+        "weighted",
+        "Only a sample gets labels, so estimates weight each by its label_propensity.",
+    ),
+    "unidentified": (
+        "bounds only",
+        "Some actions never get an outcome, so the true figures cannot be identified. The ranges "
+        "are bounds: from none to all of those decisions being positive.",
+    ),
+    "positives_only": (
+        "positives only",
+        "Only positives are ever labelled, so rates cannot be worked out. If no label means "
+        "negative, set labels.missing to negative.",
+    ),
+}
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, but every whole one, and never an exponent."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    if abs(value) >= 100 or value == int(value):
+        return f"{value:,.0f}"
+    return f"{value:.{min(6, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def percent(value: float | None) -> str:
+    return UNDEFINED if value is None or math.isnan(value) else f"{number(100 * value)}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y, %H:%M}"
+
+
+def day(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y}"
+
+
+def period(start: datetime, end: datetime) -> str:
+    if start.date() == end.date():
+        return f"{moment(start)} to {end:%H:%M}"
+    return f"{day(start)} to {day(end)}"
+
+
+def prose(text: str) -> Markup:
+    """Escaped, with what stands between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def window_title(window: str) -> str:
+    return "matured week" if window == MATURED else f"last {window}"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    one.__name__: one
+    for one in (number, percent, counted, moment, day, period, prose, spaced, window_title)
+}
