@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from baserate.config import Config, load_config
 from baserate.config.time import parse_duration
+from baserate.engine.classes import class_averages, confusion
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
 from baserate.events.parser import Parser
@@ -80,6 +81,14 @@ class Monitor:
     def windows(self) -> pd.DataFrame:
         """The same figures over the sliding windows and the latest matured week, by version too."""
         return self._playback.windows()
+
+    def averages(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Macro, weighted and micro averages over classes: of `daily()`, or of the rows given."""
+        return class_averages(self._playback.config, self.daily() if rows is None else rows)
+
+    def confusion(self) -> pd.DataFrame:
+        """Each multiclass model's confusion matrix, as a row per actual and predicted class."""
+        return confusion(self._playback.figures.values())
 
     def alerts(self) -> pd.DataFrame:
         return _frame(self._playback.alerts, Alert)

@@ -7,7 +7,10 @@ import pytest
 from pydantic import ValidationError
 from river import drift
 
+from baserate import Monitor
+from baserate.config.rules import SERIES
 from baserate.config.time import DAY, HOUR
+from baserate.demo.simulation import simulate
 from baserate.shift import detectors
 from baserate.shift.watches import Watches
 from tests.support.outcomes import model_with
@@ -62,7 +65,7 @@ def test_a_rule_reads_its_own_segment_and_window_and_says_since_when():
     for hour in (5, 6):
         (finding,) = watches.check(watched, hour * HOUR, lambda *key: values[key])
     assert (finding.since, finding.severity, finding.features) == (5 * HOUR, "notice", ["amount"])
-    assert "the mean of amount over 7d in region=eu is 12.5" in finding.summary
+    assert "the typical amount over 7d in region=eu is 12.5" in finding.summary
 
 
 def test_an_edited_rule_starts_afresh_and_the_others_carry_on():
@@ -142,3 +145,13 @@ def test_a_mistake_is_refused_with_the_fix(settings, complaint):
 def test_river_is_imported_only_for_a_detector():
     code = "import sys, baserate.shift.watches; sys.exit('river' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_every_series_can_be_watched_on_a_stream():
+    stream = simulate(3, 1_500, horizon_days=1)
+    rules = [f"{series} > -1" for series in (*SERIES, "feature:amount")]
+    stream.settings["models"]["fraud"] |= {"rules": rules, "review_capacity": 50}
+    with Monitor(stream.settings) as monitor:
+        alerts = monitor.add(stream.decisions, stream.labels).alerts()
+    fired = alerts.query("kind == 'rule'")["summary"].str.extract('"(.*?)"')[0]
+    assert set(fired) == set(rules)

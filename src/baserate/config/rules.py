@@ -15,15 +15,19 @@ from baserate.config.section import Section
 from baserate.config.time import DAY, HOUR, Duration, parse_duration
 
 FEATURE_SERIES = "feature:"
-# The columns of a window's figures.
+_COUNTS = "decisions alerts pending tp fp fn tn labelled unknown review_backlog"
+_RATES = "alert_rate positive_rate precision recall specificity fpr overturned_share label_coverage"
+_ESTIMATED = "positive_rate precision recall ece cost cost_per_1000"
+_OTHERS = (
+    "balanced_accuracy f_beta mcc mean_score cost cost_per_1000 brier log_loss ece ece_rare "
+    "roc_auc average_precision ks recall_at_fpr precision_at_capacity recall_at_capacity"
+)
+# The figures of a window that are known at each judged hour.
 SERIES = (
-    *("decisions", "alerts", "pending", "tp", "fp", "fn", "tn", "alert_rate", "positive_rate"),
-    *("precision", "recall", "brier", "ece", "roc_auc", "average_precision"),
-    *(
-        f"{rate}_{end}"
-        for rate in ("positive_rate", "precision", "recall")
-        for end in ("estimate", "low", "high")
-    ),
+    *_COUNTS.split(),
+    *(name + end for name in _RATES.split() for end in ("", "_ci_low", "_ci_high")),
+    *(name + end for name in _ESTIMATED.split() for end in ("_estimate", "_low", "_high")),
+    *_OTHERS.split(),
 )
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from baserate.config import Config
+from baserate.engine.classes import class_averages, confusion
 from baserate.errors import BaserateError
 from baserate.events.files import expand, read_files, total_bytes
 from baserate.events.parser import Parser
@@ -120,6 +121,8 @@ def replay(
     for name in (
         "metrics.parquet",
         "windows.parquet",
+        "averages.parquet",
+        "confusion.parquet",
         "alerts.jsonl",
         "triggers.jsonl",
         "report.html",
@@ -135,6 +138,9 @@ def replay(
     playback = replayed.playback
     playback.daily().to_parquet(out / "metrics.parquet", index=False)
     playback.windows().to_parquet(out / "windows.parquet", index=False)
+    if any(model.classes for model in config.models.values()):
+        class_averages(config, playback.daily()).to_parquet(out / "averages.parquet", index=False)
+        confusion(playback.figures.values()).to_parquet(out / "confusion.parquet", index=False)
     (out / "alerts.jsonl").write_bytes(encoder.encode_lines(playback.alerts))
     (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
     report = render_report(playback.figures, rejected=replayed.refusals.counts)

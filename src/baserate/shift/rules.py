@@ -74,7 +74,7 @@ def key_of(watch: Rule | Detector) -> str:
 
 def describe(watch: Rule | Detector) -> str:
     features = features_of(watch)
-    series = f"the mean of {features[0]}" if features else watch.series
+    series = f"the typical {features[0]}" if features else watch.series
     place = "" if watch.segment == "all" else f" in {watch.segment}"
     return f"{series} over {format_duration(watch.window)}{place}"
 

@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from baserate.config import Config
 from baserate.config.time import DAY, HOUR, parse_instant, to_datetime
+from baserate.engine.classes import class_averages, confusion
 from baserate.engine.figures import EVERY_VERSION, Figures, Window
 from baserate.errors import BaserateError
 from baserate.runtime.http.backend import Backend, UnavailableError
@@ -89,6 +90,22 @@ class Queries:
         return json_response(
             self._gather(request, lambda one: self._read(one, read), allowed)[1:-1]
         )
+
+    def extents(self, request: Request) -> Response:
+        def part(name: str) -> bytes:
+            return self._read(name, lambda figures: encode([figures.extent]))
+
+        return json_response(self._gather(request, part, ("model",)))
+
+    def confusion(self, request: Request) -> Response:
+        return self._table(request, lambda one: confusion([one]), ("model", "segment", "window"))
+
+    def averages(self, request: Request) -> Response:
+        # A model's classes may be evaluated by different workers, so their rows are gathered first.
+        as_windows = Request({**request.scope, "path": "/v1/windows"})
+        rows = pd.DataFrame(msgspec.json.decode(self.windows(as_windows).body))
+        table = class_averages(self._backend.config, rows) if len(rows) else rows
+        return json_response(table.to_json(orient="records", double_precision=15).encode())
 
     def reset_reference(self, request: Request) -> Response:
         def period(figures: Figures) -> tuple[int, int]:

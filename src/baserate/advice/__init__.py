@@ -1,0 +1,1 @@
+"""`baserate calibrate`, `threshold` and `compare`: remedies on request, from files or a monitor."""

@@ -1,0 +1,100 @@
+"""A calibrator fitted on the earlier part of a period and judged on the later."""
+
+import numpy as np
+
+from baserate.advice.printing import Result, number, percent, print_table, say, subject
+from baserate.advice.selection import Selection, between, snap, times
+from baserate.config import Model
+from baserate.errors import BaserateError
+from baserate.quality.outcomes import Outcomes
+from baserate.remedy.calibration import Trial, choose_calibrator, try_candidates, try_unchanged
+
+
+def calibrate(selection: Selection, segment: str, split: int | None = None) -> Result:
+    (start, end), model = selection.span, selection.extent.model
+    middle = snap(selection.extent, (start + end) // 2 if split is None else split)
+    if not start < middle < end:
+        raise BaserateError(
+            f"the decisions {between(times(selection.span))} cannot be split there into an earlier "
+            "part to fit on and a later part to judge on"
+        )
+    earlier, later = (
+        selection.outcomes(segment, span) for span in ((start, middle), (middle, end))
+    )
+    for part, outcomes in (("earlier", earlier), ("later", later)):
+        if not (outcomes.known_share and outcomes.negatives.any()):
+            raise BaserateError(
+                f"insufficient data: the {part} part of the period needs labels of both classes. "
+                "Choose other times with --from, --split and --to."
+            )
+    fix = choose_calibrator(earlier, later, model.score)
+    threshold = _current_threshold(later, model)
+    is_probability = model.score.is_probability
+    unchanged = try_unchanged(earlier, later, model.score)
+    return selection.describe() | {
+        "segment": segment,
+        "fitted_on": times((start, middle)),
+        "judged_on": times((middle, end)),
+        "known_share": later.known_share,
+        "trials": [
+            _row("unchanged" if is_probability else "base rate", unchanged),
+            *(_row(candidate.method, trial) for candidate, trial in try_candidates(earlier, later)),
+        ],
+        "calibrator": fix.calibrator if fix else None,
+        "evidence": fix.evidence if fix else {},
+        "old_threshold": threshold,
+        "threshold": fix.carry_threshold(threshold) if fix and threshold is not None else None,
+    }
+
+
+def show(result: Result) -> None:
+    say(subject(result), "bold")
+    say(f"Fitted {between(result['fitted_on'])}, and judged {between(result['judged_on'])}.")
+    calibrator = result["calibrator"] or {}
+    first = result["trials"][0]["log_loss"]
+    print_table(
+        ["method", "log loss", "saved", "calibration error", ""],
+        [
+            [
+                trial["method"],
+                number(trial["log_loss"]),
+                f"{1 - trial['log_loss'] / first:.1%}",
+                number(trial["calibration_error"]),
+                "chosen" if trial["method"] == calibrator.get("method") else "",
+            ]
+            for trial in result["trials"]
+        ],
+    )
+    say(f"{percent(result['known_share'])} of the later part's positives are labelled so far.")
+    if not calibrator:
+        say("No calibrator gains credibly and materially on the later part.", "bold")
+        return
+    parameters = "".join(
+        f", {name.replace('_', ' ')} {number(value)}"
+        for name, value in calibrator.items()
+        if isinstance(value, float)
+    )
+    say(f"Use the {calibrator['method']} calibrator{parameters}; --json prints it.", "bold green")
+    if result["threshold"] is not None:
+        old, new = number(result["old_threshold"]), number(result["threshold"])
+        say(f"A threshold of {new} on the new scores alerts as {old} does now.")
+
+
+def _row(method: str, trial: Trial) -> Result:
+    return {
+        "method": method,
+        "log_loss": trial.log_loss,
+        "calibration_error": trial.calibration_error,
+    }
+
+
+def _current_threshold(outcomes: Outcomes, model: Model) -> float | None:
+    """The configured one, or else the one that best tells the alerts from the rest."""
+    if isinstance(model.threshold, float):
+        return model.threshold
+    alerted = outcomes.alerted_positives + outcomes.alerted_negatives + outcomes.alerted_unknown
+    if not alerted.any():
+        return None
+    lead = 2 * alerted - (outcomes.positives + outcomes.negatives + outcomes.unknown)
+    agreement = np.where(alerted > 0, np.cumsum(lead[::-1])[::-1], -np.inf)
+    return float(model.score.from_unit(outcomes.lower[agreement.argmax()]))

@@ -1,0 +1,198 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy.special import expit, logit
+from sklearn.metrics import log_loss
+from typer.testing import CliRunner
+
+from baserate import BaserateError, Calibrator
+from baserate.cli import commands
+from tests.support.outcomes import scored_rows
+
+LABELS = {"horizon": "1d", "missing": "unknown"}
+MODEL = {"labels": LABELS, "segments": ["region"], "costs": {"false_negative": 9}}
+COUNT = 20_000
+
+
+def events(seed=0, first_day="2026-03-01", days=6, **options):
+    """Decisions with the label as a column."""
+    scores, labels = scored_rows(seed, COUNT, **options)
+    return pd.DataFrame(
+        {
+            "id": np.arange(COUNT) + seed * COUNT,
+            "ts": pd.Timestamp(first_day) + pd.to_timedelta(np.arange(COUNT) * days / COUNT, "D"),
+            "score": scores,
+            "action": np.where(scores >= 0.3, "review", "allow"),
+            "region": np.resize(["eu", "[/us]"], COUNT),
+            "label": labels.astype(float),
+        }
+    )
+
+
+def blurred(rows, where):
+    noise = np.random.default_rng(9).normal(0, 2.5, len(rows)) * where
+    return rows.assign(score=expit(logit(rows["score"]) + noise))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(arguments, rows, models=None, labels=None, code=0):
+        (tmp_path / "baserate.yaml").write_text(
+            yaml.safe_dump({"models": models or {"m": MODEL}}, sort_keys=False)
+        )
+        rows.to_parquet("decisions.parquet")
+        arguments = [*arguments.split(), "--decisions", "decisions.parquet"]
+        if labels is not None:
+            labels.to_parquet("labels.parquet")
+            arguments += ["--labels", "labels.parquet"]
+        result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+    return run
+
+
+def test_calibrate_gives_a_calibrator_that_serving_code_can_load(run):
+    rows = events(truth=lambda odds: odds + 1)
+    result = run("calibrate --json", rows)
+    calibrator = Calibrator.from_trigger(result)
+    assert result["calibrator"]["odds_factor"] == pytest.approx(np.e, rel=0.1)
+    assert result["judged_on"] == ["2026-03-04T00:00:00Z", "2026-03-07T00:00:00Z"]
+    later = rows[COUNT // 2 :]
+    after = log_loss(later["label"], calibrator(later["score"].to_numpy()))
+    assert result["evidence"]["log_loss_after"] == pytest.approx(after, rel=0.002)
+    assert result["threshold"] == pytest.approx(calibrator(0.3))
+    assert "Use the prior calibrator" in run("calibrate", rows)
+
+
+def test_calibrate_looks_only_at_the_scores_now_being_served(run):
+    broken = events(truth=lambda odds: odds + 1, days=12).assign(calibrator_version="none")
+    mended = events(1, "2026-03-13").assign(calibrator_version="c1")
+    output = run("calibrate", pd.concat([broken, mended]))
+    assert "Fitted from 2026-03-13" in output
+    assert "No calibrator gains" in output
+
+
+def test_calibrate_turns_a_ranking_score_into_probabilities(run):
+    rows = events()
+    points = np.round(999 * rows["score"] ** 0.3)
+    model = MODEL | {"score": {"kind": "ranking", "range": [0, 999]}}
+    result = run("calibrate --json", rows.assign(score=points), {"m": model})
+    calibrated = Calibrator.from_trigger(result)(points.to_numpy())
+    assert log_loss(rows["label"], calibrated) < 1.02 * log_loss(rows["label"], rows["score"])
+    assert "log_loss_before" not in result["evidence"]
+
+
+def test_threshold_gives_the_choice_the_current_point_and_the_curve(run):
+    rows = events()
+    result = run(
+        "threshold --goal best_precision --min-recall 0.8 --segment region=eu --json", rows
+    )
+    eu = rows[rows["region"] == "eu"]
+    positives = eu.loc[eu["label"] == 1, "score"]
+    assert result["chosen"]["recall"] == pytest.approx((positives >= result["threshold"]).mean())
+    assert 0.8 <= result["chosen"]["recall"] < 0.82
+    assert result["current"]["recall"] == pytest.approx((positives >= 0.3).mean())
+    assert result["curve"][0]["alerts_per_day"] == pytest.approx(len(eu) / 6, rel=0.01)
+    assert result["curve"][-1]["threshold"] is None
+
+
+def test_threshold_speaks_in_logits_for_a_model_that_logs_them(run):
+    rows = events()
+    model = MODEL | {"score": {"kind": "logit"}}
+    result = run("threshold --json", rows.assign(score=logit(rows["score"])), {"m": model})
+    assert result["threshold"] == pytest.approx(logit(0.1), abs=0.4)
+
+
+def test_threshold_counts_alerts_that_never_get_a_label(run):
+    rows = events()
+    labels = rows.loc[rows["action"] == "allow", ["id", "ts", "label"]]
+    result = run(
+        "threshold --goal top_k --capacity 200 --to 2026-03-05 --json",
+        rows.drop(columns="label"),
+        labels=labels,
+    )
+    alerts = (rows.loc[rows["ts"] < "2026-03-05", "score"] >= result["threshold"]).sum()
+    assert 0.95 * 800 <= alerts <= 800
+
+
+def test_threshold_lists_the_actions_of_a_cost_matrix(run):
+    actions = {
+        "allow": {"positive": 20},
+        "review": {"fee": 1, "capacity": 100},
+        "block": {"negative": 4},
+    }
+    model = MODEL | {"policy": {"goal": "cost_matrix", "actions": actions}}
+    lines = [line.split() for line in run("threshold", events(), {"m": model}).splitlines()]
+    review = next(line for line in lines if line[0] == "review")
+    assert 90 < float(review[2]) <= 100
+
+
+def test_an_impossible_policy_exits_with_one(run):
+    assert "no feasible threshold" in run(
+        "threshold --min-recall 0.9 --capacity 5", events(), code=1
+    )
+
+
+def test_compare_fails_a_version_that_is_worse_in_one_segment(run):
+    new = events(1, "2026-03-07")
+    new = blurred(new, new["region"] != "eu").assign(model_version="v2")
+    rows = pd.concat([events().assign(model_version="v1"), new])
+    output = run("compare v1 m@v2", rows, code=1)
+    assert "credibly worse in: all; region=[/us]." in output
+    assert "different times" in output
+    assert run("compare v2 v1 --json", rows)["worse_segments"] == []
+
+
+def shadowed(shadow_labels):
+    live = events()
+    models = {"live": MODEL | {"labels": LABELS | {"missing": "negative"}}}
+    models["shadow"] = MODEL | {"labels": LABELS | {"from": "live"} | shadow_labels}
+    shadow = live[COUNT // 2 :].assign(
+        action=np.where(live["score"][COUNT // 2 :] >= 0.1, "review", "allow")
+    )
+    rows = pd.concat([live.assign(model="live"), shadow.assign(model="shadow")])
+    labels = live.loc[(live["label"] == 1) | (live["action"] == "review"), ["id", "ts", "label"]]
+    return rows.drop(columns="label"), models, labels.assign(model="live")
+
+
+def test_compare_judges_a_shadow_model_on_the_time_in_which_both_ran(run):
+    rows, models, labels = shadowed({"missing": {"allow": "negative", "review": "negative"}})
+    result = run("compare live shadow --json", rows, models, labels)
+    assert result["baseline"]["window"] == result["candidate"]["window"]
+    assert result["baseline"]["window"][0] == "2026-03-04T00:00:00Z"
+    verdicts = {
+        one["metric"]: one["verdict"] for one in result["differences"] if one["segment"] == "all"
+    }
+    assert (verdicts["recall"], verdicts["roc_auc"]) == ("better", "no credible difference")
+
+
+def test_compare_refuses_a_shadow_whose_false_alerts_would_be_hidden(run):
+    with pytest.raises(BaserateError, match="would hide false alerts"):
+        run("compare live shadow", *shadowed({"missing": "negative"}))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("calibrate --segment region=ue", "try region=eu"),
+        ("calibrate --from 2027-01-01", "no decisions in that period"),
+        ("calibrate --from yesterday", "cannot read the period"),
+        ("calibrate --split 2020-01-01", "cannot be split"),
+        ("threshold --goal best_precision", "min_recall"),
+        ("threshold --model other", "no model 'other'"),
+        ("threshold --url 127.0.0.1:1", "either event files"),
+        ("compare v1 v1", "the same decisions"),
+        ("compare v1 v2", "insufficient data"),
+        ("compare v1 v2 --gate auc", "roc_auc"),
+    ],
+)
+def test_a_request_that_cannot_be_answered_says_why(run, arguments, complaint):
+    rows = events()[::40]
+    with pytest.raises(BaserateError, match=complaint):
+        run(arguments, rows.assign(model_version=np.resize(["v1"] * 20 + ["v2"], len(rows))))
