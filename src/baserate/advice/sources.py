@@ -1,6 +1,5 @@
 """Where outcomes come from: event files played through the engine, or a running monitor."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 
 from baserate.advice.printing import warn
 from baserate.config import load_config
-from baserate.config.http import TOKEN_VARIABLE
+from baserate.config.http import Http
 from baserate.config.time import DAY, to_datetime
 from baserate.engine.extent import Extent
 from baserate.engine.figures import Figures
@@ -39,7 +38,7 @@ def open_source(
     config: Path, decisions: list[str] | None, labels: list[str] | None, url: str | None
 ) -> Iterator[Source]:
     if url and not (decisions or labels):
-        with closing(Client(url, os.environ.get(TOKEN_VARIABLE))) as client:
+        with closing(Client(url, Http().read_token())) as client:
             yield _monitor_source(client)
     elif decisions and not url:
         with progress_bar() as on_progress:
