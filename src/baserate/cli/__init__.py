@@ -8,9 +8,16 @@ import typer
 from baserate.cli.calibrate import calibrate
 from baserate.cli.check import check
 from baserate.cli.compare import compare
+from baserate.cli.demo import demo
 from baserate.cli.init import init
+from baserate.cli.produce import produce
+from baserate.cli.reference import reference
 from baserate.cli.replay import replay
+from baserate.cli.serve import backup, serve
+from baserate.cli.status import status
 from baserate.cli.threshold import threshold
+from baserate.cli.webhooks import webhooks
+from baserate.cli.worker import seed, worker
 from baserate.errors import BaserateError
 
 commands = typer.Typer(
@@ -20,9 +27,18 @@ commands = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+commands.command()(demo)
 commands.command()(init)
 commands.command()(check)
 commands.command()(replay)
+commands.command()(serve)
+commands.command()(produce)
+commands.command()(status)
+commands.command()(backup)
+commands.add_typer(reference, name="reference")
+commands.add_typer(webhooks, name="webhooks")
+commands.command()(worker)
+commands.command()(seed)
 commands.command()(calibrate)
 commands.command()(threshold)
 commands.command()(compare)

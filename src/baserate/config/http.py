@@ -10,7 +10,6 @@ from baserate.config.section import Section
 from baserate.errors import BaserateError
 
 TOKEN_VARIABLE = "BASERATE_TOKEN"
-DEFAULT_PORT = 8000
 
 Url = Annotated[str, Field(pattern=r"^https?://[^\s/?#]+\S*$")]
 

@@ -5,12 +5,13 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import msgspec
 
-from baserate.config.time import DAY, SECOND
+from baserate.config.time import DAY, SECOND, to_datetime
 from baserate.config.webhooks import Webhook
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.outbox import Message, Outbox
@@ -64,9 +65,15 @@ class Courier:
     def is_holding(self) -> bool:
         return self._outbox.is_holding
 
-    def saved(self) -> bytes:
+    def saved(self, adding: Sequence[Line] = (), now: int = 0) -> bytes:
+        """The outbox as it will be after `add`, so that lines can be committed before they go."""
         with self._changed:
-            return msgspec.json.encode(self._outbox)
+            saved = msgspec.json.encode(self._outbox)
+        if not adding:
+            return saved
+        outbox = msgspec.json.decode(saved, type=Outbox)
+        outbox.add(adding, self._webhooks, now)
+        return msgspec.json.encode(outbox)
 
     def add(self, lines: Iterable[Line], now: int) -> None:
         with self._changing():
@@ -74,8 +81,15 @@ class Courier:
 
     def release(self, now: int) -> None:
         """Call once a backfill is over, to send the incidents that it left open."""
-        with self._changing():
-            self._outbox.release(self._webhooks, now)
+        if self.is_holding:
+            with self._changing():
+                self._outbox.release(self._webhooks, now)
+
+    def end_others(self, open_ids: Collection[str], now: int) -> None:
+        """Resolve incidents that nothing follows any more, such as those of a removed model."""
+        with self._changed:
+            lost = [alert for alert in self._outbox.open_alerts() if alert.id not in open_ids]
+        self.add([_abandoned(alert, now) for alert in lost], now)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -150,6 +164,16 @@ class Courier:
         self._attempts[name, "delivered" if delivered else "dropped"] += 1
         if not delivered:
             log.error("gave up on sending %s to webhook %s", message.line.id, name)
+
+
+def _abandoned(alert: Alert, now: int) -> Alert:
+    return replace(
+        alert,
+        sequence=alert.sequence + 1,
+        status="resolved",
+        at=to_datetime(now),
+        summary="The monitor's configuration changed, and it no longer follows this incident.",
+    )
 
 
 def _log_failure(sender: Sender, attempt: Attempt) -> None:

@@ -104,6 +104,10 @@ class Outbox:
         for name, webhook in webhooks.items():
             self.queue(name).release(webhook, now)
 
+    def open_alerts(self) -> list[Alert]:
+        known = (queue.told | queue.held_alerts for queue in self.queues.values())
+        return [alert for alerts in known for alert in alerts.values()]
+
     def keep_only(self, webhooks: Mapping[str, Webhook]) -> None:
         self.queues = {name: self.queue(name) for name in webhooks}
 

@@ -1,0 +1,23 @@
+"""How a command is told where a running monitor is."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from baserate.config import Config
+    from baserate.runtime.http.client import Client
+
+DEFAULT_PORT = 8000
+DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
+
+Url = Annotated[
+    str, typer.Option(help="The running monitor. Its token, if any, is read from BASERATE_TOKEN.")
+]
+
+
+def connect(url: str, config: "Config | None" = None) -> "Client":
+    from baserate.config.http import Http
+    from baserate.runtime.http.client import Client
+
+    return Client(url, (config.http if config else Http()).read_token())

@@ -1,0 +1,151 @@
+"""Parses posts and makes them durable, on one thread: those that queue up share a commit."""
+
+import logging
+import sqlite3
+import threading
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from baserate.config import Config
+from baserate.engine.watermarks import IDLE_AFTER
+from baserate.events.batches import encode
+from baserate.events.parser import INPUTS, Parser
+from baserate.events.rows import Batch, Input
+from baserate.runtime.embedded.journal import Journal
+from baserate.runtime.http.backend import OverloadedError, UnavailableError
+from baserate.runtime.http.ingest import Receipt, Upload
+from baserate.runtime.sorter import count_rows
+
+log = logging.getLogger(__name__)
+
+# Past these, acknowledged posts would outrun the counting and fill the memory.
+MAX_BACKLOG_ROWS = 500_000
+MAX_BACKLOG_POSTS = 10_000
+# A post waits this long for the backlog to clear, which spares most clients the 429.
+ROOM_WAIT_SECONDS = 20.0
+# With this much waiting, a step's fixed costs have vanished and it starts at once.
+_WORTH_A_STEP_ROWS = 100_000
+_WORTH_A_STEP_POSTS = 1_000
+
+
+class Post(NamedTuple):
+    id: int
+    at: int
+    batch: Batch
+    size: int
+
+
+@dataclass
+class _Request:
+    upload: Upload
+    answer: Future[Receipt] = field(default_factory=Future)
+
+
+class Intake:
+    def __init__(self, config: Config, journal: Journal, clock: Callable[[], int]) -> None:
+        self._parser, self._journal, self._clock = Parser(config), journal, clock
+        self._requests = deque[_Request]()
+        self._thread = ThreadPoolExecutor(1, "intake")
+        self._changed = threading.Condition()
+        self._backlog: list[Post] = []
+        self._rows = 0
+        self._unanswered = Counter[Input]()
+        # An input that was turned away, or that met a closed port, has more to send.
+        self._turned_away_at = dict.fromkeys(INPUTS, clock())
+        self.records = Counter(dict.fromkeys(INPUTS, 0))
+        self.worth_a_step = threading.Event()
+
+    def submit(self, upload: Upload) -> Future[Receipt]:
+        request = _Request(upload)
+        request.answer.set_running_or_notify_cancel()
+        with self._changed:
+            self._unanswered[upload.input] += 1
+        self._requests.append(request)
+        self._thread.submit(self._drain)
+        return request.answer
+
+    def turn_away(self, input: Input) -> None:
+        self._turned_away_at[input] = self._clock()
+
+    def add(self, posts: list[Post]) -> None:
+        with self._changed:
+            self._backlog += posts
+            self._rows += sum(count_rows(post.batch) + len(post.batch.rejected) for post in posts)
+            if self._rows >= _WORTH_A_STEP_ROWS or len(self._backlog) >= _WORTH_A_STEP_POSTS:
+                self.worth_a_step.set()
+
+    def take(self) -> tuple[list[Post], list[Input], int]:
+        """The durable posts not yet counted, the inputs known to have more, and the time."""
+        with self._changed:
+            now = self._clock()
+            posts, self._backlog, self._rows = self._backlog, [], 0
+            self.worth_a_step.clear()
+            self._changed.notify_all()
+            lagging = [
+                input
+                for input in INPUTS
+                if self._unanswered[input] or now - self._turned_away_at[input] < IDLE_AFTER
+            ]
+        return posts, lagging, now
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _has_room(self) -> bool:
+        return self._rows < MAX_BACKLOG_ROWS and len(self._backlog) < MAX_BACKLOG_POSTS
+
+    def _drain(self) -> None:
+        if not self._requests:
+            return
+        with self._changed:
+            has_room = self._changed.wait_for(self._has_room, ROOM_WAIT_SECONDS)
+        requests = [self._requests.popleft() for _ in range(len(self._requests))]
+        try:
+            if not has_room:
+                raise OverloadedError("counting has fallen behind; send this again shortly")
+            self._store(requests)
+        except Exception as error:
+            for request in (request for request in requests if not request.answer.done()):
+                request.answer.set_exception(error)
+        with self._changed:
+            self._unanswered.subtract(request.upload.input for request in requests)
+
+    def _store(self, requests: list[_Request]) -> None:
+        parsed = [(one, batch) for one in requests if (batch := self._parse(one)) is not None]
+        encoded, now = [encode(batch) for _, batch in parsed], self._clock()
+        try:
+            with self._journal.transaction():
+                ids = [self._journal.add_post(now, data) for data in encoded]
+        except sqlite3.Error as error:
+            log.error("cannot store a post: %s", error)
+            raise UnavailableError(f"the records were not stored: {error}") from None
+        stored = zip(ids, parsed, encoded, strict=True)
+        self.add([Post(id, now, batch, len(data)) for id, (_, batch), data in stored])
+        for request, batch in parsed:
+            accepted = _count_records(batch, request.upload.input)
+            self.records[request.upload.input] += accepted + len(batch.rejected)
+            request.answer.set_result(Receipt(accepted, batch.rejected))
+
+    def _parse(self, request: _Request) -> Batch | None:
+        input, body, content_type = request.upload
+        # Named by its content, so that rows without ids get the same ones when it is sent again.
+        source = f"post {zlib.crc32(body):08x}"
+        try:
+            return self._parser.upload(input, body, content_type, source, self._clock())
+        except Exception as error:  # Whatever it is, it is this post's alone.
+            request.answer.set_exception(error)
+            return None
+
+
+def _count_records(batch: Batch, input: Input) -> int:
+    """One record may have become a row for each of several classifiers."""
+    tables = list((batch.decisions if input == "decisions" else batch.labels).values())
+    if len(tables) < 2:
+        return sum(map(len, tables))
+    return len(np.unique(np.concatenate([table["position"].to_numpy() for table in tables])))

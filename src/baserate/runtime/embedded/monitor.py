@@ -1,0 +1,177 @@
+"""The running monitor of `serve`: what its HTTP threads and its own loop share."""
+
+import logging
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+
+from baserate.config import Config
+from baserate.config.time import SECOND
+from baserate.engine.figures import Figures
+from baserate.events.rows import Input
+from baserate.outputs.prometheus import RuntimeMetrics
+from baserate.runtime.embedded.backfill import Backfill
+from baserate.runtime.embedded.intake import Intake
+from baserate.runtime.embedded.journal import Journal
+from baserate.runtime.embedded.store import Store
+from baserate.runtime.http.backend import OverloadedError, UnavailableError
+from baserate.runtime.http.ingest import Receipt, Upload
+from baserate.runtime.process import folder_bytes, wall_time
+from baserate.shift.alert import Alert
+
+log = logging.getLogger(__name__)
+
+# Posts gather this long, as a step costs much the same for one as for thousands. Reads do not wait.
+STEP_EVERY_SECONDS = 2.0
+_RETRY_COMMIT_AFTER = 2 * SECOND
+
+
+class Monitor:
+    """`clock` is the wall time, which a test or a benchmark can speed up."""
+
+    def __init__(
+        self, config: Config, folder: Path, link: str, clock: Callable[[], int] = wall_time
+    ) -> None:
+        self.config, self.lock = config, threading.RLock()
+        self._folder, self._clock = folder, clock
+        self._journal = Journal(folder)
+        self._intake = Intake(config, self._journal, clock)
+        self._store = Store(config, folder, self._journal, link, clock())
+        self.courier = self._store.courier
+        self._backfill = Backfill(clock(), clock())
+        self._restored = 0.0
+        self._stopping = False
+        # While the disk refuses commits: why, and since when.
+        self._blocked: tuple[str, int] | None = None
+        # After a fault in the middle of a step, only a restart can give the right state back.
+        self._fault: Exception | None = None
+        self._throttled = self._commits = self._committed_at = 0
+        self._commit_seconds = 0.0
+
+    @property
+    def ready(self) -> bool:
+        return self._restored == 1 and not (self._blocked or self._fault)
+
+    def restore(self) -> None:
+        self._intake.add(self._store.restore(lambda share: setattr(self, "_restored", share)))
+        self._intake.turn_away("decisions")
+        self._intake.turn_away("labels")
+        self._backfill = Backfill(self._clock(), self._clock())
+        self.step()
+        self.courier.end_others({alert.id for alert in self._open_incidents()}, self._clock())
+        self._restored = 1
+
+    def run(self) -> None:
+        """Until `stop`."""
+        while not self._stopping:
+            self._intake.worth_a_step.wait(STEP_EVERY_SECONDS)
+            self.step()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._intake.worth_a_step.set()
+
+    def close(self) -> None:
+        """Leave a checkpoint, so that the next start has nothing to redo."""
+        self._intake.close()
+        with self.lock:
+            if self._restored == 1 and not self._fault:
+                self._store.must_checkpoint, self._blocked = True, None
+                self.step()
+            self._restored = 0
+            self._journal.close()
+
+    def step(self, always: bool = False) -> None:
+        """Count what has been acknowledged, judge as far as the inputs allow, and commit."""
+        with self.lock:
+            if self._fault:
+                raise self._fault
+            posts, lagging, now = self._intake.take()
+            try:
+                self._store.step(posts, lagging, now, always)
+            except Exception as error:
+                self._fault = error
+                raise
+            self._commit(now)
+            judge_until = self._store.progress.watermarks.judge_until
+            if self._backfill.is_over(now, judge_until, bool(posts or lagging)):
+                self.courier.release(now)
+
+    def submit(self, upload: Upload) -> Future[Receipt]:
+        if not self.ready:
+            raise UnavailableError(self._blocked[0] if self._blocked else "starting; try again")
+        return self._intake.submit(upload)
+
+    def turned_away(self, input: Input, error: UnavailableError) -> None:
+        self._throttled += isinstance(error, OverloadedError)
+        self._intake.turn_away(input)
+
+    def figures(self) -> Mapping[str, Figures]:
+        """They reflect every post that has been acknowledged."""
+        if self._restored < 1:
+            return {}
+        self.step()
+        return {name: one.figures for name, one in self._store.pipeline.evaluators.items()}
+
+    def own_incidents(self) -> list[Alert]:
+        return []
+
+    def elsewhere(self) -> Mapping[str, str]:
+        return {}
+
+    def reset_reference(self, classifier: str, start: int, end: int) -> None:
+        with self.lock:
+            if not self._blocked:
+                self._store.pipeline.evaluators[classifier].reset_reference(start, end)
+                # Steps do not record it, so it is committed in a checkpoint or not at all.
+                self._store.must_checkpoint = True
+                self.step(always=True)
+            if self._blocked:
+                raise UnavailableError(self._blocked[0])
+
+    def vitals(self) -> RuntimeMetrics:
+        progress = self._store.progress
+        return RuntimeMetrics(
+            ready=self.ready,
+            records=dict(self._intake.records.items()),
+            rejected={
+                (input, reason): count
+                for input, reasons in progress.rejected.copy().items()
+                for reason, count in reasons.copy().items()
+            },
+            throttled=self._throttled,
+            commits=self._commits,
+            commit_seconds=self._commit_seconds,
+            committed_at=self._committed_at,
+            judge_until=progress.watermarks.judge_until,
+            forget_before=progress.watermarks.forget_before,
+            state_bytes=folder_bytes(self._folder),
+            disk_free_bytes=shutil.disk_usage(self._folder).free,
+            outbox_depth=self.courier.depths,
+            deliveries=self.courier.deliveries,
+            restore_progress=self._restored,
+        )
+
+    def _open_incidents(self) -> list[Alert]:
+        evaluators = self._store.pipeline.evaluators.values()
+        return [alert for evaluator in evaluators for alert in evaluator.figures.incidents]
+
+    def _commit(self, now: int) -> None:
+        if self._blocked and now - self._blocked[1] < _RETRY_COMMIT_AFTER:
+            return
+        started = time.monotonic()
+        try:
+            if self._store.commit(now):
+                self._commits, self._committed_at = self._commits + 1, now
+                self._commit_seconds += time.monotonic() - started
+        except (OSError, sqlite3.Error) as error:
+            # A checkpoint mends whatever was left half done.
+            self._store.must_checkpoint = True
+            self._blocked = f"the data folder cannot be written: {error}", now
+            log.error("%s; posts are refused until it can", self._blocked[0])
+        else:
+            self._blocked = None

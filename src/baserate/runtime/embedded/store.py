@@ -1,0 +1,182 @@
+"""The data folder: takes steps, commits what they find, and rebuilds itself after a crash.
+
+A post is in the journal before it is acknowledged. A step is committed with its alerts, triggers,
+rejects and outbox; only then is any of them written out or sent. A checkpoint replaces the posts
+and steps before it, and only then are the join's old files deleted.
+"""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from baserate.config import Config
+from baserate.config.time import HOUR, MINUTE
+from baserate.engine.watermarks import Watermarks, feed_name
+from baserate.events.batches import decode, merge
+from baserate.events.rows import Batch, Input, Rejected
+from baserate.outputs.webhooks.courier import Courier
+from baserate.outputs.webhooks.formats import Facts, Line, headline
+from baserate.remedy.trigger import Trigger
+from baserate.runtime.embedded.intake import Post
+from baserate.runtime.embedded.journal import Journal, Step
+from baserate.runtime.embedded.line_files import LineFile
+from baserate.runtime.embedded.pipeline import Pipeline
+from baserate.shift.alert import Alert
+
+log = logging.getLogger(__name__)
+
+# A checkpoint is due after this long, this many bytes of posts, or this much work to redo ...
+CHECKPOINT_EVERY = 15 * MINUTE
+_CHECKPOINT_BYTES = 64 << 20
+_CHECKPOINT_WORK_SECONDS = 10
+# ... unless it is so large that writing it would outweigh the posts, or the work, that it replaces.
+_WORK_PER_CHECKPOINT = 10
+
+
+@dataclass
+class Progress:
+    watermarks: Watermarks = field(default_factory=Watermarks)
+    # By input and reason.
+    rejected: dict[Input, dict[str, int]] = field(default_factory=dict)
+
+
+@dataclass
+class _SinceCheckpoint:
+    at: int
+    own_bytes: int = 0
+    own_seconds: float = 0
+    steps: int = 0
+    bytes: int = 0
+    seconds: float = 0
+
+    def calls_for_another(self, now: int) -> bool:
+        return bool(self.steps) and (
+            now - self.at > CHECKPOINT_EVERY
+            or self.bytes > max(_CHECKPOINT_BYTES, 2 * self.own_bytes)
+            or self.seconds > max(_CHECKPOINT_WORK_SECONDS, _WORK_PER_CHECKPOINT * self.own_seconds)
+        )
+
+
+class Store:
+    """Not thread-safe. If `commit` fails, what it held is kept for the next."""
+
+    def __init__(self, config: Config, folder: Path, journal: Journal, link: str, now: int) -> None:
+        self._journal = journal
+        self.courier = Courier(config.webhooks, link, journal.saved("outbox"))
+        self.pipeline = Pipeline(config, folder, journal)
+        self.progress = msgspec.json.decode(journal.saved("progress") or b"{}", type=Progress)
+        self._files = self._alerts, self._triggers, self._rejected = [
+            LineFile(journal, folder / f"{name}.jsonl")
+            for name in ("alerts", "triggers", "rejected")
+        ]
+        self._last = Step(0, 0, 0)
+        self._since = _SinceCheckpoint(now)
+        self._unsaved_steps: list[Step] = []
+        self._unsaved_lines: list[Line] = []
+        self._outbox_version = self.courier.version
+        # The first one records the configuration, against which a later change is checked.
+        self.must_checkpoint = True
+
+    def restore(self, on_progress: Callable[[float], None]) -> list[Post]:
+        """Take the steps since the checkpoint again. Returns the posts that none had reached."""
+        steps, found = self._journal.steps(), list[Line]()
+        for done, step in enumerate(steps):
+            on_progress(done / len(steps))
+            posts = self._journal.posts(self._last.last_post, step.last_post)
+            found += self.pipeline.take(merge(decode(data) for _, _, data in posts), step)[0]
+            self._last = step
+        if found:
+            # Under a new configuration or version, the same steps can find something new.
+            known = self._stored_message_ids()
+            self._announce([line for line in found if Facts.of(line).message_id not in known])
+        unread = self._journal.posts(self._last.last_post)
+        return [Post(id, at, decode(data), len(data)) for id, at, data in unread]
+
+    def step(self, posts: list[Post], lagging: Collection[Input], now: int, always: bool) -> None:
+        """Without posts, only once the watermarks have reached another hour, or if `always`."""
+        started, watermarks = time.thread_time(), self.progress.watermarks
+        batch = merge(post.batch for post in posts)
+        if posts:
+            watermarks.observe(batch, posts[-1].at)
+        watermarks.update(now, [feed_name(input, 0) for input in lagging])
+        last_post = posts[-1].id if posts else self._last.last_post
+        step = Step(last_post, watermarks.judge_until, watermarks.forget_before)
+        if posts or always or _hours(step) != _hours(self._last):
+            self._take(batch, step)
+            self._since.steps += 1
+            self._since.bytes += sum(post.size for post in posts)
+            self._since.seconds += time.thread_time() - started
+
+    def commit(self, now: int) -> bool:
+        """Returns whether there was anything to commit."""
+        self.must_checkpoint |= self._since.calls_for_another(now)
+        version, lines = self.courier.version, self._unsaved_lines
+        if not (self._unsaved_steps or self.must_checkpoint or version != self._outbox_version):
+            return False
+        started = time.thread_time()
+        values = self.pipeline.checkpoint() if self.must_checkpoint else {}
+        values["progress"] = msgspec.json.encode(self.progress)
+        if lines or self.must_checkpoint or version != self._outbox_version:
+            values["outbox"] = self.courier.saved(lines, now)
+        with self._journal.transaction():
+            self._journal.add_steps(self._unsaved_steps)
+            self._journal.save(values)
+            for file in self._files:
+                file.save()
+            if self.must_checkpoint:
+                self._journal.cut(self._last.last_post)
+        self._unsaved_steps, self._unsaved_lines, self._outbox_version = [], [], version
+        if lines:
+            self.courier.add(lines, now)
+        self._write_files()
+        if self.must_checkpoint:
+            self.pipeline.join.sweep()
+            self._journal.shrink()
+            size = sum(map(len, values.values()))
+            self._since = _SinceCheckpoint(now, size, time.thread_time() - started)
+            self.must_checkpoint = False
+        return True
+
+    def _take(self, batch: Batch, step: Step) -> None:
+        lines, rejected = self.pipeline.take(batch, step)
+        self._last = step
+        self._unsaved_steps.append(step)
+        self._announce(lines)
+        self._refuse(rejected)
+
+    def _announce(self, lines: list[Line]) -> None:
+        self._unsaved_lines += lines
+        self._alerts.add([line for line in lines if isinstance(line, Alert)])
+        self._triggers.add([line for line in lines if isinstance(line, Trigger)])
+        for line in lines:
+            fields = {"id": line.id, "model": line.model, "at": line.at.isoformat()}
+            log.info("%s", headline(line), extra=fields)
+
+    def _refuse(self, rejected: list[Rejected]) -> None:
+        self._rejected.add(rejected)
+        for (input, reason), count in Counter((one.input, one.reason) for one in rejected).items():
+            reasons = self.progress.rejected.setdefault(input, {})
+            reasons[reason] = reasons.get(reason, 0) + count
+
+    def _write_files(self) -> None:
+        changed = [file for file in self._files if file.unsaved or self.must_checkpoint]
+        for file in changed:
+            file.unsaved = []
+        for file in changed:
+            file.write()
+
+    def _stored_message_ids(self) -> set[str]:
+        stored: list[Line] = [
+            *msgspec.json.Decoder(Alert).decode_lines(self._alerts.stored()),
+            *msgspec.json.Decoder(Trigger).decode_lines(self._triggers.stored()),
+        ]
+        return {Facts.of(line).message_id for line in stored}
+
+
+def _hours(step: Step) -> tuple[int, int]:
+    return step.judge_until // HOUR, step.forget_before // HOUR

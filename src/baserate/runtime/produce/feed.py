@@ -1,0 +1,147 @@
+"""Reads both inputs' records as they were written, and sends them in order of time."""
+
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from baserate.arrays import Ints
+from baserate.config import Config
+from baserate.config.inputs import ARRIVAL
+from baserate.config.time import SECOND
+from baserate.events.chunks import Chunk, TableChunk
+from baserate.events.files import expand, read_raw, total_bytes
+from baserate.events.parser import INPUTS, Parser
+from baserate.events.rows import Batch, Input
+from baserate.runtime.process import wall_time
+from baserate.runtime.replay import Progress
+from baserate.runtime.sorter import Sorter
+
+# Enough that a post's fixed cost vanishes, and few enough that the inputs stay in step.
+RECORDS_AT_ONCE = 20_000
+_PACED_EVERY_SECONDS = 0.25
+_NOTHING = pa.schema([("ts", pa.int64()), ("text", pa.large_binary())]).empty_table()
+
+
+class Sink(Protocol):
+    def send(self, input: Input, records: list[bytes]) -> int:
+        """Returns, once they are durable, how many of them are known to have been refused."""
+
+
+@dataclass
+class Produced:
+    sent: Counter[Input] = field(default_factory=Counter)
+    refused: Counter[Input] = field(default_factory=Counter)
+    # `replay` would read the decisions' `label` column, but a running monitor is not told to.
+    has_unread_labels: bool = False
+
+
+@dataclass
+class Pace:
+    """`speed` seconds of events to a second. Those before `start` go at full speed."""
+
+    speed: float
+    start: int = 0
+    _anchor: tuple[int, float] | None = None
+
+    def due(self, times: Ints) -> int:
+        """How many of these rising times may be sent now."""
+        if times[0] < self.start:
+            return int(np.searchsorted(times, self.start))
+        self._anchor = self._anchor or (self.start or int(times[0]), time.monotonic())
+        event_time, began = self._anchor
+        reached = event_time + (time.monotonic() - began) * self.speed * SECOND
+        return int(np.searchsorted(times, reached, side="right"))
+
+
+def produce(
+    config: Config,
+    decisions: list[str],
+    labels: list[str],
+    sink: Sink,
+    pace: Pace | None = None,
+    stop: threading.Event | None = None,
+    on_progress: Progress = lambda *_: None,
+) -> Produced:
+    """The files are sorted on disk first, so they may be of any size and in any order."""
+    produced, stop = Produced(), stop or threading.Event()
+    with tempfile.TemporaryDirectory(prefix="baserate-") as folder:
+        sorter = Sorter(Path(folder))
+        paths: dict[Input, list[str]] = {"decisions": expand(decisions), "labels": expand(labels)}
+        for batch in _read(config, paths, produced, on_progress):
+            sorter.add(batch)
+        for batch, _ in sorter.steps():
+            for input, records in _in_turns(batch, pace, stop):
+                produced.refused[input] += sink.send(input, records)
+                produced.sent[input] += len(records)
+                on_progress("Sending", produced.sent.total(), sorter.rows)
+            if stop.is_set():
+                break
+    return produced
+
+
+def _read(
+    config: Config, paths: dict[Input, list[str]], produced: Produced, on_progress: Progress
+) -> Iterator[Batch]:
+    parser = Parser(config, label_column=not paths["labels"])
+    size, done = sum(map(total_bytes, paths.values())), 0
+
+    def advance(read: int) -> None:
+        nonlocal done
+        done += read
+        on_progress("Reading", done, size)
+
+    for input in INPUTS:
+        settings = parser.settings(input)
+        now = wall_time() if settings.fields.ts == ARRIVAL else None
+        for source, chunk in read_raw(
+            paths[input], parser.fields(input), settings.encoding, advance
+        ):
+            parsed = parser.chunk(input, chunk, source, now)
+            if input == "decisions":
+                produced.has_unread_labels |= bool(parsed.labels) and not settings.fields.label
+                yield Batch(decisions={"": _timed(chunk, parsed.decisions)})
+            else:
+                yield Batch(labels={"": _timed(chunk, parsed.labels)})
+
+
+def _timed(chunk: Chunk, accepted: dict[str, pa.Table]) -> pa.Table:
+    """A bad record is sent too, beside its neighbours, so that the monitor counts it."""
+    texts, positions = chunk.as_json(), chunk.positions
+    if isinstance(chunk, TableChunk) and chunk.broken:
+        texts = [*texts, *(text.encode() for _, text, _ in chunk.broken)]
+        positions = np.append(positions, [position for position, _, _ in chunk.broken])
+    times = np.zeros(len(texts), np.int64)
+    tables = [table.select(["position", "ts"]) for table in accepted.values() if len(table)]
+    if tables:
+        known = pa.concat_tables(tables).sort_by("position")
+        nearest = np.searchsorted(known["position"].to_numpy(), positions).clip(0, len(known) - 1)
+        times = known["ts"].to_numpy()[nearest]
+    return pa.table([times, texts], schema=_NOTHING.schema)
+
+
+def _in_turns(
+    batch: Batch, pace: Pace | None, stop: threading.Event
+) -> Iterator[tuple[Input, list[bytes]]]:
+    sides = [side.get("", _NOTHING) for side in (batch.decisions, batch.labels)]
+    both = pa.concat_tables(sides)
+    order = np.argsort(both["ts"].to_numpy(), kind="stable")
+    times, texts = both["ts"].to_numpy()[order], both["text"].combine_chunks()
+    done = 0
+    while done < len(order) and not stop.is_set():
+        coming = times[done : done + RECORDS_AT_ONCE]
+        count = pace.due(coming) if pace else len(coming)
+        rows, done = order[done : done + count], done + count
+        is_label = rows >= len(sides[0])
+        for input, own in zip(INPUTS, (rows[~is_label], rows[is_label]), strict=True):
+            if len(own):
+                yield input, texts.take(own).to_numpy(zero_copy_only=False).tolist()
+        if count < len(coming):
+            stop.wait(_PACED_EVERY_SECONDS)

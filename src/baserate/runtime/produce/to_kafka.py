@@ -1,0 +1,43 @@
+"""Sends records to the input topics."""
+
+from kafka.errors import KafkaError
+
+from baserate.config.kafka import Kafka
+from baserate.errors import BaserateError
+from baserate.events.rows import Input
+from baserate.runtime.kafka.clients import open_producer
+
+# A broker takes a little over 1 MiB in a batch, headers included.
+_MAX_VALUE_BYTES = 1_000_000
+_BATCH_BYTES = 256 << 10
+
+
+class KafkaSink:
+    """Records have no key, as the workers need none.
+
+    They are stamped with the time of sending: under their own, retention could delete them at once.
+    """
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._topics = {"decisions": kafka.decisions, "labels": kafka.labels}
+        self._producer = open_producer(
+            kafka, acks="all", compression_type="lz4", linger_ms=50, batch_size=_BATCH_BYTES
+        )
+
+    def send(self, input: Input, records: list[bytes]) -> int:
+        if (topic := self._topics[input]) is None:
+            raise BaserateError("there are labels to send, but kafka.labels names no topic")
+        fitting = [record for record in records if len(record) <= _MAX_VALUE_BYTES]
+        try:
+            sent = [self._producer.send(topic, record) for record in fitting]
+            self._producer.flush()
+            if failed := next((one for one in sent if not one.succeeded()), None):
+                failed.get()
+        except KafkaError as error:
+            raise BaserateError(
+                f"cannot write to the topic {topic}; does it exist? ({error})"
+            ) from None
+        return len(records) - len(fitting)
+
+    def close(self) -> None:
+        self._producer.close()
