@@ -67,7 +67,7 @@ def test_segment_values_of_any_type_and_script_are_text():
     batch = parse([decision(segments={"region": one}) for one in values])
     expected = ["true", "true", "3", "3", "a,b=c", "\u6771\u4eac", "NA", None, None, None]
     assert column(batch, "segment:region") == expected
-    assert batch.notes == {"fraud": {"bad segment:region": 1}}
+    assert batch.notes == {"fraud": {"bad values of segment:region": 1}}
 
 
 def test_degraded_false_is_not_a_reason():
@@ -88,7 +88,7 @@ def test_a_labels_words_are_configured():
     batch = parse([label(label=one) for one in values], "labels", parser({"labels": words}))
     assert column(batch, "label", input="labels") == [1, 1, 0, 0, 0]
     assert reasons(batch) == [(7, "bad_label"), (8, "bad_label")]
-    assert batch.notes == {"fraud": {"label not yet decided": 1}}
+    assert batch.notes == {"fraud": {"undecided_labels": 1}}
 
 
 def test_with_several_models_a_decision_must_name_one():

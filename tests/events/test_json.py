@@ -44,7 +44,7 @@ def test_a_poison_record_is_refused_alone(poison, reason):
 def test_a_bad_feature_value_is_missing_and_counted(text):
     batch = parse([GOOD, with_size(text)])
     assert column(batch, "feature:size") == [2, None]
-    assert batch.notes == {"fraud": {"bad feature:size": 1}}
+    assert batch.notes == {"fraud": {"bad values of feature:size": 1}}
 
 
 def test_pythons_nan_is_a_missing_value_but_not_inside_text():

@@ -102,7 +102,7 @@ def test_a_label_column_gives_labels_and_never_costs_a_decision():
     assert column(batch, "ts", input="labels") == [TEN + DAY, TEN]
     assert reasons(batch) == [(4, "bad_label"), (5, "bad_ts")]
     assert {rejected.input for rejected in batch.rejected} == {"labels"}
-    assert batch.notes == {"fraud": {"label dated at its decision": 1}}
+    assert batch.notes == {"fraud": {"labels_dated_at_their_decision": 1}}
 
 
 def test_a_decisions_label_is_read_only_when_asked_for():

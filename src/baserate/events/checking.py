@@ -19,8 +19,8 @@ from baserate.events.times import NO_TIME, read_times
 from baserate.events.words import distinct, spelt_as, text_column
 
 MAX_CLOCK_LEAD = HOUR
-ASSUMED_LABEL_TIME = "label dated at its decision"
-UNDECIDED_LABEL = "label not yet decided"
+ASSUMED_LABEL_TIME = "labels_dated_at_their_decision"
+UNDECIDED_LABEL = "undecided_labels"
 _NOT_A_TIME = (
     "not an ISO 8601 or epoch time from 1970 to 2199; for another form, set the input's "
     "`time_format`, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M', or its `time_unit`"

@@ -19,6 +19,7 @@ from baserate.events.words import category, read_words, spelt_as, text_column
 
 Columns = dict[str, pa.Array]
 
+BAD_VALUES = "bad values of "  # Begins a note, which the column's name ends.
 NO_ALERT = "allow"
 MULTILABEL_THRESHOLD = 0.5
 _LARGEST = float(np.finfo(np.float32).max)
@@ -95,7 +96,7 @@ def context(records: Records, model: Model, settings: Format) -> tuple[Columns, 
         read["feature_age"] = _feature_age(records, settings)
     notes = Counter(
         {
-            f"bad {name}": int(np.count_nonzero(bad & records.accepted))
+            BAD_VALUES + name: int(np.count_nonzero(bad & records.accepted))
             for name, (_, bad) in read.items()
             if bad.any()
         }

@@ -11,6 +11,7 @@ from baserate.config import Classifier
 from baserate.config.inputs import ARRIVAL
 from baserate.config.time import DAY, HOUR, MINUTE
 from baserate.events.checking import ASSUMED_LABEL_TIME
+from baserate.events.decisions import BAD_VALUES
 from baserate.events.rows import FEATURE, SEGMENT, Input
 from baserate.onboarding.survey import Intake, Seen, Survey
 
@@ -99,7 +100,7 @@ def _of_decisions(seen: Seen, classifier: Classifier) -> Iterator[tuple[Level, s
         )
     columns = [SEGMENT + name for name in model.segment_fields]
     for column in columns + [FEATURE + name for name in model.features]:
-        (kind, name), bad = column.split(":", 1), seen.notes[f"bad {column}"]
+        (kind, name), bad = column.split(":", 1), seen.notes[BAD_VALUES + column]
         if bad:
             yield (
                 "warning",
