@@ -8,6 +8,7 @@ import typer
 from baserate.cli.calibrate import calibrate
 from baserate.cli.check import check
 from baserate.cli.compare import compare
+from baserate.cli.dashboards import dashboards
 from baserate.cli.demo import demo
 from baserate.cli.init import init
 from baserate.cli.produce import produce
@@ -42,6 +43,7 @@ commands.command()(seed)
 commands.command()(calibrate)
 commands.command()(threshold)
 commands.command()(compare)
+commands.command()(dashboards)
 
 
 @commands.callback()

@@ -1,5 +1,6 @@
 """Which segments deserve a look first."""
 
+import numpy as np
 import pandas as pd
 
 from baserate.engine.figures import EVERY_VERSION, Figures
@@ -22,9 +23,10 @@ def segment_rows(figures: Figures, window: str) -> pd.DataFrame:
 
 
 def worst_first(figures: Figures) -> list[str]:
-    """Segments with a page, then those with a notice, then by the low end of their cost."""
+    """Those with a page, with a notice, judged and not judged, each by its cost's low end."""
     incidents = sorted(figures.incidents, key=lambda incident: incident.severity != "page")
     rows = segment_rows(figures, longest_window(figures))
     least_cost = rows["cost_per_1000_low"] * rows["decisions"] / (rows["decisions"] + _FEW)
     costly = least_cost.sort_values(ascending=False, kind="stable").index
+    costly = costly[np.argsort(~costly.isin(figures.status.judged_segments), kind="stable")]
     return list(dict.fromkeys([*(incident.segment for incident in incidents), *costly]))

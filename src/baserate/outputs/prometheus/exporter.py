@@ -23,8 +23,9 @@ SAMPLED_AT = Metric("sample_timestamp_seconds", "Wall time at which the models' 
 SAMPLE_COST = Metric("sample_cpu_seconds", "CPU time that reading them took.")
 EXPORTER_METRICS = [SAMPLED_AT, SAMPLE_COST]
 
-# A scrape waits for a fresh sample if the last took less CPU time than this.
-_QUICK_SECONDS = 0.25
+# A scrape waits for a fresh sample if the last took less CPU time than this, or is this old ...
+_QUICK_SECONDS = 0.3
+_STALE_SECONDS = 90
 # ... but not for ever, as the lock may be busy. Prometheus gives up after 10 seconds.
 _LONGEST_WAIT_SECONDS = 5
 # Slow sampling holds up counting, so it rests for this many times its own length.
@@ -66,15 +67,15 @@ class Exporter:
 
     def scrape(self) -> bytes:
         """Blocks, so call it from a thread, and never with `lock` held."""
-        quick = self._latest.cpu_seconds < _QUICK_SECONDS
-        rested = time.time() - (self._latest.at or 0) > _REST * self._latest.cpu_seconds
+        age, cost = time.time() - (self._latest.at or 0), self._latest.cpu_seconds
+        waits, rested = cost < _QUICK_SECONDS or age > _STALE_SECONDS, age > _REST * cost
         with self._starting:
-            if self._sampling is None or (self._sampling.done() and (quick or rested)):
+            if self._sampling is None or (self._sampling.done() and (waits or rested)):
                 finished, self._sampling = self._sampling, self._sampler.submit(self._sample)
                 if finished:
                     finished.result()  # A fault must not pass as figures that hold still.
             sampling = self._sampling
-        wait([sampling], _LONGEST_WAIT_SECONDS if quick else 0)
+        wait([sampling], _LONGEST_WAIT_SECONDS if waits else 0)
         latest = self._latest
         own = sample_runtime(self._runtime())
         own += SAMPLED_AT(latest.at) + SAMPLE_COST(latest.cpu_seconds)

@@ -179,7 +179,7 @@ def _delay(figures: Figures, name: str) -> Iterator[list[Series]]:
 
 
 def _features(figures: Figures, name: str) -> Iterator[list[Series]]:
-    for window in (window for window in figures.spans if window != MATURED):
+    for window in figures.spans:
         for row in figures.feature_drift(window)[:_MOST_FEATURES].to_dict("records"):
             labels = name, window, row["feature"]
             yield PSI(row["psi"], *labels) + DISTANCE(row["jensen_shannon"], *labels)

@@ -1,34 +1,18 @@
 """The data that the browser draws for one model. Times are milliseconds, and undefined is null."""
 
 from datetime import datetime
-from typing import Any
-
-import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 
 from baserate.arrays import ratio
-from baserate.config.time import DAY, HOUR
 from baserate.engine.figures import MATURED, Figures
+from baserate.outputs.report.columns import ESTIMATED, Data, columns, rounded
+from baserate.outputs.report.history import history
 from baserate.outputs.report.summary import has_reference_period, incidents_of
 from baserate.outputs.report.words import BASES, spaced, window_title
 from baserate.outputs.segments import longest_window, segment_rows, worst_first
 from baserate.remedy.curve import threshold_curve
 from baserate.remedy.thresholds import current_figures
 
-Data = dict[str, Any]
-
-_ESTIMATED = [
-    f"{name}_{part}"
-    for name in ("recall", "precision", "positive_rate", "cost_per_1000")
-    for part in ("estimate", "low", "high")
-]
-_OBSERVED = ["recall", "precision", "positive_rate", "cost_per_1000"]
-_VOLUMES = ["decisions", "alert_rate", "label_coverage"]
-# A history this short is drawn by the hour, as it would be only a few days' points.
-_HOURLY_UP_TO = 3 * DAY
 _CHARTED_FEATURES = 6
-_DIGITS = 4
 
 
 def chart_data(figures: Figures, charted_segments: int) -> Data:
@@ -36,7 +20,7 @@ def chart_data(figures: Figures, charted_segments: int) -> Data:
     ranked = [name for name in worst_first(figures) if name != "all"]
     reference = status.reference_start, status.reference_end
     return {
-        "history": _history(figures, ["all", *ranked[: charted_segments - 1]]),
+        "history": history(figures, ["all", *ranked[: charted_segments - 1]]),
         "reference": [*map(_milliseconds, reference)] if has_reference_period(status) else None,
         "matureBefore": figures.view.mature_before // 1000,
         "incidents": _marks(figures),
@@ -47,24 +31,8 @@ def chart_data(figures: Figures, charted_segments: int) -> Data:
         },
         "features": _features(figures, window),
         "delay": [
-            {"name": f"{label}s, {action}"} | _columns(rows, ["age_hours", "share"])
+            {"name": f"{label}s, {action}"} | columns(rows, ["age_hours", "share"])
             for (action, label), rows in figures.delay_curve().groupby(["action", "class"])
-        ],
-    }
-
-
-def _history(figures: Figures, segments: list[str]) -> Data:
-    view = figures.view
-    hourly = view.clock - (view.counts.start or 0) <= _HOURLY_UP_TO
-    table = figures.every(HOUR) if hourly else figures.daily_of(segments)
-    rows_of = dict(iter(table[table["segment"].isin(segments)].groupby("segment")))
-    return {
-        "step": (HOUR if hourly else DAY) // 1000,
-        "segments": [
-            {"name": name, "start": rows["start"].dt.as_unit("ms").astype("int64").tolist()}
-            | _columns(rows, [*_VOLUMES, *_OBSERVED, *_ESTIMATED])
-            for name in segments
-            if (rows := rows_of.get(name)) is not None
         ],
     }
 
@@ -90,7 +58,7 @@ def _segments(figures: Figures, window: str, ranked: list[str]) -> Data:
         "name": ranked,
         "verdict": [verdicts.get(name, ("unknown", "insufficient data")) for name in ranked],
         "basis": [BASES.get(basis, ("",))[0] for basis in rows["estimate_basis"]],
-    } | _columns(rows, [*_VOLUMES, *_ESTIMATED])
+    } | columns(rows, ["decisions", "alert_rate", "label_coverage", *ESTIMATED])
 
 
 def _curves(figures: Figures, window: str) -> Data:
@@ -98,7 +66,7 @@ def _curves(figures: Figures, window: str) -> Data:
     bins = figures.reliability(window)
     data: Data = {
         "isMature": window == MATURED,
-        "reliability": _columns(bins, list(bins.columns)),
+        "reliability": columns(bins, list(bins.columns)),
         "thresholds": None,
     }
     positives, negatives = outcomes.positives.sum(), outcomes.negatives.sum()
@@ -106,8 +74,8 @@ def _curves(figures: Figures, window: str) -> Data:
         curve = threshold_curve(outcomes, model)
         names = "recall", "precision", "alerts_per_day", "cost_per_day"
         # The last way alerts on nothing, and has no threshold to be drawn at.
-        data["thresholds"] = {name: _rounded(curve.figure(name)[:-1]) for name in names} | {
-            "threshold": _rounded(model.score.from_unit(outcomes.lower)),
+        data["thresholds"] = {name: rounded(curve.figure(name)[:-1]) for name in names} | {
+            "threshold": rounded(model.score.from_unit(outcomes.lower)),
             "current": current_figures(outcomes, model),
         }
     return data
@@ -130,24 +98,12 @@ def _features(figures: Figures, window: str) -> list[Data]:
                 "name": name,
                 "named": name in named,
                 "bins": [bin for bin, is_used in zip(one.bins, used, strict=True) if is_used],
-                "reference": _rounded(ratio(one.reference, one.reference.sum())[used]),
-                "current": _rounded(ratio(one.current, one.current.sum())[used]),
+                "reference": rounded(ratio(one.reference, one.reference.sum())[used]),
+                "current": rounded(ratio(one.current, one.current.sum())[used]),
             }
             | one.distances()
         )
     return features
-
-
-def _columns(table: pd.DataFrame, names: list[str]) -> Data:
-    return {name: _rounded(table[name]) for name in names}
-
-
-def _rounded(values: ArrayLike) -> list[float]:
-    """To a few significant digits, but whole numbers in full, which keeps the page small."""
-    numbers = np.asarray(values, float)
-    size = np.log10(np.abs(numbers), out=np.zeros_like(numbers), where=np.abs(numbers) > 0)
-    scale = 10 ** np.clip(_DIGITS - 1 - np.floor(size), 0, 15)
-    return list((np.rint(numbers * scale) / scale).tolist())
 
 
 def _milliseconds(moment: datetime | None) -> float | None:

@@ -75,7 +75,7 @@ def period(start: datetime, end: datetime) -> str:
 
 def prose(text: str) -> Markup:
     """Escaped, with what stands between backticks as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def spaced(name: str) -> str:

@@ -30,7 +30,7 @@ const captioned = (title, subtitle, ...content) =>
 /** The figure has a `draw` method, to be called once it is in the page. */
 function chart(title, subtitle, traces, { x = {}, y = {}, tall = false, help = "", ...layout }) {
   const plot = element("div", { className: tall ? "plot tall" : "plot", role: "img", ariaLabel: title });
-  const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, fixedrange: true };
+  const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, fixedrange: true, ticklabelstandoff: 3 };
   const style = {
     margin: { t: 8, r: 14, b: 24, l: 46 },
     font: { family: "system-ui, sans-serif", size: 11, color: colour("faint") },
@@ -70,8 +70,8 @@ function band(x, low, high) {
   return { ...outline, mode: "none", fill: "toself", fillcolor: colour("estimate", 0.2), hoverinfo: "skip" };
 }
 
-function historyCharts(model, segment) {
-  const { step, segments } = model.history;
+function historyCharts(model, period, segment) {
+  const { step, segments } = model.history[period];
   const rows = segments.find((one) => one.name === segment) ?? segments[0];
   if (!rows) return [empty("No decisions yet.")];
   const [x, column] = withGaps(rows, step);
@@ -88,6 +88,7 @@ function historyCharts(model, segment) {
     x: incidents.map((one) => date(one.at)),
     y: incidents.map(() => 0.96),
     yaxis: "y2",
+    cliponaxis: false,
     mode: "markers",
     marker: { symbol: "triangle-down", size: 9, color: incidents.map((one) => tones[one.severity]) },
     text: incidents.map((one) => plain(`${one.kind} in ${one.segment}`)),
@@ -100,7 +101,7 @@ function historyCharts(model, segment) {
     marker: { color, size: y.map((_, at) => (y[at - 1] == null && y[at + 1] == null ? 5 : 0)), line: { width: 0 }, opacity: 1 },
   });
   const over = (title, format, traces, most) =>
-    chart(title, step < 864e5 ? "by hour" : "by day", [...traces, marks], {
+    chart(title, `by ${period}`, [...traces, marks], {
       x: { type: "date", range: [date(first), date(last)], fixedrange: false, showgrid: false, nticks: 7 },
       y: { ...format, range: [0, 1.08 * most || 1], domain: [0, 0.93], nticks: 6 },
       yaxis2: { visible: false, range: [0, 1], fixedrange: true, anchor: "x" },
@@ -131,7 +132,7 @@ function historyCharts(model, segment) {
     estimated("Positive rate", "positive_rate", PERCENT),
     estimated("Cost per 1,000 decisions", "cost_per_1000", NUMBER),
     counted("Alert rate", "alert_rate", PERCENT),
-    counted("Decisions", "decisions", NUMBER),
+    counted(period === "hour" ? "Decisions" : "Decisions a day", "decisions", NUMBER),
   ];
 }
 

@@ -5,7 +5,7 @@ const REFRESH_MILLISECONDS = 15000;
 const ROWS_AT_ONCE = 25;
 
 let models, article, model;
-const choices = { segment: "all", window: "", filter: "", sort: null, descending: true, rows: ROWS_AT_ONCE };
+const choices = { period: "", segment: "all", window: "", filter: "", sort: null, descending: true, rows: ROWS_AT_ONCE };
 
 /** Charts are drawn as they near the screen, so that the verdict shows at once. */
 const nearing = new IntersectionObserver(
@@ -35,15 +35,17 @@ function clear(place) {
 const COLUMNS = [
   { title: "Segment", key: "name", words: true },
   { title: "Verdict", key: "verdict", words: true },
+  { title: "Recall", key: "recall_estimate", format: percent },
+  { title: "Precision", key: "precision_estimate", format: percent },
+  { title: "Positive rate", key: "positive_rate_estimate", format: percent },
+  { title: "Cost per 1,000", key: "cost_per_1000_estimate", format: number },
   { title: "Decisions", key: "decisions", format: number },
   { title: "Alert rate", key: "alert_rate", format: percent },
   { title: "Labelled", key: "label_coverage", format: percent },
-  { title: "Positive rate", key: "positive_rate_estimate", format: percent },
-  { title: "Precision", key: "precision_estimate", format: percent },
-  { title: "Recall", key: "recall_estimate", format: percent },
-  { title: "Cost per 1,000", key: "cost_per_1000_estimate", format: number },
   { title: "Basis", key: "basis", words: true },
 ];
+
+const chartedSegments = () => Object.values(model.history)[0].segments.map((one) => one.name);
 
 function segmentCell(segments, row, { key, format }) {
   const value = segments[key][row];
@@ -52,7 +54,7 @@ function segmentCell(segments, row, { key, format }) {
       choose({ segment: value }, "history");
       article.querySelector("[data-part=history]").parentNode.scrollIntoView({ behavior: "smooth" });
     };
-    const isCharted = model.history.segments.some((one) => one.name === value);
+    const isCharted = chartedSegments().includes(value);
     return element("th", {}, isCharted ? element("button", { onclick: show, title: "Show over time" }, value) : value);
   }
   if (key === "verdict") return element("td", { className: "words" }, element("span", { className: `chip ${value[0]}` }, value[1]));
@@ -92,11 +94,12 @@ function segmentTable(segments) {
 function offer(name, options) {
   const select = article.querySelector(`[data-choice=${name}]`);
   select.replaceChildren(...options.map((option) => new Option(option, option, false, option === choices[name])));
+  select.parentNode.hidden = options.length < 2;
   return select.value;
 }
 
 const PARTS = {
-  history: () => historyCharts(model, offer("segment", model.history.segments.map((one) => one.name))),
+  history: () => historyCharts(model, offer("period", Object.keys(model.history)), offer("segment", chartedSegments())),
   segments: () => segmentTable(model.segments),
   curves() {
     const { reliability, thresholds, isMature } = model.curves[offer("window", Object.keys(model.curves))];
@@ -105,7 +108,7 @@ const PARTS = {
   features: () => (model.features.length ? model.features.map(featureChart) : [empty("This needs features, a reference and recent decisions.")]),
   delay: () => [delayChart(model.delay)],
 };
-const PART_OF_CHOICE = { segment: "history", window: "curves", filter: "segments" };
+const PART_OF_CHOICE = { period: "history", segment: "history", window: "curves", filter: "segments" };
 
 function choose(changes, part) {
   Object.assign(choices, changes);
