@@ -21,7 +21,7 @@ from baserate.runtime.kafka.messages import (
 
 BROKER_LIMIT = 1_000_000
 TO = TopicPartition("topic", 0)
-HEADER = Passed(0, 1, 2)
+HEADER = Passed(0, 1, 2, 3, quiet=False)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,8 @@
 """kafka-python clients that connect and sign in as the configuration says."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -40,6 +41,15 @@ def open_producer(kafka: Kafka, **settings: Any) -> KafkaProducer:
 
 def open_admin(kafka: Kafka) -> KafkaAdminClient:
     return _connect(KafkaAdminClient, kafka, {})
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """For one-off work, where nobody will try again but the user."""
+    try:
+        yield
+    except KafkaError as error:
+        raise BaserateError(f"{failure}: {error}") from None
 
 
 def _connect(client: Callable[..., Client], kafka: Kafka, settings: dict[str, Any]) -> Client:

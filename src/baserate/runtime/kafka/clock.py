@@ -7,7 +7,7 @@ each closed once every input partition has reported, so a dead worker stops it.
 from dataclasses import dataclass, field
 
 from baserate.counts.frontier import Frontier
-from baserate.engine.watermarks import FIRST_WORD_WITHIN, Feed, Watermarks
+from baserate.engine.watermarks import FIRST_WORD_WITHIN, IDLE_AFTER, Feed, Watermarks
 from baserate.runtime.kafka.messages import Progress, Reading, Report
 
 
@@ -17,6 +17,7 @@ class Clock:
     # This round's reports with their wall times, and the last round's readings.
     reports: dict[str, tuple[int, Report]] = field(default_factory=dict)
     readings: dict[str, Reading] = field(default_factory=dict)
+    quiet: bool = False
 
     def hear(self, progress: Progress) -> None:
         for report in progress.reports:
@@ -56,6 +57,7 @@ class Clock:
                 feed.heard_at = now
         self.watermarks.feeds, self.readings = feeds, readings
         self.watermarks.update(now, lagging)
+        self.quiet = not lagging and all(now - one.heard_at >= IDLE_AFTER for one in feeds.values())
 
     def _earlier(self, name: str, reading: Reading) -> Reading:
         return self.readings.get(name, Reading(reading.input, seen=0, time=0))

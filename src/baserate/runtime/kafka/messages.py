@@ -65,6 +65,8 @@ class Passed(Stored, tag=True):
     shard: int
     judge_until: int
     forget_before: int
+    latest: int  # The inputs' latest time, whichever model it was for.
+    quiet: bool  # No input has lag, or has spoken lately.
 
 
 class Reset(Stored, tag=True):

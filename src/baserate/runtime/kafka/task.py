@@ -1,12 +1,14 @@
 """A task is one partition's work. A step is what a worker's tasks commit together."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 from kafka import TopicPartition
 
+from baserate.errors import BaserateError
 from baserate.events.rows import Rejected
 from baserate.runtime.kafka.messages import Stored, load
 from baserate.runtime.kafka.records import Records
@@ -21,13 +23,14 @@ class Step:
     now: int  # Wall time.
     last: bool = False  # The worker is stopping.
     records: list[Outgoing] = field(default_factory=list)
+    read: Counter[str] = field(default_factory=Counter)  # Input records, by input.
     rejected: Counter[tuple[str, str]] = field(default_factory=Counter)
     # Set by a task that has nothing to write, but something to do once its position is committed.
     must_commit: bool = False
     # Offsets before which records may be deleted, after the commit.
     trims: dict[TopicPartition, int] = field(default_factory=dict)
 
-    def reject(self, topic: str, rejected: list[Rejected], inputs: dict[str, Any]) -> None:
+    def reject(self, topic: str, rejected: list[Rejected], inputs: Collection[str]) -> None:
         to = TopicPartition(topic, 0)
         for one in rejected:
             line = msgspec.to_builtins(one)
@@ -43,7 +46,7 @@ class Task:
     def __init__(self, partition: TopicPartition, committed: Position | None) -> None:
         self.partition = partition
         self.committed = committed
-        self.offset = 0
+        self.offset = self.opened_at = 0
         self.paused = False
         self.lag: int | None = None  # In offsets; None until the first fetch.
 
@@ -54,6 +57,21 @@ class Task:
     @property
     def restoring(self) -> bool:
         return self.offset < self.restore_until
+
+    @property
+    def restored(self) -> float:
+        """The share of the restore that is done."""
+        if not self.restoring:
+            return 1.0
+        return (self.offset - self.opened_at) / (self.restore_until - self.opened_at)
+
+    def require(self, first: int, needed: int) -> None:
+        """`first` is the earliest offset that the partition still has."""
+        if first > needed:
+            raise BaserateError(
+                f"{self.partition.topic} has lost records that the counts depend on; find out who "
+                "deletes from it, and start afresh under another kafka.name"
+            )
 
     def read(self, records: Records, step: Step) -> None:
         raise NotImplementedError
@@ -69,6 +87,9 @@ class Task:
 
     def hand_over(self, step: Step) -> None:
         """The partition is another worker's now, though it may come back."""
+
+    def close(self) -> None:
+        pass
 
     def note(self, shape: Any) -> Any:
         """What the partition's last owner left with its offset."""

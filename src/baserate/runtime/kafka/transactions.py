@@ -1,8 +1,6 @@
 """One step's output and the positions that it was made from, committed together or not at all."""
 
-import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +11,7 @@ from kafka.structs import ConsumerGroupMetadata
 from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.clients import open_producer
+from baserate.runtime.kafka.threads import in_background
 
 # Small records, such as rejects, share a batch; several partitions' batches share a request.
 BATCH_BYTES = 256 << 10
@@ -110,17 +109,7 @@ class Transactions:
         )
 
     def _in_time(self, call: Callable[[], Any]) -> None:
-        """kafka-python's transactional calls wait for ever, so they get a thread to do it in."""
-        outcome: Future[None] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(call())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, name="commit", daemon=True).start()
         try:
-            outcome.result(2 * self._timeout)
+            in_background(call, "commit").result(2 * self._timeout)
         except TimeoutError:
             raise KafkaTimeoutError("the broker did not finish a transaction in time") from None

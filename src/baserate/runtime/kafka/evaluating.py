@@ -1,0 +1,116 @@
+"""The third stage: a few models are judged, and what is found goes to topics and webhooks.
+
+The webhooks' outbox is stored in the same transaction as the lines in it. A snapshot now and then
+bounds how much of the log a restore reads again.
+"""
+
+from contextlib import ExitStack
+
+import msgspec
+from kafka import TopicPartition
+
+from baserate.outputs.webhooks.courier import Courier
+from baserate.outputs.webhooks.formats import Line
+from baserate.outputs.webhooks.outbox import NEWS_WITHIN
+from baserate.runtime.kafka.blobs import Blob, Span
+from baserate.runtime.kafka.messages import Stored, read_messages
+from baserate.runtime.kafka.records import Records
+from baserate.runtime.kafka.state import WorkerState
+from baserate.runtime.kafka.task import Step, Task, position_with
+from baserate.runtime.kafka.transactions import Outgoing, Position
+from baserate.runtime.kafka.verdicts import Verdicts
+from baserate.runtime.process import wall_time
+from baserate.shift.alert import Alert
+
+# Under load a snapshot is taken once the log behind it is this long, and far longer than itself.
+LONG_LOG_BYTES = 1 << 30
+LOG_PER_SNAPSHOT = 20
+
+
+class _Manifest(Stored):
+    offset: int = 0  # Of the log, as the snapshot reflects it.
+    snapshot: Span = (0, 0)
+    outbox: Span = (0, 0)
+
+
+class EvaluationTask(Task):
+    def __init__(
+        self, partition: TopicPartition, committed: Position | None, first: int, worker: WorkerState
+    ) -> None:
+        super().__init__(partition, committed)
+        config, self._kafka, self._topics = worker.config, worker.kafka, worker.topics
+        manifest: _Manifest = self.note(_Manifest)
+        self.offset = self._snapshot_offset = manifest.offset
+        self.require(first, self.offset)
+        store = TopicPartition(self._topics.snapshots, partition.partition)
+        self._snapshot, self._outbox = Blob(store, manifest.snapshot), Blob(store, manifest.outbox)
+        classifiers = [
+            classifier
+            for classifier in config.classifiers.values()
+            if self._topics.changes_of(classifier.model_name) == partition
+        ]
+        saved = self._snapshot.read(self._kafka)
+        shares_inputs = len(config.models) > 1
+        self.verdicts = Verdicts(classifiers, saved, self._kafka.shards, shares_inputs, worker.lock)
+        self._snapshot_bytes, self._log_bytes = len(saved), 0
+        # The first snapshot comes at once: it is what a changed configuration is checked against.
+        self._snapshot_at = wall_time() + self._kafka.checkpoint_every if saved else 0
+        self._must_trim = False
+        webhooks = config.webhooks if classifiers else {}
+        self.courier = Courier(webhooks, worker.link, self._outbox.read(self._kafka))
+        self._outbox_version = self.courier.version
+        self._running = ExitStack()
+        self._running.enter_context(self.courier.running())
+
+    def read(self, records: Records, step: Step) -> None:
+        for message in read_messages(records):
+            self._log_bytes += len(message.value)
+            lines = self.verdicts.hear(message)
+            if lines and message.offset >= self.restore_until:
+                step.records += map(self._announcement, lines)
+                # Sent ahead of the commit, which is safe: any successor finds the same lines.
+                self.courier.add(lines, step.now)
+        self.verdicts.count()
+
+    def before_commit(self, step: Step) -> None:
+        if self.restoring:
+            return
+        if self.courier.is_holding and self._is_backfill_over(step.now):
+            self.courier.release(step.now)
+        self._must_trim = self._is_snapshot_due(step)
+        if self._must_trim:
+            data = self.verdicts.snapshot()
+            self._snapshot.write(data, step)
+            self._snapshot_offset, self._snapshot_bytes, self._log_bytes = self.offset, len(data), 0
+            self._snapshot_at = step.now + self._kafka.checkpoint_every
+        # After a snapshot too, since all that is before one gets trimmed.
+        if self._must_trim or self.courier.version != self._outbox_version:
+            self._outbox_version = self.courier.version
+            self._outbox.write(self.courier.saved(), step)
+
+    def position(self) -> Position:
+        manifest = _Manifest(self._snapshot_offset, self._snapshot.span, self._outbox.span)
+        return position_with(self.offset, manifest)
+
+    def after_commit(self, step: Step) -> None:
+        if self._must_trim:
+            step.trims[self._snapshot.partition] = self._snapshot.span[0]
+            step.trims[self.partition] = self._snapshot_offset
+
+    def close(self) -> None:
+        self._running.close()
+
+    def _is_backfill_over(self, now: int) -> bool:
+        judged_until, _ = self.verdicts.watermarks
+        return now - judged_until < NEWS_WITHIN or (
+            self.verdicts.inputs_are_quiet and self.lag == 0
+        )
+
+    def _is_snapshot_due(self, step: Step) -> bool:
+        long = self._log_bytes > max(LONG_LOG_BYTES, LOG_PER_SNAPSHOT * self._snapshot_bytes)
+        due = step.last or long or step.now >= self._snapshot_at
+        return due and self.offset != self._snapshot_offset
+
+    def _announcement(self, line: Line) -> Outgoing:
+        topic = self._topics.alerts if isinstance(line, Alert) else self._topics.triggers
+        return Outgoing(TopicPartition(topic, 0), msgspec.json.encode(line), line.id.encode())

@@ -1,0 +1,162 @@
+"""The first stage: input records become slim rows, sent to their ids' shards."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+from kafka import TopicPartition
+
+from baserate.config import Config
+from baserate.config.kafka import Kafka
+from baserate.config.time import DAY, SECOND
+from baserate.counts.frontier import Frontier
+from baserate.events.batches import merge, split
+from baserate.events.parser import Parser
+from baserate.events.rows import Batch, Input
+from baserate.runtime.kafka.messages import Progress, Reading, Report, Stored, batch_messages
+from baserate.runtime.kafka.records import Records
+from baserate.runtime.kafka.task import OFFSET_BITS, Step, Task, position_with
+from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.kafka.transactions import Position
+
+# A step has a fixed cost all down the line, so a trickle is left to gather.
+WORTH_A_STEP = 2_000
+GATHER_FOR = 2 * SECOND
+# Even with no records the shards must hear that time passes, and that nothing is unread.
+REPORT_EVERY = 4 * SECOND
+# In a backfill, a partition this far ahead of one with lag waits, so that little is held unjudged.
+LONGEST_LEAD = 2 * DAY
+
+
+class _Note(Stored):
+    frontiers: dict[Input, Frontier] = {}  # noqa: RUF012 (msgspec copies it)
+
+
+class InputTask(Task):
+    def __init__(self, partition: TopicPartition, committed: Position | None, first: int) -> None:
+        super().__init__(partition, committed)
+        self.offset = self.parsed_until = committed.offset if committed else first
+        self.frontiers: dict[Input, Frontier] = self.note(_Note).frontiers
+        self.gathered: list[Records] = []
+
+    @property
+    def restoring(self) -> bool:
+        return False
+
+    def read(self, records: Records, step: Step) -> None:
+        self.gathered.append(records)
+
+    def position(self) -> Position:
+        return position_with(self.parsed_until, _Note(self.frontiers))
+
+    def jump_to(self, offset: int) -> None:
+        self.offset = offset
+        if not self.gathered:
+            self.parsed_until = offset
+
+    def time(self, input: Input) -> int:
+        return self.frontiers.setdefault(input, Frontier()).time() or 0
+
+
+class Parsing:
+    def __init__(self, config: Config, kafka: Kafka) -> None:
+        self._parser = Parser(config, label_column=kafka.labels is None)
+        self._topics = Topics(kafka)
+        self._shards = kafka.shards
+        self._reported_at = 0
+
+    def run(
+        self,
+        tasks: list[InputTask],
+        step: Step,
+        is_lagging: Callable[[Task], bool],
+        partitions: dict[str, int],
+    ) -> None:
+        if tasks and self._is_due(tasks, step):
+            self._reported_at = step.now
+            batch = merge(self._parse(topic, tasks, step) for topic in self._topics.inputs)
+            step.reject(self._topics.rejected, batch.rejected, self._topics.inputs)
+            batch.rejected = []
+            reports = [self._report(task, is_lagging(task)) for task in tasks]
+            progress = self._progress(step.now, partitions, reports)
+            for shard, part in enumerate(split(batch, self._shards)):
+                to = TopicPartition(self._topics.rows, shard)
+                step.records += batch_messages(to, part, progress)
+        self._keep_in_step(tasks, [task for task in tasks if is_lagging(task)])
+
+    def _is_due(self, tasks: list[InputTask], step: Step) -> bool:
+        count = sum(len(records.offsets) for task in tasks for records in task.gathered)
+        # A wall clock that is set back must not stop the work.
+        waited = abs(step.now - self._reported_at)
+        if count and step.last:
+            return True
+        return count >= WORTH_A_STEP or waited >= (GATHER_FOR if count else REPORT_EVERY)
+
+    def _parse(self, topic: str, tasks: list[InputTask], step: Step) -> Batch:
+        """One call for all of a topic's partitions, since each call has a fixed cost."""
+        input = self._topics.inputs[topic]
+        tasks = [task for task in tasks if task.partition.topic == topic]
+        gathered = [(task, one) for task in tasks for one in task.gathered if len(one.offsets)]
+        for task in tasks:
+            task.gathered, task.parsed_until = [], task.offset
+        if not gathered:
+            return Batch()
+        positions = [one.offsets + (t.partition.partition << OFFSET_BITS) for t, one in gathered]
+        keyed = self._parser.needs_keys(input)
+        batch = self._parser.records(
+            input,
+            _joined([one.values for _, one in gathered]),
+            topic,
+            np.concatenate(positions),
+            _joined([one.keys for _, one in gathered]) if keyed else None,
+            np.concatenate([one.timestamps for _, one in gathered]),
+            step.now,
+        )
+        step.read[input] += sum(map(len, positions))
+        _advance_frontiers(tasks, "decisions", list(batch.decisions.values()))
+        _advance_frontiers(tasks, "labels", list(batch.labels.values()))
+        return batch
+
+    def _report(self, task: InputTask, lagging: bool) -> Report:
+        own = self._topics.inputs[task.partition.topic]
+        readings = [
+            Reading(input, time=task.time(input), seen=task.frontiers[input].seen)
+            for input in sorted({own, *task.frontiers})
+        ]
+        return Report(task.partition.topic, task.partition.partition, lagging, readings)
+
+    def _progress(self, now: int, partitions: dict[str, int], reports: list[Report]) -> Progress:
+        """A topic that does not exist yet is awaited like one that is empty."""
+        absent = [
+            Report(topic, 0, False, [Reading(input, seen=0, time=0)])
+            for topic, input in self._topics.inputs.items()
+            if not partitions[topic]
+        ]
+        counts = {topic: count or 1 for topic, count in partitions.items()}
+        return Progress(now, counts, reports + absent)
+
+    def _keep_in_step(self, tasks: list[InputTask], lagging: list[InputTask]) -> None:
+        times = {task: task.time(self._topics.inputs[task.partition.topic]) for task in lagging}
+        # A partition that has brought nothing valid has no time, and must not hold up the rest.
+        slowest = min(filter(None, times.values()), default=0)
+        for task in tasks:
+            task.paused = times.get(task, 0) > slowest + LONGEST_LEAD
+
+
+def _joined(arrays: list[pa.Array]) -> pa.Array:
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
+def _advance_frontiers(tasks: list[InputTask], input: Input, tables: list[pa.Table]) -> None:
+    if not tables:
+        return
+    positions = np.concatenate([table["position"].to_numpy() for table in tables])
+    times = np.concatenate([table["ts"].to_numpy() for table in tables])
+    if len(tables) > 1:
+        # Classes and models repeat a record, which would let one stray date pass as many.
+        positions, first = np.unique(positions, return_index=True)
+        times = times[first]
+    partitions = positions >> OFFSET_BITS
+    for task in tasks:
+        if len(own := times[partitions == task.partition.partition]):
+            task.frontiers.setdefault(input, Frontier()).add(own)

@@ -1,0 +1,201 @@
+"""One connection's worth of a worker's life: poll, let each task work, commit, and again.
+
+Any Kafka error ends the session, and the next starts from what was committed. That one way to
+recover covers a lost broker, a timed-out transaction and being fenced.
+"""
+
+import logging
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from functools import partial
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError, OffsetOutOfRangeError
+from kafka.structs import ConsumerGroupMetadata
+
+from baserate.runtime.kafka.assignor import Assignor, Claim
+from baserate.runtime.kafka.clients import open_admin
+from baserate.runtime.kafka.evaluating import EvaluationTask
+from baserate.runtime.kafka.group import Group
+from baserate.runtime.kafka.joining import ShardTask
+from baserate.runtime.kafka.messages import Gap, dump
+from baserate.runtime.kafka.parsing import InputTask, Parsing
+from baserate.runtime.kafka.records import Records
+from baserate.runtime.kafka.shard_cache import drop_unused
+from baserate.runtime.kafka.state import WorkerState
+from baserate.runtime.kafka.task import Step, Task
+from baserate.runtime.kafka.transactions import Outgoing, Position, Transactions
+from baserate.runtime.process import wall_time
+
+log = logging.getLogger(__name__)
+
+LOG_RESTORE_EVERY_SECONDS = 5
+
+
+class Session:
+    def __init__(self, state: WorkerState, resources: ExitStack) -> None:
+        self._state, self._topics = state, state.topics
+        self._tasks: dict[TopicPartition, Task] = {}
+        self._settled: ConsumerGroupMetadata | None = None
+        self._restore_logged_at = 0.0
+        self._parsing = Parsing(state.config, state.kafka)
+        self._assignor = Assignor(self._claim)
+        self._admin = resources.enter_context(open_admin(state.kafka))
+        state.topic_ids = self._topics.prepare(self._admin)
+        transactions = Transactions(state.kafka, state.worker_id, self._topics.positions)
+        self._transactions = resources.enter_context(closing(transactions))
+        self._transactions.begin()
+        group = Group(state.kafka, state.worker_id, self._assignor)
+        self._group = resources.enter_context(closing(group))
+        resources.callback(self._close_tasks)
+        self._group.join(
+            [*self._topics.inputs, self._topics.rows, self._topics.changes], self._admin
+        )
+
+    def run(self) -> None:
+        """Returns once the worker has been asked to stop, and has saved all that it holds."""
+        while True:
+            last = self._state.stopping.is_set()
+            fetched, out_of_range = self._poll()
+            membership = self._group.membership
+            step = Step(wall_time(), last)
+            if membership is not None and membership is not self._settled:
+                self._take_assignment(step)
+                self._settled = membership
+            elif membership is not None:
+                for partition, offset in out_of_range.items():
+                    self._report_gap(self._tasks[partition], offset, step)
+                self._work(fetched, step)
+                self._commit(step, membership)
+                self._steer()
+            if last:
+                for task in self._tasks.values():
+                    task.hand_over(step)
+                return
+
+    def _poll(self) -> tuple[dict[TopicPartition, Records], dict[TopicPartition, int]]:
+        try:
+            return self._group.poll(), {}
+        except OffsetOutOfRangeError as error:
+            if all(partition.topic in self._topics.inputs for partition in error.args[0]):
+                return {}, error.args[0]
+            raise
+
+    def _work(self, fetched: dict[TopicPartition, Records], step: Step) -> None:
+        for partition, records in fetched.items():
+            task = self._tasks[partition]
+            task.read(records, step)
+            task.offset = records.next_offset
+        inputs = [task for task in self._tasks.values() if isinstance(task, InputTask)]
+        self._parsing.run(inputs, step, self._is_lagging, self._input_partitions())
+        for task in self._tasks.values():
+            task.before_commit(step)
+
+    def _commit(self, step: Step, membership: ConsumerGroupMetadata) -> None:
+        if not (step.records or step.must_commit):
+            return
+        working = [task for task in self._tasks.values() if not task.restoring]
+        reached: dict[TopicPartition, Position] = {}
+
+        def positions() -> dict[TopicPartition, Position]:
+            reached.update({task.partition: task.position() for task in working})
+            moved = {key: at for key, at in reached.items() if at != self._tasks[key].committed}
+            return moved or reached  # It takes at least one for the broker to check who we are.
+
+        started = time.monotonic()
+        self._transactions.commit(step.records, positions, membership)
+        self._state.committed(step, time.monotonic() - started)
+        for task in working:
+            task.committed = reached[task.partition]
+            task.after_commit(step)
+        if step.trims:
+            self._trim(step.trims)
+
+    def _trim(self, trims: dict[TopicPartition, int]) -> None:
+        try:
+            self._admin.delete_records(trims)
+        except KafkaError as error:
+            log.warning("could not trim the internal topics, which grow meanwhile: %s", error)
+        shards = [str(key.partition) for key in self._tasks if key.topic == self._topics.rows]
+        drop_unused(self._state.shards_folder, shards)
+
+    def _take_assignment(self, step: Step) -> None:
+        consumer = self._group.consumer
+        committed = self._group.committed(self._topics.positions)
+        assigned = consumer.assignment()
+        for partition, task in list(self._tasks.items()):
+            if partition not in assigned or task.committed != committed.get(partition):
+                del self._tasks[partition]
+                task.close()
+                task.hand_over(step)
+        self._state.show(self._tasks, self._assignor.urls, settled=False)
+        new = sorted(assigned - set(self._tasks))
+        for partition, first in consumer.beginning_offsets(new).items():
+            self._tasks[partition] = self._open(partition, committed.get(partition), first)
+        for partition, task in self._tasks.items():
+            consumer.seek(partition, task.offset)
+        log.info("assigned %s", ", ".join(f"{t}/{p}" for t, p in sorted(assigned)) or "nothing")
+        for topic in (topic for topic, count in self._input_partitions().items() if not count):
+            log.warning("the %s topic, %s, does not exist yet", self._topics.inputs[topic], topic)
+        self._steer()
+
+    def _open(self, partition: TopicPartition, committed: Position | None, first: int) -> Task:
+        task: Task
+        if partition.topic == self._topics.rows:
+            task = ShardTask(partition, committed, first, self._state)
+        elif partition.topic == self._topics.changes:
+            task = EvaluationTask(partition, committed, first, self._state)
+        else:
+            task = InputTask(partition, committed, first)
+        task.opened_at = task.offset
+        if task.restoring:
+            log.info(
+                "restoring %s/%d from offset %d to %d", *partition, task.offset, task.restore_until
+            )
+        return task
+
+    def _close_tasks(self) -> None:
+        self._state.show({}, {}, settled=False)
+        for task in self._tasks.values():
+            task.close()
+
+    def _steer(self) -> None:
+        """Fetch only for the tasks that can take more, and show how they stand."""
+        consumer = self._group.consumer
+        for task in self._tasks.values():
+            (consumer.pause if task.paused else consumer.resume)(task.partition)
+            task.lag = self._group.lag(task.partition, task.offset)
+        self._state.show(self._tasks, self._assignor.urls, settled=True)
+        if time.monotonic() - self._restore_logged_at > LOG_RESTORE_EVERY_SECONDS:
+            self._restore_logged_at = time.monotonic()
+            for task in self._tasks.values():
+                if 0 < task.restored < 1:
+                    log.info("restored %.0f%% of %s/%d", 100 * task.restored, *task.partition)
+
+    def _report_gap(self, task: Task, expected: int, step: Step) -> None:
+        """Carry on from the earliest record that is left, and commit the incident with the jump."""
+        assert isinstance(task, InputTask)
+        found = self._group.consumer.beginning_offsets([task.partition])[task.partition]
+        log.error(
+            "%s/%d no longer has offset %d; going on from %d", *task.partition, expected, found
+        )
+        self._group.consumer.seek(task.partition, found)
+        task.jump_to(found)
+        header = dump(
+            Gap(task.partition.topic, task.partition.partition, expected, found, step.now)
+        )
+        evaluators = {self._topics.changes_of(name) for name in self._state.config.models}
+        step.records += map(partial(Outgoing, value=b"", key=header), evaluators)
+
+    def _is_lagging(self, task: Task) -> bool:
+        return self._group.lag(task.partition, task.offset) != 0
+
+    def _input_partitions(self) -> dict[str, int]:
+        dealt = Counter(partition.topic for partition in self._assignor.urls)
+        return {topic: dealt[topic] for topic in self._topics.inputs}
+
+    def _claim(self) -> Claim:
+        saved = self._state.shards_folder.glob("*/checkpoint")
+        on_disk = frozenset((self._topics.rows, int(path.parent.name)) for path in saved)
+        return Claim(self._state.url, frozenset(self._tasks), on_disk)

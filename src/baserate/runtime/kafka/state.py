@@ -1,0 +1,58 @@
+"""What a worker keeps across sessions, and shows to its HTTP threads."""
+
+import hashlib
+import socket
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from kafka import TopicPartition
+
+from baserate.config import Config
+from baserate.config.kafka import Kafka
+from baserate.runtime.kafka.task import Step, Task
+from baserate.runtime.kafka.topics import Topics
+
+
+class WorkerState:
+    def __init__(
+        self, config: Config, kafka: Kafka, folder: Path, url: str, advertise: str | None
+    ) -> None:
+        self.config, self.kafka, self.folder = config, kafka, folder
+        self.url = (advertise or url).rstrip("/")
+        self.link = config.http.public_url or self.url
+        self.topics = Topics(kafka)
+        self.topic_ids: dict[str, str] = {}
+        self.shards_folder = folder / "shards"
+        # The same after a restart, so that the new process can clear up after the old one.
+        place = f"{socket.gethostname()} {folder.resolve()} {folder.stat().st_ino} {url}"
+        self.worker_id = f"{kafka.name}-{hashlib.sha256(place.encode()).hexdigest()[:12]}"
+        self.stopping = threading.Event()
+        self.lock = threading.RLock()
+        self.tasks: dict[TopicPartition, Task] = {}
+        self.urls: Mapping[TopicPartition, str] = {}
+        self.settled = False
+        self.rejected = Counter[tuple[str, str]]()
+        self.records = Counter[str](dict.fromkeys(self.topics.inputs.values(), 0))
+        self.commits = self.committed_at = self.restarts = 0
+        self.commit_seconds = 0.0
+
+    @property
+    def ready(self) -> bool:
+        return self.settled and not any(task.restoring for task in self.tasks.values())
+
+    def show(
+        self,
+        tasks: Mapping[TopicPartition, Task],
+        urls: Mapping[TopicPartition, str],
+        settled: bool,
+    ) -> None:
+        self.tasks, self.urls, self.settled = dict(tasks), urls, settled
+
+    def committed(self, step: Step, seconds: float) -> None:
+        self.records.update(step.read)
+        self.rejected.update(step.rejected)
+        self.committed_at = step.now
+        self.commits += 1
+        self.commit_seconds += seconds

@@ -1,0 +1,72 @@
+"""`baserate worker`: sessions one after another, until a signal or a fault that will not pass."""
+
+import logging
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from kafka.errors import AuthorizationError, KafkaError
+
+from baserate.config import Config
+from baserate.config.kafka import Kafka
+from baserate.errors import BaserateError
+from baserate.events.registry import RegistryUnavailableError
+from baserate.outputs.webhooks.sender import Sender
+from baserate.runtime.http.app import make_app
+from baserate.runtime.http.server import listen, serving, url_of
+from baserate.runtime.kafka.backend import WorkerBackend
+from baserate.runtime.kafka.clients import KafkaUnreachableError, explained, open_admin
+from baserate.runtime.kafka.copies import keep_copies
+from baserate.runtime.kafka.session import Session
+from baserate.runtime.kafka.shard_cache import DamagedCacheError
+from baserate.runtime.kafka.state import WorkerState
+from baserate.runtime.kafka.threads import in_background
+from baserate.runtime.process import locked_folder, on_stop_signal
+
+log = logging.getLogger(__name__)
+
+RETRY_AFTER_SECONDS = 1
+# Within the 30 s that Kubernetes allows. A step that is cut off is simply done again elsewhere.
+DRAIN_SECONDS = 25
+_PASSING = (KafkaError, KafkaUnreachableError, RegistryUnavailableError, DamagedCacheError, OSError)
+
+
+def run_worker(
+    config: Config, kafka: Kafka, folder: Path, host: str, port: int, advertise: str | None
+) -> None:
+    # It complains whenever a step keeps the network thread waiting for a tenth of a second.
+    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
+    with locked_folder(folder), listen(host, port, config.http) as listener:
+        state = WorkerState(config, kafka, folder, url_of(listener), advertise)
+        on_stop_signal(state.stopping.set)
+        signalled = in_background(state.stopping.wait, "signal")
+        # Any worker may come to send the webhooks, so each checks their secrets now.
+        for name, webhook in config.webhooks.items():
+            Sender(name, webhook, state.link).close()
+        # This once, trouble with the broker is more likely a mistake than an outage.
+        with explained("cannot create or check the internal topics"), open_admin(kafka) as admin:
+            state.topics.prepare(admin)
+        with serving(make_app(WorkerBackend(state)), listener):
+            jobs = [in_background(partial(job, state), job.__name__) for job in (work, keep_copies)]
+            wait([signalled, *jobs], return_when=FIRST_COMPLETED)
+            state.stopping.set()
+            finished, unfinished = wait(jobs, DRAIN_SECONDS)
+            for job in finished:
+                job.result()
+            log.info("stopped%s", " without waiting for Kafka" if unfinished else "")
+
+
+def work(state: WorkerState) -> None:
+    while not state.stopping.is_set():
+        try:
+            with ExitStack() as resources:
+                Session(state, resources).run()
+        except AuthorizationError as error:
+            raise BaserateError(
+                f"Kafka denies this worker a right that it needs: {error}"
+            ) from None
+        except _PASSING as error:
+            log.warning("starting again from the last commit: %s", error)
+            state.restarts += 1
+            state.stopping.wait(RETRY_AFTER_SECONDS)
