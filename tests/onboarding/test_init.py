@@ -116,3 +116,11 @@ def test_a_file_with_no_score_says_so(run, payments):
     payments.to_csv("l.csv", columns=["id", "ts", "label"], index=False)
     with pytest.raises(BaserateError, match="no column looks like a model's score"):
         run("init", "l.csv")
+
+
+def test_labels_with_no_time_are_kept_for_a_running_monitor(run, payments):
+    payments.to_csv("d.csv", columns=["id", "ts", "score", "action"], index=False)
+    payments.to_csv("l.csv", columns=["id", "label"], index=False)
+    output = run("init", "d.csv", "l.csv").output
+    assert written()[0].inputs.labels.fields.ts == "$arrival"
+    assert "--decisions d.csv --out out\nThat leaves out l.csv" in output

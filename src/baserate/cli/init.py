@@ -22,6 +22,7 @@ def init(
     encoding: Annotated[str, typer.Option(help="Of text files, such as cp1252.")] = "utf-8",
 ) -> None:
     """Write a commented configuration from samples of your own events."""
+    from baserate.config.inputs import ARRIVAL
     from baserate.onboarding.findings import findings
     from baserate.onboarding.guess import guess
 
@@ -37,14 +38,18 @@ def init(
             raise BaserateError(f"cannot write {out}: {error.strerror}") from None
     typer.echo(err=True)
     show_findings(findings(survey), err=True)
-    if str(out) != "-":
-        sources = [
-            word
-            for input, paths in inputs.items()
-            for path in paths
-            for word in (f"--{input}", path)
-        ]
-        command = shlex.join(["baserate", "replay", "--config", str(out), *sources, "--out", "out"])
+    if str(out) == "-":
+        return
+    # Labels with no time of their own cannot be replayed.
+    arriving = inputs.pop("labels", []) if survey.config.inputs.labels.fields.ts == ARRIVAL else []
+    sources = [
+        word for input, paths in inputs.items() for path in paths for word in (f"--{input}", path)
+    ]
+    command = shlex.join(["baserate", "replay", "--config", str(out), *sources, "--out", "out"])
+    typer.echo(f"\nWrote {out}. Correct any wrong guess in it, then run:\n  {command}", err=True)
+    if arriving:
         typer.echo(
-            f"\nWrote {out}. Correct any wrong guess in it, then run:\n  {command}", err=True
+            f"That leaves out {', '.join(arriving)}, whose labels have no time. Post them to "
+            "`baserate serve`, or add them to the decisions as a column.",
+            err=True,
         )
