@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from numba import njit
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
-from baserate.arrays import Floats, Ints
+from baserate.arrays import Floats, Ints, Mask
 
 # A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
 _MERGE_RATIO = 3
@@ -76,23 +77,40 @@ class Grouping:
 
     def __init__(self, keys: Ints, signs: Floats, presorted: bool = False) -> None:
         flat = keys.ravel()
-        # The stable sort is the faster one only on keys that come in sorted stretches.
-        order = np.argsort(flat, kind="stable" if presorted else None)
-        ordered = flat[order]
-        starts = np.flatnonzero(np.diff(ordered, prepend=-1))
-        rows = order % len(signs) if len(flat) > len(signs) else order
-        self.keys = ordered[starts]
-        self._matrix = csr_array(
-            (signs[rows], rows, np.append(starts, len(flat))), shape=(len(starts), len(signs))
-        )
+        if presorted:
+            # Keys that come in sorted stretches merge faster than they hash.
+            order = np.argsort(flat, kind="stable")
+            starts = np.diff(flat[order], prepend=-1) != 0
+            self.keys, self._groups = flat[order[starts]], np.empty_like(order)
+            self._groups[order] = np.cumsum(starts) - 1
+        else:
+            codes, distinct = pd.factorize(flat)
+            order = np.argsort(distinct)
+            place = np.empty_like(order)
+            place[order] = np.arange(len(order))
+            self.keys, self._groups = distinct[order], place[codes]
+        self._groups, self._signs = self._groups.reshape(np.atleast_2d(keys).shape), signs
 
     def count(self) -> Entries:
-        return self.sum(np.ones((self._matrix.shape[1], 1)))
+        return self.sum(np.ones((len(self._signs), 1)))
 
-    def sum(self, values: Floats, groups: np.ndarray | None = None) -> Entries:
-        if groups is None or groups.all():
-            return Entries(self.keys, self._matrix @ values)
-        return Entries(self.keys[groups], self._matrix[np.flatnonzero(groups)] @ values)
+    def sum(self, values: Floats, wanted: Mask | None = None) -> Entries:
+        keys, groups = self.keys, self._groups
+        if wanted is not None and not wanted.all():
+            keys, groups = keys[wanted], np.where(wanted, np.cumsum(wanted) - 1, -1)[groups]
+        sums = np.zeros((len(keys), values.shape[1]))
+        _add_rows(groups, np.ascontiguousarray(self._signs), np.ascontiguousarray(values), sums)
+        return Entries(keys, sums)
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _add_rows(groups: Ints, signs: Floats, values: Floats, sums: Floats) -> None:
+    for row in range(len(signs)):
+        for segmentation in range(len(groups)):
+            group, sign = groups[segmentation, row], signs[row]
+            if group >= 0:
+                for column in range(values.shape[1]):
+                    sums[group, column] += sign * values[row, column]
 
 
 @dataclass

@@ -12,6 +12,8 @@ _FIRST_WEEKDAY = 3
 _WEEKEND = np.array([0, 0, 0, 0, 0, 1, 1])
 # A weekly pattern must be seen on this many days for each level that it fits.
 _DAYS_PER_LEVEL = 2
+# A harmonic is dropped unless its square is this many times its noise.
+_SHRINKAGE = 2
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,11 @@ class Cycles:
         level = ratio(sums.sum(axis=0), counts.sum(axis=0), 0)
         cycles = cls(level, np.zeros((24, *level.shape)), np.zeros((7, *level.shape)))
         for source in (slice(0, 1), slice(None)):
-            for fit, part in ((_daily, cycles.by_hour), (_weekly, cycles.by_weekday)):
+            for fit, part in (
+                (_waves, cycles.by_hour),
+                (_weekly, cycles.by_weekday),
+                (_daily, cycles.by_hour),
+            ):
                 left = (sums - counts * cycles.expected(hours))[:, source]
                 part += fit(hours, left, counts[:, source])
             level += ratio(
@@ -50,6 +56,32 @@ def _weekday(days: Ints) -> Ints:
 
 def _by(index: Ints, size: int, values: Floats) -> Floats:
     return np.tensordot(np.eye(size)[index].T, values, 1)
+
+
+def _waves(hours: Ints, left: Floats, counts: Floats) -> Floats:
+    """The first two daily harmonics, each shrunk by its share of noise.
+
+    They catch a smooth cycle that is too faint to show hour by hour.
+    """
+    left, fitted = left.copy(), np.zeros((24, *left.shape[1:]))
+    for period in (24, 12):
+        for wave in (
+            np.cos(2 * np.pi * np.arange(24) / period),
+            np.sin(2 * np.pi * np.arange(24) / period),
+        ):
+            shape = wave[:, None, None] - ratio(
+                np.tensordot(wave[hours % 24], counts, 1), counts.sum(axis=0), 0
+            )
+            hourly = shape[hours % 24]
+            # Days vary independently where hours do not, so the noise is measured between days.
+            by_day = np.add.reduceat(left * hourly, np.arange(0, len(hours), 24))
+            noise = by_day.var(axis=0) * len(by_day) ** 2 / max(1, len(by_day) - 1)
+            signal = by_day.sum(axis=0)
+            trusted = np.maximum(1 - _SHRINKAGE * ratio(noise, signal**2, 1), 0)
+            size = trusted * ratio(signal, (counts * hourly**2).sum(axis=0), 0)
+            fitted += shape * size
+            left -= counts * hourly * size
+    return fitted
 
 
 def _daily(hours: Ints, left: Floats, counts: Floats) -> Floats:

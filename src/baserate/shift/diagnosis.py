@@ -11,6 +11,8 @@ from baserate.shift.stretch import Stretch
 
 # From here a slope or a feature's residual means that ranking has changed.
 RANKING_SIGMAS = 4.5
+# A signal whose threshold is above this, for its heavy tails, has its standard scores scaled down.
+_USUAL_THRESHOLD = 5.5
 # Chi-squared handicaps: a prior shift is the simplest story, and a standing verdict is favoured.
 _CONCEPT_HANDICAP, _COVARIATE_HANDICAP, _STANDING_BONUS = 2, 8, 3
 # Real positives are not all alike, so scores and labels may disagree by this share of the change.
@@ -98,7 +100,9 @@ def diagnose(stretch: Stretch, now: int, hours: Ints, place: int, prior: Reading
         Estimate(offset, estimates[LabelSignal.OFFSET].error),
         estimates[LabelSignal.SLOPE],
         features,
-        float((np.abs(own.sigmas) * material).max()),
+        float(
+            (np.abs(own.sigmas) * material / np.maximum(1, own.threshold / _USUAL_THRESHOLD)).max()
+        ),
         float(own.weight[LabelSignal.OFFSET]),
     )
 

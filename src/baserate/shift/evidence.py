@@ -17,6 +17,8 @@ WINDOWS = np.array([1, 3, 6, 12, 24, 48, 96, 168])
 LONGEST = int(WINDOWS[-1])
 # Overlapping windows repeat one another: a window of w hours is a fresh test every w / 6 hours.
 _FRESH_TESTS = np.minimum(1, 6 / WINDOWS)
+# Neighbouring lengths largely repeat one another too.
+_DISTINCT_WINDOWS = len(WINDOWS) / 2
 # Segment `all` gets this share of a signal's false alarms, and the others divide the rest.
 _SHARE_OF_ALL = 0.4
 # An alarm must pass the reference's own most extreme window by this factor.
@@ -24,7 +26,13 @@ _TAIL_MARGIN = 1.3
 # Wobble is taken to fade no faster than this power of the window's length. Independent days
 # would give 1; a reference is too short to show that they are.
 _WOBBLE_FADING = 0.5
-_DAY_WINDOW = int(np.searchsorted(WINDOWS, 24))
+DAY_WINDOW = int(np.searchsorted(WINDOWS, 24))
+# A signal is restless, as the weather is, when its wobble over a day reaches the size of a change
+# that matters; steady up to the first share of it. Such signals have episodes far beyond any that
+# the reference saw, so a short window's threshold rises by this power of its shortness.
+_STEADY_UP_TO, _EPISODE_POWER = 0.4, 0.4
+# Wobble counts towards that only as far as it is sure, by this many standard errors.
+_SURE_SIGMAS = 2
 _TINY = 1e-30
 
 
@@ -117,6 +125,7 @@ class Null:
     wobble: Floats
     threshold: Floats
     least: Floats
+    restless: Floats  # By signal, from 0 to 1.
 
     @classmethod
     def fit(cls, between: Between, hours: int, alarms_per_hour: Floats, least: Floats) -> Self:
@@ -124,10 +133,10 @@ class Null:
         whole = between(np.array([0]), np.array([hours]))
         baseline = ratio(whole.residual, whole.weight, 0)
         shape = (len(WINDOWS), *baseline.shape[1:])
-        wobble, extreme = np.zeros(shape), np.zeros(shape)
+        wobble, extreme, sure = np.zeros(shape), np.zeros(shape), np.zeros(shape[2])
         for index, window in enumerate(WINDOWS):
-            if index > _DAY_WINDOW:
-                wobble[index] = wobble[_DAY_WINDOW] * (24 / window) ** _WOBBLE_FADING
+            if index > DAY_WINDOW:
+                wobble[index] = wobble[DAY_WINDOW] * (24 / window) ** _WOBBLE_FADING
             if 2 * window > hours:
                 continue
             ends = np.arange(hours, window - 1, -max(1, window // 4))
@@ -140,8 +149,14 @@ class Null:
             )
             sampling = ratio(own.variance.sum(axis=0), squared_weights, 0)
             doubt = (np.maximum(excess, 0) + sampling) * np.sqrt(2 * window / hours)
-            found = np.maximum(excess + doubt, 0) if index <= _DAY_WINDOW else excess
+            found = np.maximum(excess + doubt, 0) if index <= DAY_WINDOW else excess
             wobble[index] = np.maximum(wobble[index], found)
+            if index <= DAY_WINDOW:
+                sure = np.maximum(
+                    sure, (excess - _SURE_SIGMAS * doubt)[0] * (window / 24) ** _WOBBLE_FADING
+                )
+            # What moves the whole moves its parts, whether or not a small one can show it.
+            wobble[index] = np.maximum(wobble[index], np.minimum(excess[0], wobble[index, 0]))
             spread = own.variance + own.weight**2 * wobble[index]
             extreme[index] = np.sqrt(ratio(squares, spread, 0).max(axis=0))
 
@@ -151,12 +166,20 @@ class Null:
         segments = shape[1]
         shares = np.full(segments, (1 - _SHARE_OF_ALL) / max(1, segments - 1))
         shares[0] = _SHARE_OF_ALL if segments > 1 else 1
-        level = alarms_per_hour * shares[:, None] / (len(WINDOWS) * _FRESH_TESTS[:, None, None])
+        level = (
+            alarms_per_hour * shares[:, None] / (_DISTINCT_WINDOWS * _FRESH_TESTS[:, None, None])
+        )
         threshold = np.maximum(-ndtri(np.minimum(level, 0.01) / 2), _TAIL_MARGIN * extreme)
         threshold = np.where(whole.weight > 0, threshold * _caution(hours), np.inf)
-        return cls(
-            baseline[0], wobble + baseline_error, threshold, np.broadcast_to(least, shape).copy()
-        )
+        least = np.broadcast_to(least, shape).copy()
+        restless = (np.sqrt(sure) / least[0, 0] - _STEADY_UP_TO) / (1 - _STEADY_UP_TO)
+        return cls(baseline[0], wobble + baseline_error, threshold, least, restless.clip(0, 1))
+
+    def wary(self, restless: Floats | float) -> Self:
+        """With the thresholds that its signals need, if each is at least this restless."""
+        restless = np.maximum(self.restless, restless)
+        factor = (LONGEST / WINDOWS[:, None, None]) ** (_EPISODE_POWER * restless)
+        return replace(self, threshold=self.threshold * factor, restless=restless)
 
     def read(self, evidence: Evidence, hours: Ints, baseline: bool = True) -> Reading:
         """A window of any other length is held to the standard of the next shorter one."""

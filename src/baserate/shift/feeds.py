@@ -24,7 +24,7 @@ _BACK_SHARE, _BACK_RECORDS = 0.5, 10
 _FILE_FEED_SHARE, _FILE_GRACE_HOURS = 0.25, 4
 # Alerts exceed the review capacity from this factor, and are within it again below the second.
 _OVER_CAPACITY, _WITHIN_CAPACITY = 1.1, 0.95
-_DAY = int(np.searchsorted(LENGTHS, 24))
+_HALF_DAY = int(np.searchsorted(LENGTHS, 12))
 _EVERY_ACTION = MAX_ACTIONS
 
 
@@ -79,6 +79,7 @@ class FeedWatch:
     stall: Outage | None = None
     volume: Outage | None = None
     has_had_labels: bool = False
+    stall_ended: int = 0
 
     def stalled_since(self, timeline: Timeline, now: int) -> int | None:
         """The hour in which labels stalled, unless they have come after all."""
@@ -101,9 +102,9 @@ class FeedWatch:
         broke = np.zeros_like(stopped)
         if beat.weekly:
             broke = beat.fell_below(1 / _VOLUME_FACTOR) | beat.rose_above(_VOLUME_FACTOR)
-            broke[:, 1:] = broke[LENGTHS < _VOLUME_HOURS] = False
+            broke[:, 1:] = broke[LENGTHS < _VOLUME_HOURS] = broke[_HALF_DAY:] = False
         if self.volume and _is_back(beat, self.volume.series):
-            if not broke[np.searchsorted(LENGTHS, _VOLUME_HOURS), self.volume.series]:
+            if not broke[:, self.volume.series].any():
                 self.volume = None
                 incidents.resolve("volume", at)
         elif stopped.any() or (broke.any() and not self.volume):
@@ -138,17 +139,16 @@ class FeedWatch:
             self.stall.missed = float(
                 beat.low[lasted, self.stall.series].max(initial=self.stall.missed)
             )
-            if _is_back(beat, self.stall.series):
-                self.stall = None
+            if beat.observed[0, self.stall.series] > 0 and _is_back(beat, self.stall.series):
+                self.stall, self.stall_ended = None, now
                 incidents.resolve("stall", at, "Labels are coming again.")
             return
-        shares = np.append(np.zeros(MAX_ACTIONS), _STALLED_SHARE)
+        shares = np.outer(
+            LENGTHS >= _VOLUME_HOURS, np.append(np.zeros(MAX_ACTIONS), _STALLED_SHARE)
+        )
         if not beat.fell_below(shares).any():
             return
-        # Fewer decisions bring fewer labels, which is no fault of the label feed.
-        decided = traffic.actions.beat(now)
-        scale = np.minimum(ratio(decided.observed, decided.low, 1)[[2, _DAY]].min(axis=0), 1)
-        beat = replace(beat, low=beat.low * scale)
+        beat = replace(beat, low=beat.low * _share_decided(traffic.actions.beat(now)))
         stalled = beat.fell_below(shares)
         window, series = _first(stalled[:, ::-1], beat, reverse=True)
         if window is not None:
@@ -167,6 +167,27 @@ class FeedWatch:
                 "Check the job that sends labels.",
             )
             incidents.report("stall", verdict, at)
+
+
+def _share_decided(decided: Beat) -> Floats:
+    """Fewer decisions bring fewer labels, which is no fault of the label feed.
+
+    An action's labels may all be for a few recent hours, so it goes by the quietest of them.
+    """
+    shares = [
+        np.where(usual >= _BACK_RECORDS, ratio(observed, usual, 1), 1)
+        for observed, usual in (
+            (decided.observed, decided.middle),
+            (
+                np.diff(decided.observed, axis=0, prepend=0),
+                np.diff(decided.middle, axis=0, prepend=0),
+            ),
+        )
+    ]
+    twice = np.clip(np.arange(len(LENGTHS)) + 1, _HALF_DAY + 1, len(LENGTHS) - 1)
+    quietest = np.minimum.accumulate(np.minimum(*shares))[twice]
+    quietest[:, _EVERY_ACTION] = shares[0][twice, _EVERY_ACTION]
+    return np.minimum(quietest, 1)
 
 
 def _first(flagged: Mask, beat: Beat, reverse: bool = False) -> tuple[int | None, int]:

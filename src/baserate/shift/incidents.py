@@ -4,8 +4,12 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from baserate.config.time import to_datetime
+from baserate.config.time import HOUR, to_datetime
 from baserate.shift.alert import Alert, Severity
+
+
+# More features in the same verdict are worth a new line this often at most.
+_FEATURES_EVERY = 12 * HOUR
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,15 @@ class Incidents:
         last = self.open.get(key)
         # Whoever was paged must hear the rest, so severity never falls.
         severity = "page" if last and last.severity == "page" else verdict.severity
-        named = (verdict.kind, verdict.segment, severity, set(verdict.features))
         if (
             last
             and not news
-            and named == (last.kind, last.segment, last.severity, set(last.features))
+            and (verdict.kind, verdict.segment, severity)
+            == (last.kind, last.segment, last.severity)
         ):
-            return
+            fresh = to_datetime(now - _FEATURES_EVERY) < last.at and bool(last.features)
+            if fresh or set(verdict.features) <= set(last.features):
+                return
         status: Literal["firing", "updated"] = "updated" if last else "firing"
         alert = Alert(
             id=last.id

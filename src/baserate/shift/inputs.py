@@ -40,7 +40,13 @@ class FeatureWatch:
         channels = features.signals.channels
         subjects = np.array([channel.feature for channel in channels])
         self.tracker.step(
-            Signals(partial(stretch.features, now), subjects, stretch.reference.scope, now)
+            Signals(
+                partial(stretch.features, now),
+                subjects,
+                stretch.reference.scope,
+                stretch.reference.restless,
+                now,
+            )
         )
         standing = {cause.key: cause for cause in self.tracker.causes}
         for cause in standing.values():
@@ -51,31 +57,29 @@ class FeatureWatch:
             if not causes:
                 del self.groups[key]
                 incidents.resolve(key, (now + 1) * HOUR)
-            elif any(cause.grew or now - cause.opened < _YOUNG_HOURS for cause in causes):
+            elif any(cause.grew_at == now or now - cause.opened < _YOUNG_HOURS for cause in causes):
                 causes.sort(
                     key=lambda cause: (
-                        not cause.grew,
+                        cause.grew_at != now,
                         -abs(cause.effect) / features.norm.null.least[0, 0, cause.signal],
                     )
                 )
                 verdict = _feature_verdict(causes, stretch, now)
-                incidents.report(key, verdict, (now + 1) * HOUR, news=causes[0].grew)
+                incidents.report(key, verdict, (now + 1) * HOUR, news=causes[0].grew_at == now)
 
     def disturbs_scores(self, stretch: Stretch, now: int, lengths: Ints) -> Mask:
         """By window and segment: where a feature's move accounts for a move of the scores."""
         scope = stretch.reference.scope
         disturbed = np.zeros((len(lengths), len(scope)), bool)
-        for cause in (*self.tracker.causes, *self.tracker.ended):
-            over = cause not in self.tracker.causes
-            reaches = lengths > (now + 1 - (cause.calm_since or 0) if over else 0)
+        recent = [(one, now + 1 - (one.calm_since or 0)) for one in self.tracker.ended]
+        for cause, hours_since in (*((one, 0) for one in self.tracker.causes), *recent):
+            reaches = lengths > hours_since
             if (
                 reaches.any()
-                and cause.segment in scope.names
+                and cause.segment in scope.places
                 and _score_move(cause, stretch) >= _MOVES_SCORES
             ):
-                disturbed |= reaches[:, None] & (
-                    scope.overlap(scope.names.index(cause.segment)) > 0
-                )
+                disturbed |= reaches[:, None] & (scope.overlap(scope.places[cause.segment]) > 0)
         return disturbed
 
     def _group_of(self, cause: Cause, standing: dict[str, Cause]) -> str:
@@ -105,7 +109,7 @@ def _feature_verdict(causes: list[Cause], stretch: Stretch, now: int) -> Verdict
     lead, reference = causes[0], stretch.reference
     assert reference.features
     channels = reference.features.signals.channels
-    place = reference.scope.names.index(lead.segment)
+    place = reference.scope.places[lead.segment]
     own = stretch.features(now, lead.hours(now))[0, place]
     # Nulls or a new category are the more specific finding, whatever else they drag along.
     specific = [
@@ -192,16 +196,14 @@ class ScoreWatch:
         may_open = (_SCORE_SUBJECTS != "prior") & ~(
             explained[:, None] & (_SCORE_SUBJECTS == "scores")
         )
-        before = list(self.tracker.causes)
-        self.tracker.step(Signals(read, _SCORE_SUBJECTS, scope, now), may_open)
-        for cause in before:
-            if cause not in self.tracker.causes:
-                incidents.resolve(cause.key, (now + 1) * HOUR)
+        signals = Signals(read, _SCORE_SUBJECTS, scope, stretch.reference.restless, now)
+        for cause in self.tracker.step(signals, may_open):
+            incidents.resolve(cause.key, (now + 1) * HOUR)
         for cause in self.tracker.causes:
-            if cause.grew or now - cause.opened < _YOUNG_HOURS:
-                own = stretch.scores(now, cause.hours(now))[0, scope.names.index(cause.segment)]
+            if cause.grew_at == now or now - cause.opened < _YOUNG_HOURS:
+                own = stretch.scores(now, cause.hours(now))[0, scope.places[cause.segment]]
                 incidents.report(
-                    cause.key, _score_verdict(cause, own), (now + 1) * HOUR, cause.grew
+                    cause.key, _score_verdict(cause, own), (now + 1) * HOUR, cause.grew_at == now
                 )
 
 

@@ -189,7 +189,8 @@ class Judge:
             of_scores = np.arange(len(ScoreSignal)) != ScoreSignal.DEGRADED
             return reading.without(stale[:, None, None] & of_scores) if stale.any() else reading
 
-        trust = Trust(disturbed, rollouts.last_score_change + 1, self.feeds.stall is None)
+        catching_up = now - self.feeds.stall_ended < LONGEST
+        trust = Trust(disturbed, rollouts.last_score_change + 1, not self.feeds.stall, catching_up)
         outcome = OutcomeSignals(stretch, now, trust)
         self.outcomes.step(outcome, self.incidents, model)
 
@@ -197,6 +198,6 @@ class Judge:
         explained = self.features.disturbs_scores(stretch, now, np.array([LONGEST]))[0]
         for cause in self.outcomes.tracker.causes:
             if cause.subject == OUTCOME:
-                explained |= scope.overlap(scope.names.index(cause.segment)) > 0
+                explained |= scope.overlap(scope.places[cause.segment]) > 0
         self.scores.step(stretch, now, self.incidents, partial(read_scores), explained)
         return outcome

@@ -5,24 +5,29 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from baserate.arrays import Ints, Mask, expit, logit, ratio
+from baserate.arrays import Floats, Ints, Mask, expit, logit, ratio
 from baserate.config import Model
 from baserate.config.time import HOUR
 from baserate.shift.diagnosis import RANKING_SIGMAS, Diagnosis, diagnose
-from baserate.shift.evidence import WINDOWS, Reading
+from baserate.shift.evidence import LONGEST, WINDOWS, Reading
 from baserate.shift.incidents import Incidents, Verdict, where
 from baserate.shift.reference import Reference
 from baserate.shift.residuals import LabelSignal
 from baserate.shift.stretch import Stretch
-from baserate.shift.tracker import Cause, Signals, Tracker
+from baserate.shift.tracker import LOOK_EVERY, RESTLESS, Cause, Signals, Tracker
 
 OUTCOME, COVERAGE = "outcome", "coverage"
 # The odds of a positive page from half again as high, or half as high, when precision collapses.
 _PAGE_RISE, _PAGE_FALL = np.log(1.5), np.log(0.5)
-# A feature is named from this many standard errors.
-NAMED_SIGMAS = 3.5
+# A feature is named from this many standard errors, and this share of the strongest evidence.
+NAMED_SIGMAS, NAMED_SHARE = 3.5, 0.5
 # A verdict is reconsidered each hour at first, then every few; and changes at most this often.
 _YOUNG_HOURS, _RETHINK_EVERY = 48, 6
+_HOURLY_REACH = 48
+# A change of concept seldom moves one label signal alone, so the strongest few are also pooled.
+_TOGETHER = 3
+# Columns of `OutcomeSignals`, from the end.
+_STRONGEST, _PRIOR = -3, -2
 
 
 @dataclass(frozen=True)
@@ -34,20 +39,24 @@ class Trust:
     # The hour from which labels are of the model and calibrator now serving.
     labels_from: int
     labels_flowing: bool
+    # A feed that is catching up after a stall has no usual coverage.
+    catching_up: bool
 
 
 class OutcomeSignals:
-    """Columns: the `LabelSignal`s, the crossed channels, the prior from scores, and both priors."""
+    """Columns: the `LabelSignal`s, the crossed channels, the strongest of those together, the
+    prior from scores, and that prior pooled with the offset."""
 
     def __init__(self, stretch: Stretch, now: int, trust: Trust) -> None:
         self.stretch, self.now, self.trust = stretch, now, trust
         features = stretch.reference.features
         subjects = np.full(
-            len(LabelSignal) + len(features.crossed if features else ()) + 2, OUTCOME, "U8"
+            len(LabelSignal) + len(features.crossed if features else ()) + 3, OUTCOME, "U8"
         )
         subjects[LabelSignal.COVERAGE] = COVERAGE
-        self.signals = Signals(self.read, subjects, stretch.reference.scope, now)
-        self.coverage_changed = False
+        self.signals = Signals(
+            self.read, subjects, stretch.reference.scope, stretch.reference.restless, now
+        )
 
     def prior(self, lengths: Ints) -> Reading:
         return self.stretch.prior(self.now, lengths).without(
@@ -55,17 +64,51 @@ class OutcomeSignals:
         )
 
     def read(self, lengths: Ints) -> Reading:
-        labels, prior = self.stretch.labels(self.now, lengths), self.prior(lengths)
-        stale = lengths > self.now + 1 - self.trust.labels_from
+        # The longest windows cost the most and change the least, so they are not read every hour.
+        reach = LONGEST if lengths is not WINDOWS or self.now % LOOK_EVERY == 0 else _HOURLY_REACH
+        labels, prior = (
+            self.stretch.labels(self.now, np.minimum(lengths, reach)),
+            self.prior(lengths),
+        )
+        stale = lengths > min(reach, self.now + 1 - self.trust.labels_from)
         if stale.any() or not self.trust.labels_flowing:
             labels = labels.without((stale | (not self.trust.labels_flowing))[:, None, None])
         offset = labels[..., LabelSignal.OFFSET : LabelSignal.OFFSET + 1]
-        return Reading.side_by_side([labels, prior, _pooled(prior, offset)])
+        return Reading.side_by_side(
+            [labels, _together(labels, self.stretch.reference), prior, _pooled(prior, offset)]
+        )
 
     def diagnose(self, hours: Ints, segment: str) -> Diagnosis:
-        place = self.stretch.reference.scope.names.index(segment)
+        place = self.stretch.reference.scope.places[segment]
         hours = np.clip(hours, 1, max(1, self.now + 1 - self.trust.labels_from))
         return diagnose(self.stretch, self.now, hours, place, self.prior(hours)[0, place, 0])
+
+
+def _together(labels: Reading, reference: Reference) -> Reading:
+    """The offset or slope and the strongest features as one signal, which pays for the choosing."""
+    features, first = reference.features, len(LabelSignal)
+    if not features or len(features.crossed) < _TOGETHER - 1 or reference.restless >= RESTLESS:
+        return labels[..., :1].without(np.array(True))
+    sigmas = np.abs(labels.sigmas)
+    chosen = np.argsort(sigmas[..., first:])[..., 1 - _TOGETHER :]
+    of_scores = sigmas[..., : LabelSignal.COVERAGE].argmax(axis=2, keepdims=True)
+    columns = np.concatenate([of_scores, first + chosen], axis=2)
+    spread = np.sqrt(
+        1 + features.correlation[chosen[..., None], chosen[..., None, :]].sum(axis=(2, 3))
+    )
+
+    def picked(values: Floats) -> Floats:
+        return np.take_along_axis(values, columns, axis=2)
+
+    pooled = picked(sigmas).sum(axis=2, keepdims=True) / spread[..., None]
+    effect = np.abs(picked(labels.effect)).mean(axis=2, keepdims=True)
+    # Beyond the one feature that its threshold allows for: another, one of two more, and signs.
+    choices = 2**_TOGETHER * (len(features.crossed) - 1) / 2
+    threshold = np.sqrt(
+        picked(labels.threshold).max(axis=2, keepdims=True) ** 2 + 2 * np.log(choices)
+    )
+    weight = ratio(pooled, effect, 0)
+    return Reading(pooled, 1 + 0 * pooled, weight, 0 * pooled, threshold, labels.least[..., :1])
 
 
 def _pooled(one: Reading, other: Reading) -> Reading:
@@ -91,21 +134,24 @@ class OutcomeWatch:
 
     def step(self, outcome: OutcomeSignals, incidents: Incidents, model: Model) -> None:
         now, signals = outcome.now, outcome.signals
-        before = list(self.tracker.causes)
-        may_open = None
-        if any(cause.subject == COVERAGE for cause in before):
+        standing = {cause.subject for cause in self.tracker.causes}
+        may_open = np.ones(len(signals.subjects), bool)
+        # Signals pooled by size cannot be explained away, so they open a first cause only.
+        may_open[_STRONGEST] = not standing
+        may_open[LabelSignal.COVERAGE] = not outcome.trust.catching_up
+        if COVERAGE in standing:
             # Labels that come in another way than they did would pass for other outcomes.
             may_open = signals.subjects == COVERAGE
-            may_open[-2] = True
-        self.tracker.step(signals, may_open)
-        for cause in before:
-            if cause not in self.tracker.causes:
-                incidents.resolve(cause.key, (now + 1) * HOUR)
+            may_open[_PRIOR] = True
+        for cause in self.tracker.step(signals, may_open):
+            incidents.resolve(cause.key, (now + 1) * HOUR)
         for cause in self.tracker.causes:
             last = incidents.open.get(cause.key)
             due = now - cause.opened < _YOUNG_HOURS or now % _RETHINK_EVERY == 0
             if cause.subject == COVERAGE:
-                incidents.report(cause.key, _coverage_verdict(cause), (now + 1) * HOUR, cause.grew)
+                incidents.report(
+                    cause.key, _coverage_verdict(cause), (now + 1) * HOUR, cause.grew_at == now
+                )
             elif last is None or (
                 due and cause.calm_since is None and self._is_clear(cause, outcome)
             ):
@@ -113,14 +159,17 @@ class OutcomeWatch:
                 kind = diagnosis.kind(last.kind if last else None)
                 named = last.features if last and last.kind == kind else []
                 verdict = _verdict(cause, kind, named, diagnosis, outcome.stretch.reference, model)
-                incidents.report(cause.key, verdict, (now + 1) * HOUR)
+                lost_ranking = (
+                    last is not None and "slope" in verdict.evidence.keys() - last.evidence
+                )
+                incidents.report(cause.key, verdict, (now + 1) * HOUR, news=lost_ranking)
 
     def _is_clear(self, cause: Cause, outcome: OutcomeSignals) -> bool:
         """An old cause's verdict changes only on evidence that would open an incident itself."""
         if outcome.now - cause.onset <= WINDOWS[-1]:
             return True
-        own = outcome.read(WINDOWS[-1:])[0, outcome.signals.place(cause)]
-        return bool(own.alarm[outcome.signals.columns(cause)].max() >= 1)
+        own = outcome.read(WINDOWS[-1:])[0, outcome.signals.scope.places[cause.segment]]
+        return bool(own.alarm[outcome.signals.columns(OUTCOME)].max() >= 1)
 
 
 def _verdict(
@@ -131,7 +180,7 @@ def _verdict(
     reference: Reference,
     model: Model,
 ) -> Verdict:
-    place, there = reference.scope.names.index(cause.segment), where(cause.segment)
+    place, there = reference.scope.places[cause.segment], where(cause.segment)
     rate = float(reference.scores.positive_rate[place])
     change = diagnosis.prior_change if kind == "prior_shift" else diagnosis.by_labels.value
     evidence = {"odds_ratio": float(np.exp(change)), "reference_positive_rate": rate}
@@ -150,7 +199,7 @@ def _verdict(
         found = [
             name
             for name, one in diagnosis.features.items()
-            if abs(one.sigmas) >= NAMED_SIGMAS + 1 - (name in named or not named)
+            if abs(one.sigmas) >= max(NAMED_SIGMAS, NAMED_SHARE * diagnosis.ranking_sigmas)
         ]
         features, page = (
             list(dict.fromkeys([*found, *named])),

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Floats, Ints, ratio
+from baserate.arrays import Floats, Ints, Mask, ratio
 from baserate.shift.cycles import Cycles
 from baserate.shift.evidence import Evidence, Null, Reading, guarded, running
 
@@ -29,21 +29,28 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Norm:
-    cycles: Cycles
-    # Of one decision's value, by segment and signal.
+class Noise:
+    """Of one decision's value, by segment and signal."""
+
     variance: Floats
     skew: Floats
+    # By signal: whether it is a relative rate, whose variance rises and falls with its cycle.
+    is_rate: Mask
+
+
+@dataclass(frozen=True)
+class Norm:
+    cycles: Cycles
+    noise: Noise
     null: Null
 
     @classmethod
-    def fit(
-        cls, series: Series, variance: Floats, skew: Floats, alarms_per_hour: Floats, least: Floats
-    ) -> Self:
+    def fit(cls, series: Series, noise: Noise, alarms_per_hour: Floats, least: Floats) -> Self:
         cycles = Cycles.fit(series.hours, series.sums, series.counts)
-        windows = _Windows(series, cycles, variance, skew, innocent=False)
-        null = Null.fit(windows.between, len(series.sums), alarms_per_hour, least)
-        return cls(cycles, variance, skew, null)
+        windows = _Windows(series, cycles, noise, innocent=False)
+        return cls(
+            cycles, noise, Null.fit(windows.between, len(series.sums), alarms_per_hour, least)
+        )
 
     def relevelled(self, series: Series) -> Self:
         """The same cycles and wobble, around the level of `series` wherever it has data."""
@@ -54,7 +61,7 @@ class Norm:
     def moved(self, gap: Floats, counts: Floats) -> Self:
         """With its level moved by `gap`, which was measured on `counts` decisions and a few days."""
         level = self.cycles.level + gap
-        wobble = self.null.wobble + self.null.wobble[-2] + ratio(self.variance, counts, 0)
+        wobble = self.null.wobble + self.null.wobble[-2] + ratio(self.noise.variance, counts, 0)
         return replace(
             self, cycles=replace(self.cycles, level=level), null=replace(self.null, wobble=wobble)
         )
@@ -65,7 +72,7 @@ class Panel:
 
     def __init__(self, series: Series, norm: Norm) -> None:
         self._first_hour, self._null = series.first_hour, norm.null
-        self._windows = _Windows(series, norm.cycles, norm.variance, norm.skew, innocent=True)
+        self._windows = _Windows(series, norm.cycles, norm.noise, innocent=True)
 
     def read(self, hour: int, lengths: Ints) -> Reading:
         end = np.array([hour + 1 - self._first_hour])
@@ -76,11 +83,11 @@ class _Windows:
     """With `innocent`, a residual is only what no innocent explanation covers: the clocks changing
     by an hour, or a change of prior, which has a signal of its own."""
 
-    def __init__(
-        self, series: Series, cycles: Cycles, variance: Floats, skew: Floats, innocent: bool
-    ) -> None:
-        self._variance, self._skew = variance, skew
+    def __init__(self, series: Series, cycles: Cycles, noise: Noise, innocent: bool) -> None:
+        self._skew = noise.skew
         self._counts = running(series.counts)
+        cycle = np.maximum(1 + noise.is_rate * (cycles.expected(series.hours) - cycles.level), 0.5)
+        self._variances = running(series.counts * cycle * noise.variance)
         residuals = [
             series.sums - series.counts * cycles.expected(series.hours + change)
             for change in ((0, -1, 1) if innocent else (0,))
@@ -95,7 +102,8 @@ class _Windows:
         residuals = self._residuals[ends] - self._residuals[starts]
         residual = np.maximum(residuals.min(axis=1), 0) + np.minimum(residuals.max(axis=1), 0)
         residual *= counts > 0
-        return Evidence(residual, guarded(counts * self._variance, residual, self._skew), counts)
+        variance = (self._variances[ends] - self._variances[starts]) * (counts > 0)
+        return Evidence(residual, guarded(variance, residual, self._skew), counts)
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from baserate.arrays import Floats, Mask, grid_total, ratio, total
+from baserate.arrays import Floats, grid_total, ratio, total
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.features import Channel
@@ -13,10 +13,10 @@ from baserate.counts.timeline import HOURLY, VALIDATION_HOUR, Timeline
 from baserate.counts.views import View
 from baserate.quality.delay import Delay, fit_delay
 from baserate.quality.nowcast import fit_steady
-from baserate.shift.evidence import Evidence, Null, running
+from baserate.shift.evidence import WINDOWS, Evidence, Null, running
 from baserate.shift.feature_signals import FeatureSignals, histograms
 from baserate.shift.panel import Norm, Series, moments
-from baserate.shift.residuals import Crossing, Moments, Residuals
+from baserate.shift.residuals import Crossing, LabelSignal, Moments, Residuals
 from baserate.shift.scope import Scope
 from baserate.shift.score_signals import ScoreSignal, ScoreSignals
 
@@ -28,6 +28,12 @@ _FEATURE_BUDGET, _LABEL_FEATURE_BUDGET = 0.15, 0.2
 # Below these a label signal is not worth an incident; `LabelSignal` gives the units.
 _LEAST_LABEL_EFFECT = np.array([0.25, 0.12, 0.25])
 _LEAST_FEATURE_EFFECT = np.array(0.15)
+# A category, or a null, in fewer than about 1% of decisions meets too few labels to test.
+_LEAST_VARIANCE = 0.01
+# Every signal counts as restless once half of the main ones are.
+_RESTLESS_COMPANY = 2
+# Over less than this, labels that are merely a little late would pass for labels that are lost.
+_COVERAGE_HOURS = 48
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class FeatureReference:
     crossed: list[Channel]
     crossing: Crossing
     label_null: Null | None
+    correlation: Floats  # Between the crossed channels' label residuals.
     # By channel: its correlation with the score's log odds, and its move for a unit of `PRIOR`.
     score_link: Floats
     by_prior: Floats
@@ -54,6 +61,7 @@ class Reference:
     label_null: Null
     features: FeatureReference | None
     from_file: bool
+    restless: float
 
     @property
     def mean_score(self) -> float:
@@ -62,16 +70,7 @@ class Reference:
 
     def residuals(self, view: View, first: int, end: int, now: int) -> Residuals:
         crossing = self.features.crossing if self.features else None
-        return Residuals(
-            view.counts.timeline,
-            self.scope,
-            self.delay,
-            crossing,
-            _awaits_all(view),
-            first,
-            end,
-            now,
-        )
+        return Residuals(view.counts.timeline, self.scope, self.delay, crossing, first, end, now)
 
 
 def fit_reference(view: View, first: int, end: int) -> Reference | None:
@@ -106,7 +105,7 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
     features = _fit_features(timeline, scope, scores, first, end, budget, from_file)
 
     crossing = features.crossing if features else None
-    residuals = Residuals(timeline, scope, delay, crossing, _awaits_all(view), first, end, now)
+    residuals = Residuals(timeline, scope, delay, crossing, first, end, now)
     hourly = residuals.moments(now, np.arange(end, first - 1, -1), log_odds)
     totals = running(hourly.scores[::-1]), running(hourly.features[::-1])
 
@@ -126,9 +125,38 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
     if features:
         each = np.array(budget * _LABEL_FEATURE_BUDGET / len(features.crossed))
         null = Null.fit(feature_evidence, end - first, each, _LEAST_FEATURE_EFFECT)
-        features = replace(features, label_null=null)
+        products = hourly.features[:, 0].T @ hourly.features[:, 0]
+        scale = np.sqrt(np.diag(products))
+        correlation = np.maximum(
+            np.abs(ratio(products, np.outer(scale, scale), 0)), features.correlation
+        )
+        features = replace(features, label_null=null, correlation=correlation)
+    # Where much of the traffic is restless, the rest is not trusted to stay steady either.
+    levels = [score_norm.null.restless[ScoreSignal.LEVEL], label_null.restless[LabelSignal.OFFSET]]
+    if features:
+        levels += list(features.norm.null.restless[features.signals.aspect("value")])
+    restless = min(1.0, _RESTLESS_COMPANY * float(np.mean(levels)))
+    score_norm = replace(score_norm, null=score_norm.null.wary(restless))
+    label_null = label_null.wary(restless)
+    label_null.threshold[WINDOWS < _COVERAGE_HOURS, :, LabelSignal.COVERAGE] = np.inf
+    if features and features.label_null:
+        # A level that wanders drags the spread about with it.
+        wanders = np.roll(features.norm.null.restless >= 1, 1) & features.signals.aspect("square")
+        norm = replace(features.norm, null=features.norm.null.wary(restless))
+        norm.null.threshold[..., wanders] = np.inf
+        features = replace(features, norm=norm, label_null=features.label_null.wary(restless))
     return Reference(
-        first, end, scope, delay, log_odds, scores, score_norm, label_null, features, from_file
+        first,
+        end,
+        scope,
+        delay,
+        log_odds,
+        scores,
+        score_norm,
+        label_null,
+        features,
+        from_file,
+        restless,
     )
 
 
@@ -161,21 +189,30 @@ def _fit_features(
             norm, series, signals.series(timeline, scope, VALIDATION_HOUR, VALIDATION_HOUR + 1)
         )
 
-    crossed, cell = timeline.crossed_channels, HOURLY.unpack(entries.keys, "cell")
-    by_cell = np.column_stack([total(cell, column, CELLS) for column in entries.sums.T])
+    crossed, cell = np.array(timeline.crossed_channels), HOURLY.unpack(entries.keys, "cell")
+    varies = norm.noise.variance[0, crossed] >= min(
+        _LEAST_VARIANCE, norm.noise.variance[0, crossed].max()
+    )
+    crossed, columns = crossed[varies], np.flatnonzero(varies) + 1
+    by_cell = np.column_stack([total(cell, entries.sums[:, one], CELLS) for one in (0, *columns)])
     unit = signals.deviation[0, crossed]
     crossing = Crossing.fit(
-        by_cell, norm.variance[0, crossed] * unit**2, norm.skew[0, crossed] * unit
+        columns,
+        by_cell,
+        norm.noise.variance[0, crossed] * unit**2,
+        norm.noise.skew[0, crossed] * unit,
     )
 
     sizes, chance, means = by_cell[:, 0], scores.chance[0], (crossing.mean / unit).T
     centre, spread, _ = moments(CELL_LOG_ODDS, sizes)
     score_link, by_prior = np.zeros((2, len(signals.channels)))
     covariance = moments(means * (CELL_LOG_ODDS - centre), sizes)[0]
-    score_link[crossed] = ratio(covariance / norm.variance[0, crossed], np.sqrt(spread), 0)
+    score_link[crossed] = ratio(covariance / norm.noise.variance[0, crossed], np.sqrt(spread), 0)
     by_prior[crossed] = moments(means, sizes * chance)[0] - moments(means, sizes * (1 - chance))[0]
     channels = [signals.channels[index] for index in crossed]
-    return FeatureReference(signals, norm, channels, crossing, None, score_link, by_prior)
+    return FeatureReference(
+        signals, norm, channels, crossing, None, np.eye(len(crossed)), score_link, by_prior
+    )
 
 
 def _levelled_on(norm: Norm, live: Series, validation: Series) -> Norm:
@@ -185,7 +222,3 @@ def _levelled_on(norm: Norm, live: Series, validation: Series) -> Norm:
         live.sums.sum(axis=0), live.counts.sum(axis=0), 0
     )
     return norm.moved(gap * (counts > 0), counts)
-
-
-def _awaits_all(view: View) -> Mask:
-    return ~view.negative_if_missing

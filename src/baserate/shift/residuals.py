@@ -3,7 +3,7 @@
 They work from the first early label, because a missing label is evidence too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
@@ -28,6 +28,12 @@ _BORROWED_DECISIONS = 20
 _MOSTLY_LABELLED = 0.5
 # Where few positives came, their scores count as if at least this share of those due had.
 _FEWEST_POSITIVES = 0.25
+# An action whose negatives get labels at least this often is judged on its labels alone.
+_LABELS_BOTH = 0.1
+# Any label may come sooner than the reference ever saw.
+_EARLY = 1e-3
+# A feature counts as no further out than this, so that a few wild values make no slope.
+_WILD_DEVIATIONS = 3
 EVERY_SEGMENT = -1
 
 
@@ -41,12 +47,13 @@ class LabelSignal(IntEnum):
 class Crossing:
     """The reference's crossed channels, by score cell."""
 
+    columns: Ints  # Of the crossed table: the channels that vary enough to test.
     mean: Floats
     deviation: Floats  # Within a cell.
     skew: Floats
 
     @classmethod
-    def fit(cls, sums: Floats, variance: Floats, skew: Floats) -> Self:
+    def fit(cls, columns: Ints, sums: Floats, variance: Floats, skew: Floats) -> Self:
         """`sums` has a row per cell: the count, then each channel's sum."""
         counts = sums[:, :1]
         overall = ratio(sums[:, 1:].sum(axis=0), counts.sum(), 0)
@@ -55,7 +62,7 @@ class Crossing:
         mean = (sums[nearest, 1:] + overall) / (counts[nearest] + 1)
         between = (counts * (mean - overall) ** 2).sum(axis=0) / counts.sum()
         deviation = np.sqrt(np.maximum(variance - between, variance / 4))
-        return cls(mean, deviation, np.abs(skew) / deviation)
+        return cls(columns, mean, deviation, np.abs(skew) / deviation)
 
 
 @dataclass(frozen=True)
@@ -106,14 +113,13 @@ class Residuals:
         scope: Scope,
         delay: Delay,
         crossing: Crossing | None,
-        awaits_all: Mask,
         first: int,
         end: int,
         now: int,
     ) -> None:
         self._first, self._segments = first, len(scope)
         self._arrived = delay.arrived
-        self._awaits_all = awaits_all & ~delay.positives_only
+        self._labels_both = delay.arrived[:, 0, -1] >= _LABELS_BOTH
         self._deliveries = _deliveries(timeline, first, now)
         self._crossed = scope.below(timeline.crossed_segments) if crossing else 0
         self._channels = len(crossing.deviation) if crossing else 0
@@ -121,11 +127,11 @@ class Residuals:
         if self._crossed < len(scope):
             entries, known = timeline.labelled(False, first, now)
             wanted = scope.positions[HOURLY.unpack(entries.keys, "segment")] >= self._crossed
-            self._parts.append(_Part.of(entries, known, wanted, scope, end))
+            self._parts.append(_Part.of(entries, known, wanted, scope, end, np.empty(0, np.int64)))
         if crossing:
             entries, known = timeline.labelled(True, first, now)
             wanted = scope.positions[HOURLY.unpack(entries.keys, "segment")] >= 0
-            part = _Part.of(entries, known, wanted, scope, end)
+            part = _Part.of(entries, known, wanted, scope, end, crossing.columns)
             self._parts.append(part.centred(crossing, first, self._crossed))
 
     def moments(
@@ -142,7 +148,7 @@ class Residuals:
             _accumulate(
                 np.searchsorted(part.fields[:, 0], spans), part.fields, part.counts, part.features,
                 now, place, chance, self._deliveries[now - self._first], self._arrived,
-                self._awaits_all, scores, features,
+                self._labels_both, scores, features,
             )  # fmt: skip
         return Moments(scores, features)
 
@@ -161,37 +167,37 @@ class _Part:
     features: Floats
 
     @classmethod
-    def of(cls, entries: Entries, known: Ints, wanted: Mask, scope: Scope, end: int) -> Self:
+    def of(
+        cls, entries: Entries, known: Ints, wanted: Mask, scope: Scope, end: int, columns: Ints
+    ) -> Self:
         rows = np.flatnonzero(wanted & (entries.keys < HOURLY.start_of(end)))
         rows = rows[np.argsort(entries.keys[rows], kind="stable")]
-        keys, sums = entries.keys[rows], entries.sums[rows]
+        keys = entries.keys[rows]
         hour, segment, action, cell, outcome = (
             HOURLY.unpack(keys, name) for name in ("hour", "segment", "action", "cell", "outcome")
         )
         fields = np.column_stack(
             [hour, known[rows], scope.positions[segment], action, cell, outcome]
         )
-        return cls(fields, sums[:, 0].copy(), sums[:, 1:].copy())
+        return cls(fields, entries.sums[rows, 0], entries.sums.take(columns, 1).take(rows, 0))
 
     def centred(self, crossing: Crossing, first: int, segments: int) -> Self:
         """Features as deviations from what is usual at their score, in their hour and segment."""
         hour, _, place, _, cell, outcome = self.fields.T
-        features = (
-            self.features[:, : len(crossing.deviation)] - self.counts[:, None] * crossing.mean[cell]
-        )
+        features = self.features - self.counts[:, None] * crossing.mean[cell]
         slot = (hour - first) * segments + place
-        sums = Grouping(slot, (outcome == DECIDED) * 1.0, presorted=True).sum(
-            np.column_stack([self.counts, features])
-        )
-        dense = np.zeros(
-            ((int(hour.max(initial=first)) - first + 1) * segments, sums.sums.shape[1])
-        )
-        dense[sums.keys] = sums.sums
-        counts, moved = np.split(dense.reshape(-1, segments, dense.shape[1]), [1], axis=2)
+        grouping = Grouping(slot, (outcome == DECIDED) * 1.0)
+        shape = (int(hour.max(initial=first)) - first + 1, segments, -1)
+        counts, moved = (np.zeros((shape[0] * segments, width)) for width in (1, features.shape[1]))
+        counts[grouping.keys] = grouping.sum(self.counts[:, None]).sums
+        moved[grouping.keys] = grouping.sum(features).sums
+        counts, moved = counts.reshape(shape), moved.reshape(shape)
         overall = moved[:, :1] / (counts[:, :1] + _BORROWED_DECISIONS)
         usual = (moved + _BORROWED_DECISIONS * overall) / (counts + _BORROWED_DECISIONS)
-        features -= self.counts[:, None] * usual.reshape(len(dense), -1)[slot]
-        return type(self)(self.fields, self.counts, features / crossing.deviation)
+        features -= self.counts[:, None] * usual.reshape(-1, features.shape[1]).take(slot, 0)
+        features /= crossing.deviation
+        limit = _WILD_DEVIATIONS * np.abs(self.counts[:, None])
+        return replace(self, features=features.clip(-limit, limit, out=features))
 
 
 def _deliveries(timeline: Timeline, first: int, now: int) -> Ints:
@@ -215,7 +221,7 @@ def _accumulate(
     chances: Floats,
     deliveries: Ints,
     arrived: Floats,
-    awaits_all: Mask,
+    labels_both: Mask,
     scores: Floats,
     features: Floats,
 ) -> None:
@@ -230,17 +236,24 @@ def _accumulate(
             age = min(max(deliveries[action] - hour + 1, 0), arrived.shape[2] - 1)
             negative_in, positive_in = arrived[action, 0, age], arrived[action, 1, age]
             chance, count = chances[place, cell], counts[row]
-            residual, information = surprise_and_information(chance, negative_in, positive_in)
-            square = residual**2
-            covered = awaits_all[action] and negative_in > _MOSTLY_LABELLED * arrived[action, 0, -1]
-            if outcome == DECIDED:
-                due = chance * positive_in + (1 - chance) * negative_in
-                scores[span, place, 10] += count * due * covered
+            due = chance * positive_in + (1 - chance) * negative_in
+            if labels_both[action]:
+                covered = count * (negative_in > _MOSTLY_LABELLED * arrived[action, 0, -1])
+                if outcome == DECIDED:
+                    scores[span, place, 10] += covered * due
+                    continue
+                scores[span, place, 9] += covered
+                # Among the labels that came, so that labels coming sooner or later is no evidence.
+                chance = chance * (positive_in + _EARLY) / (due + _EARLY)
+                residual = (outcome == POSITIVE) - chance
+                square, information = residual**2, chance * (1 - chance)
             else:
-                # A label takes its decision out of the unlabelled ones.
-                error = (outcome == POSITIVE) - chance
-                residual, square, information = error - residual, error**2 - square, 0.0
-                scores[span, place, 9] += count * covered
+                residual, information = surprise_and_information(chance, negative_in, positive_in)
+                square = residual**2
+                if outcome != DECIDED:
+                    # A label takes its decision out of the unlabelled ones.
+                    error = (outcome == POSITIVE) - chance
+                    residual, square, information = error - residual, error**2 - square, 0.0
             scale = count
             for power in range(3):
                 scores[span, place, power] += scale * residual

@@ -27,6 +27,7 @@ class Beat:
 
     observed: Floats
     low: Floats
+    middle: Floats
     high: Floats
     weekly: bool
 
@@ -61,10 +62,10 @@ class Rhythm:
             lags = 24 * days[is_weekend(now // 24 - days) == is_weekend(np.array(now // 24))]
         observed = self._totals[end] - self._totals[end - LENGTHS]
         if not len(lags):
-            return Beat(observed, 0 * observed, 0 * observed, weekly)
+            return Beat(observed, 0 * observed, 0 * observed, 0 * observed, weekly)
         ends = (end - lags[:, None] + _CLOCK_CHANGES).ravel()[:, None]
         usual = np.sort(
             np.maximum(self._totals[ends - grace] - self._totals[ends - LENGTHS], 0), axis=0
         )
         low = usual[int(_SET_ASIDE * len(usual))] if weekly else usual[0] * (LENGTHS <= 12)[:, None]
-        return Beat(observed, low, usual[-1], weekly)
+        return Beat(observed, low, usual[len(usual) // 2], usual[-1], weekly)

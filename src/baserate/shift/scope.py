@@ -41,6 +41,10 @@ class Scope:
         return int(np.searchsorted(self.codes, code))
 
     @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @cached_property
     def positions(self) -> Ints:
         """By segment code: its place here, or -1."""
         positions = np.full(TALLY.limit("segment"), -1)

@@ -10,7 +10,7 @@ from baserate.arrays import Floats, Mask, expit, grid_total, ratio
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED
 from baserate.counts.timeline import HOURLY, SERVING, Timeline
-from baserate.shift.panel import Norm, Series, moments
+from baserate.shift.panel import Noise, Norm, Series, moments
 from baserate.shift.scope import Scope
 
 
@@ -58,13 +58,17 @@ class ScoreSignals:
         # A cell's width counts as spread, so that scores in one cell do not divide by zero.
         level = (CELL_LOG_ODDS - mean[:, None]) / np.sqrt(variance[:, None] + 0.02)
         alerted = np.array([[0.0], [1.0]])
-        alert_rate = np.maximum(ratio(decisions[:, 1].sum(axis=1), sizes.sum(axis=1)), _RARE)
+        alert_rate = ratio(decisions[:, 1].sum(axis=1), sizes.sum(axis=1))
+        alert_rate = np.maximum(alert_rate, max(alert_rate[0] / 2, _RARE))
         seen = np.flatnonzero(sizes[0])
         usual = np.interp(np.arange(CELLS), seen, decisions[0, 1, seen] / sizes[0, seen])
         values = np.zeros((len(ScoreSignal), *decisions.shape))
         values[:3] = np.array([prior, level, level**2])[:, :, None]
         values[ScoreSignal.ALERTS] = alerted / alert_rate[:, None, None]
-        values[ScoreSignal.POLICY] = (alerted - usual) / alert_rate[:, None, None]
+        # In the cell that holds the threshold, the scores' fine shape decides, and not the policy.
+        around = np.pad(usual, 1, mode="edge")
+        clear = (around[2:] - around[:-2] < 0.5) | (usual == 0) | (usual == 1)
+        values[ScoreSignal.POLICY] = (alerted - usual) * clear / alert_rate[:, None, None]
         by_prior = np.zeros((len(sizes), len(ScoreSignal)))
         for signal, own in ((ScoreSignal.LEVEL, level), (ScoreSignal.SPREAD, level**2)):
             by_prior[:, signal] = separation(own) * (rate * (1 - rate))[:, 0]
@@ -107,7 +111,8 @@ class ScoreSignals:
         variance[:, ScoreSignal.DEGRADED] = max(degraded * (1 - degraded), _RARE)
         skew[:, ScoreSignal.DEGRADED] = 1
         variance[:, :3] = np.maximum(variance[:, :3], _RARE)
-        return Norm.fit(series, variance, skew, alarms_per_hour, _LEAST_RISE)
+        is_rate = np.isin(list(ScoreSignal), [ScoreSignal.PRIOR, ScoreSignal.ALERTS])
+        return Norm.fit(series, Noise(variance, skew, is_rate), alarms_per_hour, _LEAST_RISE)
 
 
 def prior_change(series: Series, norm: Norm) -> Floats:

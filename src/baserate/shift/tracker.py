@@ -9,19 +9,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from baserate.arrays import Ints, Mask
-from baserate.shift.evidence import LONGEST, WINDOWS, Reading
+from baserate.arrays import Floats, Ints, Mask, ratio
+from baserate.shift.evidence import DAY_WINDOW, LONGEST, WINDOWS, Reading
 from baserate.shift.scope import Scope
-
-Read = Callable[[Ints], Reading]
 
 # The lengths, in hours, among which an onset is chosen: a fifth apart.
 _ONSET_LENGTHS = np.unique(np.rint(np.geomspace(1, LONGEST, 30)).astype(np.int64))
 # A signal counts as moved, for placing a cause, from this share of its alarm level.
 _MOVED = 0.7
+# In restless traffic a change must show in each third of its window, at this share of its size.
+RESTLESS, _SUSTAINED = 0.5, 0.4
 # A cause's segment is reconsidered for this long, and changes only for a clearly better fit.
 _RETHINK_HOURS = 120
 _BETTER_FACTOR, _BETTER_BY = 1.1, 3
+# After its first day, a cause is looked at again only every few hours.
+YOUNG_HOURS, LOOK_EVERY = 24, 3
 # A cause has faded once no window reaches this share of its alarm level, and is gone at once when
 # recent hours are this many standard errors short of it.
 _FADED, _GONE_SIGMAS, _GONE_HOURS = 0.6, 3, 12
@@ -40,32 +42,33 @@ class Cause:
     effect: float = 0.0
     announced_effect: float = 0.0
     calm_since: int | None = None
-    # Set for the hour in which the effect has become much larger than it was announced.
-    grew: bool = False
+    # The last hour in which the effect became much larger than it was announced.
+    grew_at: int = 0
 
     @property
     def key(self) -> str:
-        return f"{self.subject}/{self.opened}/{self.onset}"
+        return f"{self.subject}/{self.opened}"
 
     def hours(self, now: int) -> Ints:
         """The window since its onset."""
         return np.array([min(now + 1 - self.onset, LONGEST)])
+
+    def is_due(self, now: int) -> bool:
+        return now - self.opened < YOUNG_HOURS or now % LOOK_EVERY == 0
 
 
 @dataclass(frozen=True)
 class Signals:
     """A family's signals at one hour. Each is about a subject, such as a feature."""
 
-    read: Read
+    read: Callable[[Ints], Reading]
     subjects: np.ndarray
     scope: Scope
+    restless: float
     now: int
 
-    def columns(self, cause: Cause) -> Ints:
-        return np.flatnonzero(self.subjects == cause.subject)
-
-    def place(self, cause: Cause) -> int:
-        return self.scope.names.index(cause.segment)
+    def columns(self, subject: str) -> Ints:
+        return np.flatnonzero(self.subjects == subject)
 
 
 @dataclass
@@ -73,134 +76,163 @@ class Tracker:
     causes: list[Cause] = field(default_factory=list)
     ended: list[Cause] = field(default_factory=list)
 
-    def step(self, signals: Signals, may_open: Mask | None = None) -> None:
-        """Follow the standing causes, then look for new ones, in the signals that `may_open`."""
-        now = signals.now
-        self.ended = [one for one in self.ended if now - (one.calm_since or 0) < _RELAPSE_HOURS]
-        self.causes = [one for one in self.causes if one.segment in signals.scope.names]
-        reading = self._fresh(signals, WINDOWS)
-        for cause in list(self.causes):
-            self._follow(cause, signals, reading)
-            reading = _explain_away(reading, cause, signals)
-        while True:
-            alarm = reading.alarm if may_open is None else reading.alarm * may_open
-            if alarm.max(initial=0) < 1:
-                return
-            strength = np.where(alarm >= 1, np.abs(reading.sigmas) / reading.threshold, 0)
-            window, place, signal = np.unravel_index(strength.argmax(), strength.shape)
-            cause = self._open(signals, int(WINDOWS[window]), int(place), int(signal))
-            self.causes.append(cause)
-            silenced = np.broadcast_to(signals.subjects == cause.subject, alarm.shape)
-            # One new cause to a subject in an hour: the next hour sees what this one leaves.
-            reading = reading.without(silenced)
+    def step(self, signals: Signals, may_open: Mask | None = None) -> list[Cause]:
+        """Follow the standing causes and look for new ones, in the signals that `may_open`.
 
-    def since_onset(self, cause: Cause, signals: Signals) -> Reading:
-        return self._unexplained(signals, cause.hours(signals.now), cause)
+        Returns the causes that have ended.
+        """
+        now, reading = signals.now, signals.read(WINDOWS)
+        self.ended = [one for one in self.ended if now - (one.calm_since or 0) < _RELAPSE_HOURS]
+        before = list(self.causes)
+        self.causes = [one for one in before if one.segment in signals.scope.places]
+        alarming = reading.alarm >= 1 if may_open is None else (reading.alarm >= 1) & may_open
+        subjects = {one.subject for one in self.causes if one.is_due(now)}
+        subjects.update(signals.subjects[alarming.any(axis=(0, 1))].tolist())
+        for subject in sorted(subjects):
+            own = _Subject(self, signals, subject)
+            own.step(reading[..., own.columns], alarming[..., own.columns])
+        return [cause for cause in before if cause not in self.causes]
 
     def end(self, cause: Cause, now: int) -> None:
         self.causes.remove(cause)
         self.ended.append(replace(cause, calm_since=cause.calm_since or now))
 
-    def _fresh(self, signals: Signals, lengths: Ints) -> Reading:
-        """Without the windows that reach back into a cause that has ended."""
-        reading = signals.read(lengths)
+
+class _Subject:
+    """One hour's work on one subject. Its readings hold that subject's signals alone."""
+
+    def __init__(self, tracker: Tracker, signals: Signals, subject: str) -> None:
+        self.tracker, self.signals, self.subject = tracker, signals, subject
+        self.now, self.scope = signals.now, signals.scope
+        self.columns = signals.columns(subject)
+        self.ended = [one for one in tracker.ended if one.subject == subject]
+
+    @property
+    def causes(self) -> list[Cause]:
+        return [one for one in self.tracker.causes if one.subject == self.subject]
+
+    def step(self, reading: Reading, alarming: Mask) -> None:
         for cause in self.ended:
-            stale = lengths > signals.now + 1 - (cause.calm_since or 0)
-            if stale.any() and cause.segment in signals.scope.names:
-                touched = signals.scope.overlap(signals.place(cause))[: reading.weight.shape[1]] > 0
-                about = signals.subjects == cause.subject
-                reading = reading.without(stale[:, None, None] & touched[:, None] & about)
-        return reading
-
-    def _unexplained(self, signals: Signals, lengths: Ints, but: Cause | None = None) -> Reading:
-        reading = signals.read(lengths)
+            stale = self.now + 1 - (cause.calm_since or 0) < WINDOWS
+            if stale.any() and cause.segment in self.scope.places:
+                reading = reading.without(
+                    stale[:, None, None] & (self._overlap(cause, reading) > 0)
+                )
+        restless = self.signals.restless >= RESTLESS
         for cause in self.causes:
-            if cause is but:
+            if cause.is_due(self.now):
+                self._follow(cause, reading)
+            if restless:
+                # Restless segments differ too much for what is left of a change to mean anything.
+                alarming[:, cause.segment != "all" :] = False
+            reading = self._explain_away(reading, cause)
+        alarming &= reading.alarm >= 1
+        if restless and alarming.any():
+            alarming &= _sustained(reading)
+        if alarming.any():
+            strength = np.where(alarming, np.abs(reading.sigmas) / reading.threshold, 0)
+            self._open(*map(int, np.unravel_index(strength.argmax(), strength.shape)))
+
+    def _unexplained(self, lengths: Ints, before: Cause | None = None) -> Reading:
+        reading = self.signals.read(lengths)[..., self.columns]
+        for cause in self.causes:
+            if cause is before:
                 break
-            reading = _explain_away(reading, cause, signals)
+            reading = self._explain_away(reading, cause)
         return reading
 
-    def _open(self, signals: Signals, window: int, place: int, signal: int) -> Cause:
-        subject = str(signals.subjects[signal])
-        calm = max((one.calm_since or 0 for one in self.ended if one.subject == subject), default=0)
-        reach = max(window, min(2 * window, signals.now + 1 - calm))
+    def _open(self, window: int, place: int, column: int) -> None:
+        calm = max((one.calm_since or 0 for one in self.ended), default=0)
+        reach = max(WINDOWS[window], min(2 * WINDOWS[window], self.now + 1 - calm))
         lengths = _ONSET_LENGTHS[reach >= _ONSET_LENGTHS]
-        reading = self._unexplained(signals, lengths)
-        best = int(reading.fit[:, place, signal].argmax())
-        onset = signals.now + 1 - int(lengths[best])
-        cause = Cause(subject, signals.scope.names[place], onset, signals.now, signal)
-        _locate(cause, reading[best : best + 1], signals, sticky=False)
+        reading = self._unexplained(lengths)
+        best = int(reading.fit[:, place, column].argmax())
+        onset = self.now + 1 - int(lengths[best])
+        cause = Cause(
+            self.subject, self.scope.names[place], onset, self.now, int(self.columns[column])
+        )
+        self._locate(cause, reading[best], sticky=False)
         cause.announced_effect = cause.effect
-        return cause
+        self.tracker.causes.append(cause)
 
-    def _follow(self, cause: Cause, signals: Signals, reading: Reading) -> None:
-        now = signals.now
-        own = reading[:, signals.place(cause)]
-        alarm = own.alarm[:, signals.columns(cause)].max(axis=1)
-        weight = own.weight[:, cause.signal]
-        remaining = np.sign(cause.effect) * own.effect[:, cause.signal]
-        short = (abs(cause.effect) - remaining) * weight / own.error[:, cause.signal]
-        quiet_so_far = np.maximum.accumulate(alarm) < _MOVED
-        gone = quiet_so_far & (WINDOWS >= _GONE_HOURS) & (remaining < abs(cause.effect) / 2)
-        informed = own.weight[-1, signals.columns(cause)].any()
-        cause.grew = False
-        if (gone & (short > _GONE_SIGMAS)).any() or (informed and alarm.max() < _FADED):
+    def _follow(self, cause: Cause, reading: Reading) -> None:
+        now = self.now
+        here = reading[:, self.scope.places[cause.segment]]
+        own = here[:, self._column(cause)]
+        alarm = here.alarm.max(axis=1)
+        remaining = np.sign(cause.effect) * own.effect
+        short = (abs(cause.effect) - remaining) * own.weight / own.error
+        gone = (np.maximum.accumulate(alarm) < _MOVED) & (WINDOWS >= _GONE_HOURS)
+        gone &= (remaining < abs(cause.effect) / 2) & (short > _GONE_SIGMAS)
+        if gone.any() or (here.weight[-1].any() and alarm.max() < _FADED):
             cause.calm_since = cause.calm_since or now
-            if now - cause.calm_since >= self._patience(cause):
-                self.end(cause, now)
+            hours = max(_LEAST_PATIENCE, _PATIENCE_SHARE * (cause.calm_since - cause.onset))
+            if now - cause.calm_since >= min(hours * 2 ** len(self.ended), _MOST_PATIENCE):
+                self.tracker.end(cause, now)
             return
         cause.calm_since = None
         if now - cause.opened < _RETHINK_HOURS:
-            _locate(cause, self.since_onset(cause, signals), signals, sticky=True)
-        day = int(np.searchsorted(WINDOWS, 24))
-        if now - cause.opened <= 24:
+            self._locate(cause, self._unexplained(cause.hours(now), cause)[0], sticky=True)
+        day = own[DAY_WINDOW]
+        if now - cause.opened <= YOUNG_HOURS:
             cause.announced_effect = cause.effect
-        elif own.alarm[day, cause.signal] >= 1:
-            effect, error = (
-                own.effect[day, cause.signal],
-                own.error[day, cause.signal] / weight[day],
+        elif day.alarm >= 1:
+            beyond = abs(day.effect - cause.announced_effect) - abs(cause.announced_effect)
+            if beyond * day.weight > day.threshold * day.error:
+                cause.effect = cause.announced_effect = float(day.effect)
+                cause.grew_at = now
+
+    def _locate(self, cause: Cause, reading: Reading, sticky: bool) -> None:
+        """Put the cause in the segment whose change explains the most of one window."""
+        moved = reading.alarm.max(axis=0) >= _MOVED
+        moved[self._column(cause)] = True
+        fit = reading.fit[:, moved].sum(axis=1)
+        # Picking one segment out of many costs this much evidence; `all` needs no picking.
+        fit[0] += 2 * np.log(len(fit))
+        for other in self.causes:
+            if other is not cause:
+                fit[self.scope.places[other.segment]] = -1
+        place = self.scope.places[cause.segment]
+        if fit.max() > (_BETTER_FACTOR * fit[place] + _BETTER_BY if sticky else fit[place]):
+            place = int(fit.argmax())
+        cause.segment = self.scope.names[place]
+        column = int(np.where(moved, reading.alarm[place], -1).argmax())
+        if reading.alarm[place, column] >= _MOVED or not sticky:
+            cause.signal, cause.effect = (
+                int(self.columns[column]),
+                float(reading.effect[place, column]),
             )
-            if (
-                abs(effect - cause.announced_effect)
-                > abs(cause.announced_effect) + own.threshold[day, cause.signal] * error
-            ):
-                cause.effect = cause.announced_effect = float(effect)
-                cause.grew = True
 
-    def _patience(self, cause: Cause) -> float:
-        relapses = sum(one.subject == cause.subject for one in self.ended)
-        hours = max(_LEAST_PATIENCE, _PATIENCE_SHARE * ((cause.calm_since or 0) - cause.onset))
-        return float(min(hours * 2**relapses, _MOST_PATIENCE))
+    def _explain_away(self, reading: Reading, cause: Cause) -> Reading:
+        """Take the cause's share out of every segment that it shows in."""
+        place, overlap = self.scope.places[cause.segment], self._overlap(cause, reading)
+        effect, weight = (part[:, place : place + 1] for part in (reading.effect, reading.weight))
+        shared = reading.weight if place == 0 else np.minimum(weight * overlap, reading.weight)
+        # Fields are seldom quite independent, nor effects quite even: what is left must be sizeable.
+        least = reading.least + np.abs(effect) * ratio(shared, reading.weight, 0)
+        return replace(reading, residual=reading.residual - effect * shared, least=least)
 
+    def _overlap(self, cause: Cause, reading: Reading) -> Floats:
+        return self.scope.overlap(self.scope.places[cause.segment])[: reading.weight.shape[1], None]
 
-def _locate(cause: Cause, reading: Reading, signals: Signals, sticky: bool) -> None:
-    """Put the cause in the segment whose change explains the most. `reading` has one window."""
-    own, columns = reading[0], signals.columns(cause)
-    moved = columns[(own.alarm[:, columns].max(axis=0) >= _MOVED) | (columns == cause.signal)]
-    fit = own.fit[:, moved].sum(axis=1)
-    # Picking one segment out of many costs this much evidence; `all` needs no picking.
-    fit[0] += 2 * np.log(len(fit))
-    place = signals.place(cause)
-    if fit.max() > (_BETTER_FACTOR * fit[place] + _BETTER_BY if sticky else fit[place]):
-        place = int(fit.argmax())
-    cause.segment = signals.scope.names[place]
-    signal = int(moved[(np.abs(own.sigmas) / own.threshold)[place, moved].argmax()])
-    if own.alarm[place, signal] >= _MOVED or not sticky:
-        cause.signal, cause.effect = signal, float(own.effect[place, signal])
+    def _column(self, cause: Cause) -> int:
+        return int(np.searchsorted(self.columns, cause.signal).clip(0, len(self.columns) - 1))
 
 
-def _explain_away(reading: Reading, cause: Cause, signals: Signals) -> Reading:
-    """Take the cause's share out of every segment that it shows in."""
-    place, columns = signals.place(cause), signals.columns(cause)
-    overlap = signals.scope.overlap(place)[: reading.weight.shape[1], None]
-    own = np.s_[:, place : place + 1, columns]
-    residual, least, weight = (
-        reading.residual.copy(),
-        reading.least.copy(),
-        reading.weight[..., columns],
+def _sustained(reading: Reading) -> Mask:
+    """Whether each window's effect shows in its latest quarter, its next, and its earlier half."""
+    residual, weight = (
+        np.pad(part, ((2, 0), (0, 0), (0, 0))) for part in (reading.residual, reading.weight)
     )
-    shared = weight if place == 0 else np.minimum(reading.weight[own] * overlap, weight)
-    residual[..., columns] -= reading.effect[own] * shared
-    # Fields are seldom quite independent, nor effects quite even: what is left must be sizeable.
-    least[..., columns] += np.abs(reading.effect[own]) * (overlap > 0)
-    return replace(reading, residual=residual, least=least)
+    parts = zip(
+        *(
+            (part[:-2], part[1:-1] - part[:-2], part[2:] - part[1:-1])
+            for part in (residual, weight)
+        ),
+        strict=True,
+    )
+    shown = [
+        np.sign(reading.effect) * own >= _SUSTAINED * np.abs(reading.effect) * size - 1e-9
+        for own, size in parts
+    ]
+    return np.logical_and.reduce(shown)  # type: ignore[no-any-return]
