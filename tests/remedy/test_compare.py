@@ -54,6 +54,12 @@ def test_equals_pass_however_many_segments_there_are():
     assert not result.worse
 
 
+def test_a_small_baseline_that_happens_to_look_good_fails_no_equal():
+    candidate = side(all=outcomes(1_000, 30_000))
+    failed = [bool(compare(side(all=outcomes(seed, 450)), candidate).worse) for seed in range(60)]
+    assert sum(failed) <= 2
+
+
 def test_intervals_match_the_spread_between_samples():
     aucs = [roc_auc_score(*scored_rows(seed, 5_000)[::-1]) for seed in range(100)]
     figure = compare(side(all=outcomes(0, 5_000)), side(all=outcomes(1))).differences[0].baseline

@@ -91,12 +91,14 @@ class Stream:
     def time_of(self, day: float) -> int:
         return self.start + round(day * DAY)
 
-    def write(self, folder: Path) -> None:
-        """Leave decisions.parquet, labels.parquet and baserate.yaml in the folder."""
+    def write(self, folder: Path) -> tuple[Path, Path]:
+        """Write baserate.yaml, and the decisions and labels, whose paths are returned."""
         folder.mkdir(parents=True, exist_ok=True)
-        pq.write_table(self.decisions, folder / "decisions.parquet")
-        pq.write_table(self.labels, folder / "labels.parquet")
+        decisions, labels = folder / "decisions.parquet", folder / "labels.parquet"
+        pq.write_table(self.decisions, decisions)
+        pq.write_table(self.labels, labels)
         (folder / "baserate.yaml").write_text(yaml.safe_dump(self.settings, sort_keys=False))
+        return decisions, labels
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,9 @@ def tell(out: Path, seed: int) -> None:
         f"{len(stream.labels):,} labels that come up to a week late.\n"
     )
     try:
-        stream.write(folder)
+        decisions, labels = map(str, stream.write(folder))
     except OSError as error:
         raise BaserateError(f"cannot write to {folder}: {error.strerror}") from None
-    decisions, labels = (str(folder / f"{name}.parquet") for name in ("decisions", "labels"))
     with progress_bar() as on_progress:
         playback = replay(stream.config, [decisions], [labels], out, on_progress).playback
     print_findings(console, stream, playback.alerts, playback.triggers)

@@ -96,10 +96,12 @@ def compare(
         for metric in metrics:
             if np.isnan(before[metric][0] + after[metric][0]):
                 continue
-            change = _figure(after[metric] - before[metric], reach)
+            value = float(after[metric][0] - before[metric][0])
+            margin = reach * _error_of_change([before[metric], after[metric]], pair)
+            change = Figure(value, value - margin, value + margin)
             verdict = _verdict(change, BETTER[metric], tolerance * before[metric][0])
             most = 1 if BETTER[metric] == HIGHER else np.inf
-            old, new = (_figure(one[metric], CONFIDENCE_SIGMAS, 0, most) for one in (before, after))
+            old, new = (_figure(one[metric], most) for one in (before, after))
             differences.append(
                 Difference(segment, metric, old, new, change, verdict, metric in gate)
             )
@@ -150,9 +152,18 @@ def _draw_figures(
     }
 
 
-def _figure(draws: Floats, errors: float, least: float = -np.inf, most: float = np.inf) -> Figure:
-    value, reach = float(draws[0]), errors * float(np.nanstd(draws))
-    return Figure(value, max(value - reach, least), min(value + reach, most))
+def _figure(draws: Floats, most: float) -> Figure:
+    value, margin = float(draws[0]), CONFIDENCE_SIGMAS * float(np.nanstd(draws))
+    return Figure(value, max(value - margin, 0), min(value + margin, most))
+
+
+def _error_of_change(draws: list[Floats], pair: list[Outcomes]) -> float:
+    """A small sample that happens to look good also looks certain, so it is granted no less
+    spread per label than the larger one shows."""
+    labels = np.array([_labels(one) for one in pair])
+    variances = np.nanvar(draws, axis=1)
+    larger = labels.argmax()
+    return float(np.sqrt(np.maximum(variances, variances[larger] * labels[larger] / labels).sum()))
 
 
 def _verdict(change: Figure, better: int, tolerated: float) -> Verdict:
