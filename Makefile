@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: generated demo test lint chaos
 
 demo: .venv/.installed
 	$(BIN)/baserate demo --out out/demo
@@ -9,11 +9,18 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/pytest
 
+chaos: .venv/.installed-dev
+	$(BIN)/python -m tests.chaos.run --faults $(or $(FAULTS),100) --seed $(or $(SEED),0)
+
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+generated: .venv/.installed
+	$(BIN)/baserate dashboards
+	$(BIN)/python -m baserate.outputs.prometheus.reference > docs/prometheus.md
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -125,7 +125,9 @@ class Fleet:
         self.decisions_sent += sum(input == "decisions" for _, input, _, _ in events)
 
     def send_raw(self, input, value):
-        self._producer.send(self.inputs[input], value, b"key").get(PATIENCE_SECONDS)
+        """Returns the topic, partition and offset at which the value lands."""
+        sent = self._producer.send(self.inputs[input], value, b"key").get(PATIENCE_SECONDS)
+        return sent.topic, sent.partition, sent.offset
 
     def daily(self):
         worker = next((worker for worker in self.workers if worker.running), None)

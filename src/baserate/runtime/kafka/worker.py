@@ -29,14 +29,16 @@ log = logging.getLogger(__name__)
 RETRY_AFTER_SECONDS = 1
 # Within the 30 s that Kubernetes allows. A step that is cut off is simply done again elsewhere.
 DRAIN_SECONDS = 25
+# These repeat each lost connection, or complain whenever a step keeps the network thread waiting.
+_NOISY = ("cluster", "net.connection", "net.transport", "net.selector")
 _PASSING = (KafkaError, KafkaUnreachableError, RegistryUnavailableError, DamagedCacheError, OSError)
 
 
 def run_worker(
     config: Config, kafka: Kafka, folder: Path, host: str, port: int, advertise: str | None
 ) -> None:
-    # It complains whenever a step keeps the network thread waiting for a tenth of a second.
-    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
+    for name in _NOISY:
+        logging.getLogger(f"kafka.{name}").setLevel(logging.CRITICAL)
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)

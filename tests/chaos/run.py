@@ -1,0 +1,128 @@
+"""Strikes real workers on a real broker with seeded faults, and compares the result with replay."""
+
+import argparse
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice, repeat
+from pathlib import Path
+from random import Random
+
+from tests.chaos.faults import Faults
+from tests.kafka.fleet import Fleet, eventually
+from tests.kafka.history import History, outline
+from tests.kafka.receiver import Receiver
+from tests.support.kafka import Broker
+
+# Each fault has its share of the stream, sent in this many bursts while it strikes.
+BURSTS = 6
+BURST_EVERY_SECONDS = 0.4
+# The receiver is down for this middle part of the faults: minutes, in a full run.
+OUTAGE = (0.4, 0.8)
+
+
+@dataclass
+class Outcome:
+    survived: int
+    lost: int
+    doubled: int
+    problems: list[str]
+
+    def __str__(self):
+        verdict = "; ".join(self.problems) or "incidents, triggers, rejects and webhooks all agree"
+        counts = f"{self.lost} events lost, {self.doubled} doubled"
+        return f"chaos: {self.survived} faults survived, {counts}; {verdict}"
+
+
+def run(folder, history, count, seed, say=print):
+    with Broker(folder / "broker") as broker, Receiver() as receiver:
+        settings = history.settings | {"webhooks": {"log": {"url": receiver.url, "history": True}}}
+        timing = {"session_timeout": "4s", "checkpoint_every": "2s"}
+        with Fleet(broker.servers, folder, settings, "tests.chaos.rigged", **timing) as fleet:
+            faults = Faults(fleet, broker, Random(seed))
+            fleet.add()
+            fleet.add()
+            survived = strike(faults, history, receiver, count, say)
+            problems = disagreements(fleet, history, receiver, faults.poisoned)
+            return Outcome(survived, *history.lost_and_doubled(fleet.daily()), problems)
+
+
+def strike(faults, history, receiver, count, say):
+    """A fault is survived once all that was sent up to its end has been counted."""
+    fleet, bursts, started = faults.fleet, iter(history.parts(count * BURSTS)), time.monotonic()
+
+    def feed():
+        for burst in islice(bursts, BURSTS):
+            fleet.send(burst)
+            time.sleep(BURST_EVERY_SECONDS)
+
+    def has_caught_up():
+        for worker in fleet.workers:
+            # A mapped file cut short in mid-read kills the process; a supervisor would restart it.
+            if worker.process.poll() == -signal.SIGBUS:
+                worker.start()
+            assert worker.process.poll() in (None, 0), worker.log.read_text()[-3000:]
+        return fleet.decisions_counted() >= fleet.decisions_sent
+
+    deck = chain.from_iterable(faults.deck() for _ in repeat(None))
+    with ThreadPoolExecutor(1) as feeder:
+        for number, fault in enumerate(islice(deck, count), 1):
+            receiver.is_down = OUTAGE[0] < number / count <= OUTAGE[1]
+            feeding = feeder.submit(feed)
+            if fault == faults.restart_broker:
+                # The workers are still busy with it. Half a burst held up by the outage would be
+                # late, and so miss its hour's verdict, as it should.
+                feeding.result()
+            done = fault()
+            feeding.result()
+            eventually(has_caught_up, f"the workers to get over fault {number}, {done}")
+            down = ", receiver down" if receiver.is_down else ""
+            say(f"{number:3} {time.monotonic() - started:5.0f} s  {done}{down}")
+    receiver.is_down = False
+    return number
+
+
+def disagreements(fleet, history, receiver, poisoned):
+    def published(topic):
+        return outline(fleet.published(topic))
+
+    def rejected():
+        lines = fleet.published(fleet.topics.rejected)
+        return Counter((one["source"], one["partition"], one["position"]) for one in lines)
+
+    expected = outline(history.alerts + history.triggers)
+    checks = {
+        "daily rows": lambda: history.agrees_with(fleet.daily()),
+        "incidents": lambda: published(fleet.topics.alerts) == outline(history.alerts),
+        "triggers": lambda: published(fleet.topics.triggers) == outline(history.triggers),
+        "rejects": lambda: rejected() == Counter(poisoned),
+        # A repeat under another id would show here as a second line.
+        "webhooks": lambda: outline(receiver.lines("/")) == expected,
+    }
+    with suppress(AssertionError):
+        eventually(lambda: all(check() for check in checks.values()), "the end")
+    problems = [f"{name} differ" for name, check in checks.items() if not check()]
+    return problems + ["the receiver's outage met no delivery"] * (not receiver.refusals)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--folder", type=Path, help="Keep the logs and data here.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="baserate-chaos-") as scratch:
+        folder = options.folder or Path(scratch)
+        history = History(folder / "history", days=48, per_day=3000, seed=options.seed)
+        outcome = run(folder, history, options.faults, options.seed)
+    print(outcome)
+    return bool(outcome.lost or outcome.doubled or outcome.problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,128 @@
+"""A shard, fed its log directly, over months of wall time."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from kafka import TopicPartition
+
+from baserate.config import Config
+from baserate.config.time import DAY, parse_instant, to_datetime
+from baserate.errors import BaserateError
+from baserate.events.batches import merge
+from baserate.events.parser import Parser
+from baserate.join.changes import decode_changes
+from baserate.runtime.kafka.joining import ShardTask
+from baserate.runtime.kafka.messages import Progress, Reading, Report, batch_messages
+from baserate.runtime.kafka.records import Records
+from baserate.runtime.kafka.shard_cache import DamagedCacheError
+from baserate.runtime.kafka.state import WorkerState
+from baserate.runtime.kafka.task import Step
+from baserate.runtime.process import folder_bytes
+
+START = parse_instant("2025-01-01")
+PER_DAY = 50
+SHARD = TopicPartition("baserate-rows", 0)
+CONFIG = Config.model_validate(
+    {
+        "models": {"fraud": {"labels": {"horizon": "2d", "missing": "negative"}}},
+        "kafka": {"bootstrap_servers": "unused", "shards": 1},
+    }
+)
+
+
+def message_of(day, parser):
+    """The day's decisions, labels for those two days old, and repeats of those three days old."""
+
+    def lines(input, of_day, at_day, **fields):
+        time = to_datetime(START + at_day * DAY).isoformat()
+        events = [{"id": f"{of_day}-{n}", "ts": time} | fields for n in range(PER_DAY)]
+        return parser.json_lines(input, "\n".join(map(json.dumps, events)).encode(), input)
+
+    decision = {"score": 0.1, "action": "allow"}
+    batch = merge(
+        [
+            lines("decisions", day, day, **decision),
+            lines("decisions", day - 3, day - 3, **decision),
+            lines("labels", day - 2, day, label=1),
+        ]
+    )
+    now = START + day * DAY
+    inputs = ("decisions", "labels")
+    reports = [Report(one, 0, False, [Reading(one, (day + 1) * PER_DAY, now)]) for one in inputs]
+    (message,) = batch_messages(SHARD, batch, Progress(now, dict.fromkeys(inputs, 1), reports))
+    return message
+
+
+@pytest.fixture(scope="module")
+def log():
+    parser = Parser(CONFIG)
+    return [message_of(day, parser) for day in range(120)]
+
+
+def open_shard(folder, committed=None, first=0):
+    folder.mkdir(exist_ok=True)
+    worker = WorkerState(CONFIG, CONFIG.kafka, folder, "", None)
+    worker.topic_ids = {SHARD.topic: "the-log"}
+    return ShardTask(SHARD, committed, first, worker)
+
+
+def step_to(task, log, end):
+    """What a session does with one fetch."""
+    messages, step = log[task.offset : end], Step(START + end * DAY)
+    keys, values = (pa.array([getattr(m, name) for m in messages]) for name in ("key", "value"))
+    offsets = np.arange(task.offset, end)
+    task.read(Records(offsets, offsets, keys, values, end), step)
+    task.offset = end
+    task.before_commit(step)
+    if not task.restoring:
+        task.committed = task.position()
+        task.after_commit(step)
+    return step
+
+
+def counted(step):
+    total = Counter()
+    for record in step.records:
+        for changes in decode_changes(record.value).values() if record.value else ():
+            total.update(changes.notes)
+            total["decisions"] += sum(changes.decisions["sign"].to_pylist())
+    return +total
+
+
+def test_the_log_and_the_disk_level_off_and_what_is_left_restores_the_shard(log, tmp_path):
+    task, kept, sizes = open_shard(tmp_path / "first"), [], []
+    for day in range(1, 111):
+        first = step_to(task, log, day).trims.get(SHARD, 0)
+        kept.append(day - first)
+        sizes.append(folder_bytes(tmp_path / "first"))
+    assert max(kept[60:]) <= max(kept[:60]) < 20
+    assert max(sizes[60:]) <= 1.1 * max(sizes[:60])
+
+    successor = open_shard(tmp_path / "second", task.committed, first)
+    assert successor.offset == first
+    assert step_to(successor, log, 105).records == []
+    expected = counted(step_to(task, log, 120))
+    assert expected["decisions"] == expected["joined_labels"] == 10 * PER_DAY
+    assert counted(step_to(successor, log, 120)) == expected
+
+
+def test_a_log_that_somebody_else_has_trimmed_is_refused(log, tmp_path):
+    task = open_shard(tmp_path)
+    step_to(task, log, 5)
+    with pytest.raises(BaserateError, match="has lost records"):
+        open_shard(tmp_path, task.committed, first=3)
+
+
+def test_a_file_cut_short_is_noticed_before_it_is_read_and_then_rebuilt(log, tmp_path):
+    task = open_shard(tmp_path)
+    for day in (1, 2):
+        step_to(task, log, day)
+    assert open_shard(tmp_path, task.committed).offset == 2
+    with next(tmp_path.rglob("*.arrow")).open("r+b") as file:
+        file.truncate(100)
+    with pytest.raises(DamagedCacheError):
+        step_to(task, log, 3)
+    assert open_shard(tmp_path, task.committed).offset == 0
