@@ -1,5 +1,6 @@
 """Who may use the monitor's HTTP port, and the address under which people reach it."""
 
+import ipaddress
 import os
 from typing import Annotated
 
@@ -12,6 +13,13 @@ from baserate.errors import BaserateError
 TOKEN_VARIABLE = "BASERATE_TOKEN"
 
 Url = Annotated[str, Field(pattern=r"^https?://[^\s/?#]+\S*$")]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class Http(Section):

@@ -40,7 +40,7 @@ class Courier:
     def __init__(self, webhooks: Mapping[str, Webhook], link: str, saved: bytes | None) -> None:
         self._webhooks = webhooks
         self._senders = [Sender(name, webhook, link) for name, webhook in webhooks.items()]
-        self._outbox = msgspec.json.decode(saved or b"{}", type=Outbox)
+        self._outbox = _load(saved) if saved else Outbox()
         self._outbox.keep_only(webhooks)
         self._changed = threading.Condition()
         self._stopping = threading.Event()
@@ -68,12 +68,12 @@ class Courier:
     def saved(self, adding: Sequence[Line] = (), now: int = 0) -> bytes:
         """The outbox as it will be after `add`, so that lines can be committed before they go."""
         with self._changed:
-            saved = msgspec.json.encode(self._outbox)
+            saved = msgspec.msgpack.encode(self._outbox)
         if not adding:
             return saved
-        outbox = msgspec.json.decode(saved, type=Outbox)
+        outbox = _load(saved)
         outbox.add(adding, self._webhooks, now)
-        return msgspec.json.encode(outbox)
+        return msgspec.msgpack.encode(outbox)
 
     def add(self, lines: Iterable[Line], now: int) -> None:
         with self._changing():
@@ -164,6 +164,11 @@ class Courier:
         self._attempts[name, "delivered" if delivered else "dropped"] += 1
         if not delivered:
             log.error("gave up on sending %s to webhook %s", message.line.id, name)
+
+
+def _load(saved: bytes) -> Outbox:
+    """Not JSON, in which an infinite figure among the evidence would come back as null."""
+    return msgspec.msgpack.decode(saved, type=Outbox)
 
 
 def _abandoned(alert: Alert, now: int) -> Alert:

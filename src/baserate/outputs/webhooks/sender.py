@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
 import standardwebhooks
 
+from baserate.config.http import is_loopback
 from baserate.config.kafka import Secret
 from baserate.config.webhooks import Webhook
 from baserate.errors import BaserateError
@@ -40,14 +42,16 @@ class Sender:
     """Reads its secrets at once, so that a missing one is found at start and not at night."""
 
     def __init__(self, name: str, webhook: Webhook, link: str) -> None:
-        self.name, self.webhook, self._link = name, webhook, link
+        self.name, self.webhook, self._monitor = name, webhook, link.rstrip("/")
         self._url = _url_of(name, webhook)
         self._signers = [_signer(name, secret) for secret in webhook.secret]
         self._routing_key = webhook.routing_key.read() if webhook.routing_key else ""
         headers = {"Content-Type": "application/json", "User-Agent": "baserate"}
         if webhook.bearer_token:
             headers["Authorization"] = f"Bearer {webhook.bearer_token.read()}"
-        self._http = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS)
+        self._http = httpx.Client(
+            headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=not is_loopback(self._url.host)
+        )
 
     def send(self, line: Line, previous: Alert | None = None) -> Attempt:
         """`previous` is the last line of the same incident that this receiver was sent."""
@@ -64,24 +68,28 @@ class Sender:
     def remind(self, alerts: Sequence[Alert]) -> Attempt:
         """Alertmanager forgets an alert that it is not sent again and again."""
         now = datetime.now(UTC)
-        body = [formats.as_alertmanager(alert, self._link, now) for alert in alerts]
+        body = [formats.as_alertmanager(alert, self._link(alert), now) for alert in alerts]
         return self._post(msgspec.json.encode(body), {})
 
     def close(self) -> None:
         self._http.close()
 
+    def _link(self, line: Line) -> str:
+        return f"{self._monitor}/?{urlencode({'model': line.model})}"
+
     def _body(self, line: Line, previous: Alert | None, now: datetime) -> object:
+        link = self._link(line)
         match self.webhook.format:
             case "json":
-                return formats.as_json(line, self._link)
+                return formats.as_json(line, link)
             case "slack":
-                return formats.as_slack(line, self._link)
+                return formats.as_slack(line, link)
             case "pagerduty":
-                return formats.as_pagerduty(line, self._link, self._routing_key)
-        alerts = [formats.as_alertmanager(line, self._link, now)]
+                return formats.as_pagerduty(line, link, self._routing_key)
+        alerts = [formats.as_alertmanager(line, link, now)]
         # Labels are an alert's identity there, so a sharpened verdict has to end the earlier one.
         if previous and formats.alertmanager_labels(previous) != alerts[0]["labels"]:
-            alerts.append(formats.as_alertmanager(previous, self._link, now, ended=True))
+            alerts.append(formats.as_alertmanager(previous, link, now, ended=True))
         return alerts
 
     def _post(self, body: bytes, headers: dict[str, str]) -> Attempt:

@@ -3,14 +3,11 @@
 import logging
 import sqlite3
 import threading
-import zlib
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import numpy as np
 
 from baserate.config import Config
 from baserate.engine.watermarks import IDLE_AFTER
@@ -18,14 +15,15 @@ from baserate.events.batches import encode
 from baserate.events.parser import INPUTS, Parser
 from baserate.events.rows import Batch, Input
 from baserate.runtime.embedded.journal import Journal
+from baserate.runtime.embedded.uploads import can_share, parse
 from baserate.runtime.http.backend import OverloadedError, UnavailableError
 from baserate.runtime.http.ingest import Receipt, Upload
 from baserate.runtime.sorter import count_rows
 
 log = logging.getLogger(__name__)
 
-# Past these, acknowledged posts would outrun the counting and fill the memory.
-MAX_BACKLOG_ROWS = 500_000
+# Past these, acknowledged posts would outrun the counting, and reads would wait for it.
+MAX_BACKLOG_ROWS = 200_000
 MAX_BACKLOG_POSTS = 10_000
 # A post waits this long for the backlog to clear, which spares most clients the 429.
 ROOM_WAIT_SECONDS = 20.0
@@ -117,35 +115,35 @@ class Intake:
             self._unanswered.subtract(request.upload.input for request in requests)
 
     def _store(self, requests: list[_Request]) -> None:
-        parsed = [(one, batch) for one in requests if (batch := self._parse(one)) is not None]
-        encoded, now = [encode(batch) for _, batch in parsed], self._clock()
+        batches, answers = list[Batch](), list[tuple[_Request, Receipt]]()
+        for group in self._grouped(requests):
+            try:
+                batch, receipts = parse(self._parser, [one.upload for one in group], self._clock())
+            except Exception as error:  # Whatever it is, the other posts are not at fault.
+                for request in group:
+                    request.answer.set_exception(error)
+            else:
+                batches.append(batch)
+                answers += zip(group, receipts, strict=True)
+        self._commit(batches)
+        for request, receipt in answers:
+            self.records[request.upload.input] += receipt.accepted + len(receipt.rejected)
+            request.answer.set_result(receipt)
+
+    def _grouped(self, requests: list[_Request]) -> list[list[_Request]]:
+        groups: dict[object, list[_Request]] = {}
+        for index, request in enumerate(requests):
+            key = request.upload.input if can_share(self._parser, request.upload) else index
+            groups.setdefault(key, []).append(request)
+        return list(groups.values())
+
+    def _commit(self, batches: list[Batch]) -> None:
+        now, encoded = self._clock(), list(map(encode, batches))
         try:
             with self._journal.transaction():
                 ids = [self._journal.add_post(now, data) for data in encoded]
         except sqlite3.Error as error:
             log.error("cannot store a post: %s", error)
             raise UnavailableError(f"the records were not stored: {error}") from None
-        stored = zip(ids, parsed, encoded, strict=True)
-        self.add([Post(id, now, batch, len(data)) for id, (_, batch), data in stored])
-        for request, batch in parsed:
-            accepted = _count_records(batch, request.upload.input)
-            self.records[request.upload.input] += accepted + len(batch.rejected)
-            request.answer.set_result(Receipt(accepted, batch.rejected))
-
-    def _parse(self, request: _Request) -> Batch | None:
-        input, body, content_type = request.upload
-        # Named by its content, so that rows without ids get the same ones when it is sent again.
-        source = f"post {zlib.crc32(body):08x}"
-        try:
-            return self._parser.upload(input, body, content_type, source, self._clock())
-        except Exception as error:  # Whatever it is, it is this post's alone.
-            request.answer.set_exception(error)
-            return None
-
-
-def _count_records(batch: Batch, input: Input) -> int:
-    """One record may have become a row for each of several classifiers."""
-    tables = list((batch.decisions if input == "decisions" else batch.labels).values())
-    if len(tables) < 2:
-        return sum(map(len, tables))
-    return len(np.unique(np.concatenate([table["position"].to_numpy() for table in tables])))
+        stored = zip(ids, batches, encoded, strict=True)
+        self.add([Post(id, now, batch, len(data)) for id, batch, data in stored])

@@ -20,7 +20,7 @@ from baserate.engine.watermarks import Watermarks, feed_name
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.outputs.webhooks.courier import Courier
-from baserate.outputs.webhooks.formats import Facts, Line, headline
+from baserate.outputs.webhooks.formats import Line, headline
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.embedded.intake import Post
 from baserate.runtime.embedded.journal import Journal, Step
@@ -92,8 +92,7 @@ class Store:
             self._last = step
         if found:
             # Under a new configuration or version, the same steps can find something new.
-            known = self._stored_message_ids()
-            self._announce([line for line in found if Facts.of(line).message_id not in known])
+            self._announce(self._unknown(found))
         unread = self._journal.posts(self._last.last_post)
         return [Post(id, at, decode(data), len(data)) for id, at, data in unread]
 
@@ -170,12 +169,12 @@ class Store:
         for file in changed:
             file.write()
 
-    def _stored_message_ids(self) -> set[str]:
-        stored: list[Line] = [
-            *msgspec.json.Decoder(Alert).decode_lines(self._alerts.stored()),
-            *msgspec.json.Decoder(Trigger).decode_lines(self._triggers.stored()),
-        ]
-        return {Facts.of(line).message_id for line in stored}
+    def _unknown(self, lines: list[Line]) -> list[Line]:
+        stored = msgspec.json.Decoder().decode_lines(
+            self._alerts.stored() + self._triggers.stored()
+        )
+        known = {(line["id"], line.get("sequence")) for line in stored}
+        return [line for line in lines if (line.id, getattr(line, "sequence", None)) not in known]
 
 
 def _hours(step: Step) -> tuple[int, int]:

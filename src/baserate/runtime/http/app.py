@@ -71,9 +71,12 @@ def _status_page(backend: Backend, model: str | None) -> Response:
         figures = {name: one for name, one in backend.figures().items() if name in names}
         if figures:
             incidents = backend.own_incidents()
-            return HTMLResponse(
-                render_report(figures, rejected=rejected, incidents=incidents, live=True)
+            shown = {one.classifier.model_name for one in figures.values()}
+            others = [name for name in backend.config.models if name not in shown]
+            page = render_report(
+                figures, rejected=rejected, incidents=incidents, live=True, other_models=others
             )
+            return HTMLResponse(page)
     if url := backend.elsewhere().get(names[0]):
         return RedirectResponse(f"{url}/?{urlencode({'model': model})}" if model else url)
     raise UnavailableError("the stored state is being restored; try again")

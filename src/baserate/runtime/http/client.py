@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from baserate.config.http import TOKEN_VARIABLE
+from baserate.config.http import TOKEN_VARIABLE, is_loopback
 from baserate.errors import BaserateError
 
 # A year of daily rows for thousands of segments takes a while to work out.
@@ -28,9 +28,13 @@ class Client:
         self.url = url if "://" in url else f"http://{url}"
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
-            self._http = httpx.Client(base_url=self.url, headers=headers, timeout=_TIMEOUT)
+            # A proxy named in the environment could not reach this machine's loopback.
+            by_proxy = not is_loopback(httpx.URL(self.url).host)
         except httpx.InvalidURL as error:
             raise BaserateError(f"{url} is not a URL: {error}") from None
+        self._http = httpx.Client(
+            base_url=self.url, headers=headers, timeout=_TIMEOUT, trust_env=by_proxy
+        )
 
     def get(self, path: str, **query: str | None) -> Any:
         given = {name: value for name, value in query.items() if value is not None}

@@ -2,21 +2,15 @@
 
 import base64
 import hmac
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from baserate.config.http import is_loopback
+
 PROBES = ("/healthz", "/readyz")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:

@@ -9,9 +9,8 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from baserate.config.http import TOKEN_VARIABLE, Http
+from baserate.config.http import TOKEN_VARIABLE, Http, is_loopback
 from baserate.errors import BaserateError
-from baserate.runtime.http.guard import is_loopback
 
 log = logging.getLogger(__name__)
 
