@@ -1,8 +1,10 @@
 """Two versions, or a model and its shadow, side by side."""
 
 from dataclasses import asdict, replace
+from itertools import groupby
+from math import floor, log10
 
-from baserate.advice.printing import Result, number, print_table, say, subject
+from baserate.advice.printing import Result, print_table, say, subject
 from baserate.advice.selection import Period, Selection, between, require, select, snap
 from baserate.advice.sources import Source
 from baserate.engine.figures import EVERY_VERSION
@@ -14,6 +16,7 @@ from baserate.remedy.compare import BETTER, GATE, MIN_LABELS, Side
 _UNLABELLED_GAP = 0.25
 # Beyond `all` and the credible differences, the table shows this many segments.
 _SHOWN_SEGMENTS = 8
+_MOST_DECIMALS = 5
 
 
 def compare(
@@ -67,19 +70,22 @@ def show(result: Result) -> None:
         )
     differences = result["differences"]
     segments = list(dict.fromkeys(one["segment"] for one in differences))
-    rows = [
-        [
-            one["segment"],
-            one["metric"],
-            *(_interval(one[part]) for part in ("baseline", "candidate", "change")),
-            _verdict(one),
-        ]
+    shown = [
+        one
         for one in differences
         if one["segment"] in segments[: _SHOWN_SEGMENTS + 1] or one["verdict"] == "worse"
     ]
-    print_table(["segment", "metric", "baseline", "candidate", "change", ""], rows)
-    if len(rows) < len(differences):
-        say(f"{len(differences) - len(rows):,} more rows, none of them worse, are in --json.")
+    parts, rows = ("baseline", "candidate", "change"), []
+    for segment, own in groupby(shown, key=lambda one: one["segment"]):
+        rows.append([segment])
+        for one in own:
+            rows.append(
+                [f" {one['metric']}", *(_interval(one[part]) for part in parts), _verdict(one)]
+            )
+    print_table(["", *parts, ""], rows)
+    say("With 95% intervals; those of the changes hold together. Only WORSE fails the gate.", "dim")
+    if len(shown) < len(differences):
+        say(f"{len(differences) - len(shown):,} more rows, none of them worse, are in --json.")
     if thin := result["insufficient_data"]:
         more = f" and {len(thin) - _SHOWN_SEGMENTS:,} more" if len(thin) > _SHOWN_SEGMENTS else ""
         say(f"Insufficient data: {'; '.join(thin[:_SHOWN_SEGMENTS])}{more}.", "yellow")
@@ -146,15 +152,15 @@ def _unlabelled_alerts(side: Side) -> float:
 
 
 def _interval(figure: Result) -> str:
-    value, low, high = (
-        number(figure[part]) if abs(figure["value"]) >= 1 else f"{figure[part]:.3f}"
-        for part in ("value", "low", "high")
-    )
-    return f"{value} ({low} to {high})"
+    value = figure["value"]
+    margin = max(figure["high"] - value, value - figure["low"])
+    # Two digits of the margin are all that mean anything.
+    decimals = min(max(1 - floor(log10(margin)), 0), _MOST_DECIMALS) if margin > 0 else 3
+    return f"{value:,.{decimals}f}±{margin:,.{decimals}f}"
 
 
 def _verdict(difference: Result) -> str:
     verdict: str = difference["verdict"]
-    if verdict == "worse":
-        return "WORSE" if difference["gates"] else "worse (not gated)"
-    return verdict if verdict == "better" else ""
+    if verdict == "worse" and difference["gates"]:
+        return "WORSE"
+    return verdict if verdict in ("better", "worse") else ""

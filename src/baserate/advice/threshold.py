@@ -75,8 +75,8 @@ def show(result: Result) -> None:
         "precision",
         "FPR",
         "F-beta",
-        "alerts a day",
-        "cost a day",
+        "alerts/day",
+        "cost/day",
     ]
     # A cost matrix prices its own plan, and the curve's two-action costs would not compare.
     shown = -1 if result["policy"]["goal"] == "cost_matrix" else None
