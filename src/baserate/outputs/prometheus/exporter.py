@@ -71,11 +71,10 @@ class Exporter:
         waits, rested = cost < _QUICK_SECONDS or age > _STALE_SECONDS, age > _REST * cost
         with self._starting:
             if self._sampling is None or (self._sampling.done() and (waits or rested)):
-                finished, self._sampling = self._sampling, self._sampler.submit(self._sample)
-                if finished:
-                    finished.result()  # A fault must not pass as figures that hold still.
+                self._sampling = self._sampler.submit(self._sample)
             sampling = self._sampling
-        wait([sampling], _LONGEST_WAIT_SECONDS if waits else 0)
+        if wait([sampling], _LONGEST_WAIT_SECONDS if waits else 0).done:
+            sampling.result()  # A fault must not pass as figures that hold still.
         latest = self._latest
         own = sample_runtime(self._runtime())
         own += SAMPLED_AT(latest.at) + SAMPLE_COST(latest.cpu_seconds)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, islice
 
+import numpy as np
+
 from baserate.config.time import HOUR, SECOND
 from baserate.engine.figures import MATURED, Figures
 from baserate.outputs.prometheus.series import Metric, Series
@@ -84,6 +86,8 @@ _MOST_LISTED = 20
 _MOST_INCIDENTS = 100
 _MOST_FEATURES = 100
 _AGES_ON_CURVE = 12
+# Enough to tell the outermost score bins apart.
+_EDGE_DIGITS = 9
 
 
 def sample_models(
@@ -160,7 +164,7 @@ def _breakdowns(figures: Figures, name: str) -> Iterator[list[Series]]:
     for window in dict.fromkeys((longest_window(figures), MATURED)):
         diagram = []
         for row in figures.reliability(window).to_dict("records"):
-            labels = name, window, f"{row['lower']:.6f}"
+            labels = name, window, np.format_float_positional(row["lower"], _EDGE_DIGITS, trim="-")
             diagram += BIN_COUNT(row["counted"], *labels) + BIN_SCORE(row["mean_score"], *labels)
             diagram += BIN_RATE(row["positive_rate"], *labels, "point")
             diagram += BIN_RATE(row["positive_rate_ci_low"], *labels, "low")

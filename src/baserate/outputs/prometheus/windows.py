@@ -10,18 +10,18 @@ from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.outputs.prometheus.series import Metric, Series
 from baserate.outputs.segments import worst_first
 
-_LABELS = ("model", "model_version", "segment", "window")
+WINDOW_LABELS = ("model", "model_version", "segment", "window")
 
 # By metric: for each series, its own label values and the column of `Figures.windows`.
 COLUMNS: dict[Metric, dict[tuple[str, ...], str]] = {}
 
 
 def _plain(short_name: str, column: str, help: str) -> None:
-    COLUMNS[Metric(short_name, help, _LABELS)] = {(): column}
+    COLUMNS[Metric(short_name, help, WINDOW_LABELS)] = {(): column}
 
 
 def _split(short_name: str, label: str, columns: dict[str, str], help: str) -> None:
-    metric = Metric(short_name, help, (*_LABELS, label))
+    metric = Metric(short_name, help, (*WINDOW_LABELS, label))
     COLUMNS[metric] = {(value,): column for value, column in columns.items()}
 
 
@@ -82,7 +82,9 @@ _quantiles("positive_label_delay_seconds", "positive_delay", "Delay of the posit
 _quantiles("negative_label_delay_seconds", "negative_delay", "Delay of the negative labels seen.")
 _quantiles("feature_age_seconds", "feature_age", "Age of the features at the decision.")
 
-BASIS = Metric("estimate_basis_info", "What the window's estimates rest on.", (*_LABELS, "basis"))
+BASIS = Metric(
+    "estimate_basis_info", "What the window's estimates rest on.", (*WINDOW_LABELS, "basis")
+)
 WINDOW_METRICS = [*COLUMNS, BASIS]
 
 _SERIES = [(metric, *one) for metric, columns in COLUMNS.items() for one in columns.items()]

@@ -41,7 +41,7 @@ def weekly(daily: pd.DataFrame) -> pd.DataFrame:
         for part in ("estimate", "low", "high"):
             weights[f"{name}_{part}"] = in_the_end
     values = daily[weights.columns]
-    monday = daily["start"] - pd.to_timedelta(daily["start"].dt.weekday, unit="D")
+    monday = daily["start"] - pd.to_timedelta(daily["start"].dt.day_of_week, unit="D")
     groups = [daily["segment"], monday.rename("start")]
     summed = (values * weights).groupby(groups).sum()
     return (summed / weights.where(values.notna()).groupby(groups).sum()).reset_index()

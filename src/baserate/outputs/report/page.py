@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -14,6 +14,7 @@ from markupsafe import Markup
 from baserate.engine.figures import Figures
 from baserate.outputs.report import words
 from baserate.outputs.report.charts import chart_data
+from baserate.outputs.report.classes import classes_together
 from baserate.outputs.report.summary import summarise
 from baserate.shift.alert import Alert
 
@@ -27,11 +28,12 @@ def render_report(
     rejected: Mapping[tuple[Any, str], int] | None = None,
     incidents: Sequence[Alert] = (),
     live: bool = False,
+    other_models: Iterable[str] = (),
 ) -> str:
     """Read the figures, under their lock, into a page.
 
     `rejected` counts refused records by input and reason. `incidents` are any that the runtime
-    itself has open. A `live` page keeps itself up to date.
+    itself has open. A `live` page keeps itself up to date, and links to `other_models`.
     """
     models = [
         summarise(own, [one for one in incidents if one.model == name])
@@ -43,6 +45,8 @@ def render_report(
         models=sorted(models, key=lambda model: model.urgency),
         rejected=sorted((rejected or {}).items(), key=lambda item: -item[1]),
         live=live,
+        other_models=list(other_models),
+        classes=list(classes_together(figures.values())),
         # With no `<` in it, users' text cannot end the element that holds it.
         data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
     )

@@ -1,0 +1,184 @@
+import html
+import json
+import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from baserate import Monitor
+from baserate.demo.simulation import simulate
+from baserate.outputs.report import render_report
+from baserate.outputs.report.history import weekly
+from baserate.outputs.report.words import number
+from baserate.runtime.replay import replay
+from tests.support.prometheus import program
+
+QUIET_BROWSER = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+LABELS = {"horizon": "1d", "missing": "unknown"}
+
+
+def words(page):
+    body = re.sub(r"<(script|style).*?</\1>", "", page, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def data(page):
+    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+
+
+def report(model, decisions=None, labels=None):
+    with Monitor({"models": {"m": {"labels": LABELS} | model}}) as monitor:
+        monitor.add(decisions, labels)
+        names = [f"m/{one}" for one in model.get("classes", [])] or ["m"]
+        return render_report({name: monitor.figures(name) for name in names})
+
+
+def few(actions="review allow allow allow", **columns):
+    known = {"id": range(4), "ts": "2026-03-02", "score": [0.9, 0.4, 0.2, 0.1]}
+    return pd.DataFrame(known | {"action": actions.split()} | columns)
+
+
+def labelled(*labels):
+    return pd.DataFrame({"id": range(len(labels)), "ts": "2026-03-02T05:00", "label": labels})
+
+
+def test_replay_writes_the_report_with_its_rejects(tmp_path):
+    stream = simulate(days=2, per_day=200)
+    stream.write(tmp_path)
+    (tmp_path / "more.jsonl").write_text("not JSON\n")
+    inputs = [str(tmp_path / name) for name in ("decisions.parquet", "more.jsonl")]
+    replay(stream.config, inputs, [str(tmp_path / "labels.parquet")], tmp_path)
+    text = words((tmp_path / "report.html").read_text())
+    assert f"{len(stream.decisions)} decisions" in text
+    assert "Refused: 1 decision" in text
+
+
+def test_the_verdict_comes_first_and_faults_in_the_data_are_named(figures, awkward):
+    text = words(render_report(figures))
+    told = ["Needs attention", f"Rule in region={awkward}", "Always null", "Recall"]
+    assert sorted(told, key=text.index) == told
+    assert "not watched: never_sent." in text
+    assert "1 orphan label never" in text
+
+
+def test_a_segment_that_is_not_judged_has_insufficient_data(figures):
+    segments = data(render_report(figures))["fraud"]["segments"]
+    verdicts = dict(zip(segments["name"], segments["verdict"], strict=True))
+    assert len(verdicts) > 290
+    assert verdicts["shop=250"][1] == "insufficient data"
+    assert verdicts["product=card"][1] != "insufficient data"
+
+
+def test_without_a_reference_there_is_no_all_clear():
+    text = words(report({}, few(), labelled(1, 1, 0, 0)))
+    assert "Insufficient data for a verdict" in text
+    assert "Recall 50%" in text
+    assert "as observed" in text
+
+
+def test_a_monitor_without_decisions_has_a_page():
+    assert "No decisions yet" in words(report({}))
+
+
+def test_an_undefined_figure_is_not_shown_as_zero():
+    assert "Precision undefined" in words(report({}, few("allow " * 4), labelled(1, 0, 0, 0)))
+
+
+def test_estimates_without_labels_say_so():
+    assert "rest on the scores alone" in words(report({}, few()))
+
+
+def test_classes_are_shown_together():
+    scores = [{"ham": 0.9, "spam": 0.1}] * 3 + [{"ham": 0.2, "spam": 0.8}]
+    decisions = few(scores=scores).drop(columns=["score", "action"])
+    model = {"classes": ["ham", "spam"], "threshold": 0.5}
+    text = words(report(model, decisions, labelled("ham", "ham", "spam", "spam")))
+    assert "macro average 83.3% 75%" in text
+    assert text.endswith(
+        "ham spam ham 2 0 spam 1 1 The charts and the segment table need JavaScript."
+    )
+
+
+def test_a_few_segments_days_equal_their_rows_among_all(monitor):
+    figures = monitor.figures("fraud")
+    fresh = type(figures)(figures.classifier, figures._state)
+    daily, wanted = figures.daily(), ["all", "region=eu", "shop=7"]
+    # The cut-off at review capacity is the whole model's, which one segment alone cannot know.
+    compared = [name for name in daily if not name.endswith("_at_capacity")]
+    expected = daily[daily["segment"].isin(wanted)].reset_index(drop=True)
+    pd.testing.assert_frame_equal(fresh.daily_of(wanted)[compared], expected[compared])
+
+
+def test_a_week_shows_what_its_pooled_counts_show(monitor):
+    daily = monitor.daily().query("segment == 'all'")
+    tp, fp, fn, tn = daily[:7][["tp", "fp", "fn", "tn"]].sum()
+    week = weekly(daily).iloc[0]
+    assert week["start"] == pd.Timestamp("2026-01-05", tz="UTC")
+    for part in ("", "_estimate", "_low"):
+        assert week["recall" + part] == pytest.approx(tp / (tp + fn))
+        assert week["precision" + part] == pytest.approx(tp / (tp + fp))
+        assert week["positive_rate" + part] == pytest.approx((tp + fn) / (tp + fp + fn + tn))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0, "0"), (1234567.8, "1,234,568"), (12.345, "12.3"), (-0.00012345, "-0.000123")],
+)
+def test_numbers_have_no_exponent(value, text):
+    assert number(value) == text
+
+
+def test_the_page_works_in_a_browser(figures, awkward, tmp_path):
+    (tmp_path / "index.html").write_text(render_report(figures, live=True))
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    )
+    url, requests, complaints = f"http://127.0.0.1:{server.server_port}/", [], []
+    with server, sync_playwright() as playwright:
+        chromium = program("chromium", "chromium-browser", "google-chrome")
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        page = browser.new_page(viewport={"width": 390, "height": 9_000})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        page.goto(url)
+
+        # Six over time, three curves, five features and the label delay.
+        expect(page.locator(".plot:has(.trace)")).to_have_count(15, timeout=60_000)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        expect(page.locator("img")).to_have_count(0)
+        expect(page.locator(".xtick", has_text=awkward[:11])).to_have_count(1)
+
+        rows = page.locator("[data-part=segments] tbody tr")
+        expect(rows).to_have_count(25)
+        page.get_by_role("button", name=f"region={awkward}").click()
+        expect(page.get_by_label("Segment", exact=False).first).to_have_value(f"region={awkward}")
+        page.get_by_role("button", name="Decisions").click()
+        sizes = [int(row.split("\t")[6].replace(",", "")) for row in rows.all_inner_texts()]
+        assert sizes == sorted(sizes, reverse=True) and np.ptp(sizes) > 0
+        page.get_by_placeholder("Filter").fill("shop=250")
+        expect(rows).to_have_text([re.compile("shop=250.*insufficient data")])
+
+        (tmp_path / "index.html").write_text(render_report(figures, rejected={("labels", "x"): 7}))
+        page.evaluate("refresh()")
+        expect(page.get_by_text("7 labels (x)")).to_be_visible()
+        expect(rows).to_have_count(1)
+        assert (set(requests), complaints) == ({url}, [])
+
+        server.shutdown()
+        server.server_close()
+        page.evaluate("refresh()")
+        expect(page.get_by_text("this page is out of date")).to_be_visible()
