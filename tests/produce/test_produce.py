@@ -18,6 +18,7 @@ from baserate.config import Config
 from baserate.config.time import parse_instant
 from baserate.demo.simulation import simulate
 from baserate.errors import BaserateError
+from baserate.events.parser import Parser
 from baserate.runtime import sorter
 from baserate.runtime.http.client import Client
 from baserate.runtime.produce import feed
@@ -75,6 +76,23 @@ def test_each_format_sent_to_serve_gives_replays_rows(tmp_path, suffix):
         assert_frame_equal(observed(api.read("daily")), observed(replayed.daily()))
         assert api.read("models")[0]["totals"] == replayed.figures["fraud"].status.totals
     assert f"Sent {len(STREAM.decisions):,} decisions" in output
+
+
+@pytest.mark.parametrize("last", ["2,5", "lots"])
+def test_what_only_the_whole_file_shows_reaches_the_monitor(tmp_path, last):
+    features = '"{""age"": 3}"'
+    rows = [
+        f"{id};2026-03-02;0,25;allow;{amount};{features}"
+        for id, amount in enumerate(["1.234", "1,234", last])
+    ]
+    (tmp_path / "d.csv").write_text("\n".join(["ID;TS;Score;Action;Amount;Features", *rows]))
+    model = PLAIN["models"]["fraud"] | {"features": {"age": "numeric"}}
+    config, sink = Config.model_validate({"models": {"fraud": model}}), Recorder()
+    produce(config, [str(tmp_path / "d.csv")], [], sink)
+    batch = Parser(config).json_lines("decisions", json_lines(sink.sends[0][1]), "post")
+    assert batch.decisions["fraud"]["amount"].to_pylist()[:2] == pytest.approx([1234, 1.234])
+    assert batch.decisions["fraud"]["feature:age"].to_pylist() == [3] * 3
+    assert bool(batch.notes.get("fraud")) == (last == "lots")
 
 
 def test_unsorted_files_larger_than_a_step_go_out_in_order_of_time(tmp_path, monkeypatch):

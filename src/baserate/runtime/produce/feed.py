@@ -16,18 +16,17 @@ from baserate.arrays import Ints
 from baserate.config import Config
 from baserate.config.inputs import ARRIVAL
 from baserate.config.time import SECOND
-from baserate.events.chunks import Chunk, TableChunk
 from baserate.events.files import expand, read_raw, total_bytes
 from baserate.events.parser import INPUTS, Parser
 from baserate.events.rows import Batch, Input
 from baserate.runtime.process import wall_time
+from baserate.runtime.produce.records import SCHEMA, timed
 from baserate.runtime.replay import Progress
 from baserate.runtime.sorter import Sorter
 
 # Enough that a post's fixed cost vanishes, and few enough that the inputs stay in step.
 RECORDS_AT_ONCE = 20_000
 _PACED_EVERY_SECONDS = 0.25
-_NOTHING = pa.schema([("ts", pa.int64()), ("text", pa.large_binary())]).empty_table()
 
 
 class Sink(Protocol):
@@ -99,38 +98,23 @@ def _read(
         on_progress("Reading", done, size)
 
     for input in INPUTS:
-        settings = parser.settings(input)
+        settings, fields = parser.settings(input), parser.fields(input)
         now = wall_time() if settings.fields.ts == ARRIVAL else None
-        for source, chunk in read_raw(
-            paths[input], parser.fields(input), settings.encoding, advance
-        ):
+        for source, chunk in read_raw(paths[input], fields, settings.encoding, advance):
             parsed = parser.chunk(input, chunk, source, now)
             if input == "decisions":
                 produced.has_unread_labels |= bool(parsed.labels) and not settings.fields.label
-                yield Batch(decisions={"": _timed(chunk, parsed.decisions)})
+                yield Batch(
+                    decisions={"": timed(chunk, fields, source, [*parsed.decisions.values()])}
+                )
             else:
-                yield Batch(labels={"": _timed(chunk, parsed.labels)})
-
-
-def _timed(chunk: Chunk, accepted: dict[str, pa.Table]) -> pa.Table:
-    """A bad record is sent too, beside its neighbours, so that the monitor counts it."""
-    texts, positions = chunk.as_json(), chunk.positions
-    if isinstance(chunk, TableChunk) and chunk.broken:
-        texts = [*texts, *(text.encode() for _, text, _ in chunk.broken)]
-        positions = np.append(positions, [position for position, _, _ in chunk.broken])
-    times = np.zeros(len(texts), np.int64)
-    tables = [table.select(["position", "ts"]) for table in accepted.values() if len(table)]
-    if tables:
-        known = pa.concat_tables(tables).sort_by("position")
-        nearest = np.searchsorted(known["position"].to_numpy(), positions).clip(0, len(known) - 1)
-        times = known["ts"].to_numpy()[nearest]
-    return pa.table([times, texts], schema=_NOTHING.schema)
+                yield Batch(labels={"": timed(chunk, fields, source, [*parsed.labels.values()])})
 
 
 def _in_turns(
     batch: Batch, pace: Pace | None, stop: threading.Event
 ) -> Iterator[tuple[Input, list[bytes]]]:
-    sides = [side.get("", _NOTHING) for side in (batch.decisions, batch.labels)]
+    sides = [side.get("", SCHEMA.empty_table()) for side in (batch.decisions, batch.labels)]
     both = pa.concat_tables(sides)
     order = np.argsort(both["ts"].to_numpy(), kind="stable")
     times, texts = both["ts"].to_numpy()[order], both["text"].combine_chunks()
