@@ -169,7 +169,7 @@ def prometheus(tmp_path_factory, awkward):
             due = labels["ts"] <= decisions["ts"].max()
             for input, rows in (("decisions", decisions), ("labels", labels[due])):
                 api.ingest(input, pa.Table.from_pandas(rows, preserve_index=False))
-            api.post("/v1/labels", content="not JSON")
+            assert api.post("/v1/labels", json={"id": "tx", "label": "maybe"}).status_code == 422
             labels = labels[~due]
             serving_now = (
                 f'baserate_serving_info{{model_version="{decisions.model_version.max()}"}}'
