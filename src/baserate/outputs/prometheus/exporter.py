@@ -81,9 +81,10 @@ class Exporter:
         return latest.text + expose(own) + generate_latest(self._process)
 
     def _sample(self) -> None:
-        started, last = time.thread_time(), self._latest
         with self._lock:
             figures, incidents = self._figures(), list(self._incidents())
+            # Only now: `serve` first counts what it has acknowledged, which is no cost of sampling.
+            started, last = time.thread_time(), self._latest
             subject = list(figures), incidents
             same = subject == last.subject and all(one in last.figures for one in figures.values())
             sample = None if same else sample_models(figures, self._max_series, incidents)
