@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.engine.status import Status
-from baserate.outputs.report.words import BASES, counted, period, spaced
+from baserate.outputs.report.words import counted, period, spaced
 from baserate.outputs.segments import longest_window
 from baserate.remedy.trigger import Trigger
 from baserate.shift.alert import Alert
@@ -14,7 +14,7 @@ from baserate.shift.alert import Alert
 Tone = Literal["page", "notice", "unknown", "fine"]
 Row = dict[Any, Any]
 
-_BY_URGENCY: tuple[Tone, ...] = ("page", "notice", "unknown", "fine")
+_BY_URGENCY: tuple[Tone, ...] = ("page", "notice", "fine", "unknown")
 # Totals that the heading gives, or that are no oddity.
 _USUAL_TOTALS = ("decisions", "labels", "joined_labels")
 _MOST_NAMED = 12
@@ -53,7 +53,8 @@ class Summary:
 
     @property
     def basis(self) -> str:
-        return BASES[self.windows[self.window]["estimate_basis"]][1]
+        """What the longest window's estimates rest on; empty if it has no decisions."""
+        return str(self.windows.get(self.window, {}).get("estimate_basis", ""))
 
 
 def summarise(figures: Figures, other_incidents: list[Alert]) -> Summary:
@@ -136,10 +137,7 @@ def _notes(status: Status) -> Iterator[tuple[bool, str]]:
 
 def _reference(status: Status) -> str:
     if status.reference == "waiting":
-        return (
-            f"The reference period is {status.reference_progress:.0%} complete and not yet usable, "
-            "so metrics are counted but no shift is looked for."
-        )
+        return "There is no reference yet, so metrics are counted but no shift is looked for."
     source = "a validation file"
     if status.reference_start and status.reference_end and has_reference_period(status):
         source = period(status.reference_start, status.reference_end)

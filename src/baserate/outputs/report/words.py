@@ -32,7 +32,7 @@ BASES = {
     "unidentified": (
         "bounds only",
         "Some actions never get an outcome, so the true figures cannot be identified. The ranges "
-        "are bounds: from none to all of those decisions being positive.",
+        "are bounds: from none to all of those decisions being positive. Cost leaves them out.",
     ),
     "positives_only": (
         "positives only",
@@ -78,6 +78,10 @@ def prose(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def explained(basis: str) -> str:
+    return BASES[basis][1]
+
+
 def spaced(name: str) -> str:
     return name.replace("_", " ")
 
@@ -88,5 +92,16 @@ def window_title(window: str) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     one.__name__: one
-    for one in (number, percent, counted, moment, day, period, prose, spaced, window_title)
+    for one in (
+        number,
+        percent,
+        counted,
+        moment,
+        day,
+        period,
+        prose,
+        explained,
+        spaced,
+        window_title,
+    )
 }

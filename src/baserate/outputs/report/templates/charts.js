@@ -200,7 +200,7 @@ function thresholdCharts(curve) {
     chart(titles[0], "", [
       guide([0, 1], [curve.precision[0], curve.precision[0]]),
       { x: curve.recall, y: curve.precision, ...line },
-      point(current.recall, current.precision, "as decided", "ink", "top right"),
+      point(current.recall, current.precision, "as decided", "ink", current.recall > 0.75 ? "bottom left" : "top right"),
     ], {
       x: { ...unit, ...titled("recall") },
       y: { ...unit, ...titled("precision") },

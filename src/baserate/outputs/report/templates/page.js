@@ -5,6 +5,7 @@ const REFRESH_MILLISECONDS = 15000;
 const ROWS_AT_ONCE = 25;
 
 let models, article, model;
+let usedAt = 0;
 const choices = { period: "", segment: "all", window: "", filter: "", sort: null, descending: true, rows: ROWS_AT_ONCE };
 
 /** Charts are drawn as they near the screen, so that the verdict shows at once. */
@@ -157,7 +158,7 @@ async function refresh() {
 }
 
 async function keepFresh() {
-  const isInUse = document.activeElement.matches("input, select");
+  const isInUse = Date.now() - usedAt < REFRESH_MILLISECONDS;
   try {
     if (!document.hidden && !isInUse) await refresh();
   } finally {
@@ -166,6 +167,7 @@ async function keepFresh() {
 }
 
 load();
+for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (usedAt = Date.now()));
 addEventListener("hashchange", show);
 addEventListener("beforeprint", () => article?.querySelectorAll("figure").forEach(draw));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
