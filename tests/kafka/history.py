@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from baserate.demo.simulation import CovariateShift, PriorShift, simulate
 
@@ -22,7 +24,7 @@ KEY = ["model", "segment", "start"]
 class History:
     """One incident that ends and one that does not, with labels that come late."""
 
-    def __init__(self, folder, days=24, per_day=1500, seed=0):
+    def __init__(self, folder, days=24, per_day=1000, seed=0):
         shifts = [
             CovariateShift(0.45 * days, 0.6 * days, deviations=1.5),
             PriorShift(0.75 * days, odds=5),
@@ -36,6 +38,7 @@ class History:
             horizon_days=2,
             reference_days=days // 3,
         )
+        stream = with_a_shadow(stream)
         stream.write(folder)
         self.folder, self.settings = folder, stream.settings
         self.events = sorted(
@@ -66,6 +69,22 @@ class History:
         counted = ["decisions", "tp", "fp", "fn", "tn"]
         excess = daily[counted].sub(self.daily[counted], fill_value=0).xs("all", level="segment")
         return int(-excess.clip(upper=0).sum().sum()), int(excess.clip(lower=0).sum().sum())
+
+
+def with_a_shadow(stream):
+    """A second model, which shares the labels, sees some of the traffic and falls silent early."""
+    seen = stream.decisions.take(np.arange(0, len(stream.decisions) * 9 // 10, 5))
+    seen = seen.set_column(
+        seen.column_names.index("model"), "model", pa.repeat("shadow", len(seen))
+    )
+    model = stream.settings["models"]["fraud"]
+    shadow = {"alert_actions": ["review"], "reference": model["reference"]}
+    shadow["labels"] = model["labels"] | {"from": "fraud"}
+    return replace(
+        stream,
+        decisions=pa.concat_tables([stream.decisions, seen]),
+        settings={"models": {"fraud": model, "shadow": shadow}},
+    )
 
 
 def by_day(rows):

@@ -19,7 +19,7 @@ from baserate.runtime.kafka.messages import Progress, Reading, Report, batch_mes
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.shard_cache import DamagedCacheError
 from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Step
+from baserate.runtime.kafka.task import Start, Step
 from baserate.runtime.process import folder_bytes
 
 START = parse_instant("2025-01-01")
@@ -62,11 +62,10 @@ def log():
     return [message_of(day, parser) for day in range(120)]
 
 
-def open_shard(folder, committed=None, first=0):
+def open_shard(folder, committed=None, first=0, topic_id="the-log"):
     folder.mkdir(exist_ok=True)
     worker = WorkerState(CONFIG, CONFIG.kafka, folder, "", None)
-    worker.topic_ids = {SHARD.topic: "the-log"}
-    return ShardTask(SHARD, committed, first, worker)
+    return ShardTask(Start(SHARD, topic_id, first, committed), worker)
 
 
 def step_to(task, log, end):
@@ -109,11 +108,12 @@ def test_the_log_and_the_disk_level_off_and_what_is_left_restores_the_shard(log,
     assert counted(step_to(successor, log, 120)) == expected
 
 
-def test_a_log_that_somebody_else_has_trimmed_is_refused(log, tmp_path):
+@pytest.mark.parametrize("change", [{"first": 3}, {"topic_id": "made-again"}])
+def test_a_log_that_somebody_else_has_trimmed_or_replaced_is_refused(log, tmp_path, change):
     task = open_shard(tmp_path)
     step_to(task, log, 5)
     with pytest.raises(BaserateError, match="has lost records"):
-        open_shard(tmp_path, task.committed, first=3)
+        open_shard(tmp_path, task.committed, **change)
 
 
 def test_a_file_cut_short_is_noticed_before_it_is_read_and_then_rebuilt(log, tmp_path):

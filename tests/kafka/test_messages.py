@@ -16,6 +16,7 @@ from baserate.runtime.kafka.messages import (
     Rows,
     batch_messages,
     change_messages,
+    dump,
     load,
 )
 
@@ -54,6 +55,27 @@ def test_large_changes_are_cut_to_fit_and_lose_nothing(table):
     merged = merge_changes(decode_changes(one.value) for one in messages)["fraud"]
     assert merged.decisions.to_pydict() == merged.labels.to_pydict() == table.to_pydict()
     assert (merged.latest_label, merged.unmatched, merged.notes) == (7, {3: -1}, {"odd": 3})
+
+
+def test_headers_of_format_1_are_still_read():
+    report = ["decisions", 0, False, [["decisions", 9, 8]]]
+    stored = [
+        {"type": "Rows"},
+        {"type": "Progress", "at": 1, "partitions": {"decisions": 1}, "reports": [report]},
+        {
+            "type": "Passed",
+            "shard": 0,
+            "judge_until": 1,
+            "forget_before": 2,
+            "latest": 3,
+            "quiet": False,
+        },
+        {"type": "Reset", "classifier": "fraud", "start": 1, "end": 2},
+        {"type": "Gap", "topic": "labels", "partition": 0, "expected": 1, "found": 2, "at": 3},
+    ]
+    for header in stored:
+        data = msgspec.msgpack.encode(header | {"format": 1})
+        assert msgspec.msgpack.decode(dump(load(data, Header))) == header | {"format": 1}
 
 
 def test_state_of_another_format_is_refused():

@@ -96,27 +96,37 @@ def test_bad_records_are_published_with_their_place_and_their_neighbours_carry_o
     assert fleet.workers[0].metric("baserate_rejected_records_total", reason="tombstone") == 1
 
 
-def test_a_reset_reference_survives_a_crash_and_unread_input_that_expires_is_an_incident(
+def test_a_reset_reference_survives_a_crash_and_input_that_is_lost_unread_is_an_incident(
     fleet, history, receiver
 ):
     (worker,) = fleet.workers
-    reset = f"{worker.url}/v1/reference?start=2026-01-27T00:00:00Z"
+    reset = f"{worker.url}/v1/reference?model=fraud&start=2026-01-27T00:00:00Z"
     assert httpx.post(f"{reset}&end=2026-01-27T01:00:00Z", timeout=30).status_code == 400
     assert httpx.post(reset, timeout=30).status_code == 200
     worker.stop(signal.SIGKILL)
 
     fleet.send_raw("labels", b"never read")
     expire_inputs(fleet)
+    with open_admin(fleet.kafka) as admin:
+        admin.delete_topics([fleet.inputs["decisions"]])
+        admin.create_topics(
+            {fleet.inputs["decisions"]: {"num_partitions": 1}}, wait_for_metadata=True
+        )
     worker.start().await_ready()
     assert worker.get("/v1/models").json()[0]["reference_start"].startswith("2026-01-27")
 
     def lost(lines):
-        return [line for line in lines if line.get("kind") == "input_lost"]
+        return [
+            line for line in lines if (line.get("kind"), line["model"]) == ("input_lost", "fraud")
+        ]
 
-    (incident,) = eventually(lambda: lost(receiver.lines("/")), "the incident")
-    assert incident["severity"] == "page"
-    assert fleet.inputs["labels"] in incident["summary"]
-    assert lost(worker.get("/v1/incidents").json()) == [incident]
+    eventually(lambda: len(lost(receiver.lines("/"))) == 2, "an incident for each input")
+    incidents = lost(receiver.lines("/"))
+    recreated, expired = sorted(incident["summary"] for incident in incidents)
+    assert fleet.inputs["decisions"] in recreated and "re-created" in recreated
+    assert fleet.inputs["labels"] in expired and "Up to 1 " in expired
+    assert {incident["severity"] for incident in incidents} == {"page"}
+    assert lost(worker.get("/v1/incidents").json()) == incidents
 
 
 def test_a_change_that_would_make_the_counts_wrong_is_refused(fleet):

@@ -16,11 +16,12 @@ def kafka(kafka_servers):
 
 def prepare(kafka, **changes):
     with open_admin(kafka) as admin:
-        return Topics(kafka.model_copy(update=changes)).prepare(admin)
+        Topics(kafka.model_copy(update=changes)).prepare(admin)
 
 
-def test_topics_are_created_once_and_keep_their_records(kafka):
-    assert prepare(kafka) == prepare(kafka)
+def test_topics_are_created_as_the_next_start_wants_them(kafka):
+    prepare(kafka)
+    prepare(kafka)
     topics = Topics(kafka)
     with open_admin(kafka) as admin:
         resources = [ConfigResource("topic", name) for name in (topics.rows, topics.positions)]

@@ -13,10 +13,10 @@ from baserate.outputs.webhooks.courier import Courier
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.outbox import NEWS_WITHIN
 from baserate.runtime.kafka.blobs import Blob, Span
-from baserate.runtime.kafka.messages import Stored, read_messages
+from baserate.runtime.kafka.messages import read_messages
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Step, Task, position_with
+from baserate.runtime.kafka.task import Note, Start, Step, Task
 from baserate.runtime.kafka.transactions import Outgoing, Position
 from baserate.runtime.kafka.verdicts import Verdicts
 from baserate.runtime.process import wall_time
@@ -27,27 +27,27 @@ LONG_LOG_BYTES = 1 << 30
 LOG_PER_SNAPSHOT = 20
 
 
-class _Manifest(Stored):
+class _Manifest(Note):
     offset: int = 0  # Of the log, as the snapshot reflects it.
     snapshot: Span = (0, 0)
     outbox: Span = (0, 0)
 
 
 class EvaluationTask(Task):
-    def __init__(
-        self, partition: TopicPartition, committed: Position | None, first: int, worker: WorkerState
-    ) -> None:
-        super().__init__(partition, committed)
+    def __init__(self, start: Start, worker: WorkerState) -> None:
+        super().__init__(start, _Manifest)
         config, self._kafka, self._topics = worker.config, worker.kafka, worker.topics
-        manifest: _Manifest = self.note(_Manifest)
-        self.offset = self._snapshot_offset = manifest.offset
-        self.require(first, self.offset)
-        store = TopicPartition(self._topics.snapshots, partition.partition)
-        self._snapshot, self._outbox = Blob(store, manifest.snapshot), Blob(store, manifest.outbox)
+        self.offset = self.note.offset
+        self.require(start.first, self.offset)
+        store = TopicPartition(self._topics.snapshots, self.partition.partition)
+        self._snapshot, self._outbox = (
+            Blob(store, self.note.snapshot),
+            Blob(store, self.note.outbox),
+        )
         classifiers = [
             classifier
             for classifier in config.classifiers.values()
-            if self._topics.changes_of(classifier.model_name) == partition
+            if self._topics.changes_of(classifier.model_name) == self.partition
         ]
         saved = self._snapshot.read(self._kafka)
         shares_inputs = len(config.models) > 1
@@ -81,7 +81,7 @@ class EvaluationTask(Task):
         if self._must_trim:
             data = self.verdicts.snapshot()
             self._snapshot.write(data, step)
-            self._snapshot_offset, self._snapshot_bytes, self._log_bytes = self.offset, len(data), 0
+            self.note.offset, self._snapshot_bytes, self._log_bytes = self.offset, len(data), 0
             self._snapshot_at = step.now + self._kafka.checkpoint_every
         # After a snapshot too, since all that is before one gets trimmed.
         if self._must_trim or self.courier.version != self._outbox_version:
@@ -89,13 +89,13 @@ class EvaluationTask(Task):
             self._outbox.write(self.courier.saved(), step)
 
     def position(self) -> Position:
-        manifest = _Manifest(self._snapshot_offset, self._snapshot.span, self._outbox.span)
-        return position_with(self.offset, manifest)
+        self.note.snapshot, self.note.outbox = self._snapshot.span, self._outbox.span
+        return self._position_at(self.offset)
 
     def after_commit(self, step: Step) -> None:
         if self._must_trim:
             step.trims[self._snapshot.partition] = self._snapshot.span[0]
-            step.trims[self.partition] = self._snapshot_offset
+            step.trims[self.partition] = self.note.offset
 
     def close(self) -> None:
         self._running.close()
@@ -109,7 +109,7 @@ class EvaluationTask(Task):
     def _is_snapshot_due(self, step: Step) -> bool:
         long = self._log_bytes > max(LONG_LOG_BYTES, LOG_PER_SNAPSHOT * self._snapshot_bytes)
         due = step.last or long or step.now >= self._snapshot_at
-        return due and self.offset != self._snapshot_offset
+        return due and self.offset != self.note.offset
 
     def _announcement(self, line: Line) -> Outgoing:
         topic = self._topics.alerts if isinstance(line, Alert) else self._topics.triggers

@@ -20,7 +20,7 @@ def gap_alert(gap: Gap, classifier: str, over: bool) -> Alert:
         summary = f"Up to {gap.found - gap.expected:,} records in {where} were deleted unread."
     else:
         summary = (
-            f"Offset {gap.expected:,} is past the end of {where}, which was cut or re-created."
+            f"The log of {where} was cut short or re-created, so records may have been missed."
         )
     identity = f"{classifier} {where} {gap.expected} {gap.at}"
     return Alert(

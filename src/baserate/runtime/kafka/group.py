@@ -20,8 +20,9 @@ from baserate.runtime.kafka.transactions import Position
 # for three fetches on its way to the metrics, and an idle worker wakes this often.
 FETCH_WAIT_MS = 500
 STEP_BYTES = 4 << 20
-PARTITION_FETCH_BYTES = 8 << 20
-FETCH_BYTES = 24 << 20
+# Larger steps save no more CPU time, and take more memory.
+PARTITION_FETCH_BYTES = 6 << 20
+FETCH_BYTES = 16 << 20
 # How soon new input partitions are noticed.
 METADATA_AGE_MS = 10_000
 # A step of a backfill can judge months. Heartbeats, on their own thread, detect a dead worker.

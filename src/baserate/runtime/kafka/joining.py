@@ -7,17 +7,16 @@ import logging
 from itertools import groupby
 
 import pyarrow.compute as pc
-from kafka import TopicPartition
 
 from baserate.config.time import DAY, HOUR, MINUTE, SECOND
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch
 from baserate.join.changes import Changes, merge_changes
-from baserate.runtime.kafka.messages import Passed, Progress, Stored, change_messages, read_messages
+from baserate.runtime.kafka.messages import Passed, Progress, change_messages, read_messages
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.shard_cache import ShardCache
 from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Step, Task, position_with
+from baserate.runtime.kafka.task import Note, Start, Step, Task
 from baserate.runtime.kafka.transactions import Position
 
 log = logging.getLogger(__name__)
@@ -29,22 +28,19 @@ UNSAVED_BYTES = 256 << 20
 RETRY_DISK_AFTER = 2 * SECOND
 
 
-class _Note(Stored):
+class _Note(Note):
     needed_from: int = 0  # The offset before which the log may have been trimmed.
     forget_before: int = 0
 
 
 class ShardTask(Task):
-    def __init__(
-        self, partition: TopicPartition, committed: Position | None, first: int, worker: WorkerState
-    ) -> None:
-        super().__init__(partition, committed)
+    def __init__(self, start: Start, worker: WorkerState) -> None:
+        super().__init__(start, _Note)
         config, self._kafka, self._topics = worker.config, worker.kafka, worker.topics
-        self._note: _Note = self.note(_Note)
-        self.require(first, self._note.needed_from)
-        folder = worker.shards_folder / str(partition.partition)
-        offsets = range(first, self.restore_until + 1)
-        self._cache = ShardCache(config, folder, worker.topic_ids[partition.topic], offsets)
+        self.require(start.first, self.note.needed_from)
+        folder = worker.shards_folder / str(self.partition.partition)
+        offsets = range(start.first, self.restore_until + 1)
+        self._cache = ShardCache(config, folder, start.topic_id, offsets)
         self.offset = self._cache.state.offset
         self._routes = {
             name: self._topics.changes_of(one.model_name)
@@ -88,18 +84,18 @@ class ShardTask(Task):
         if self.restoring:
             self._save(step)  # All that it has read is committed already.
         else:
-            self._note.needed_from = max(self._note.needed_from, self._first_needed())
+            self.note.needed_from = max(self.note.needed_from, self._first_needed())
             step.must_commit = True
 
     def position(self) -> Position:
         self._recall_forget_before()
-        self._note.forget_before = self._cache.state.clock.watermarks.forget_before
-        return position_with(self.offset, self._note)
+        self.note.forget_before = self._cache.state.clock.watermarks.forget_before
+        return self._position_at(self.offset)
 
     def after_commit(self, step: Step) -> None:
         if self._is_save_due(step):
             self._save(step)
-            step.trims[self.partition] = self._note.needed_from
+            step.trims[self.partition] = self.note.needed_from
 
     def hand_over(self, step: Step) -> None:
         if self.offset <= self.restore_until:
@@ -123,7 +119,7 @@ class ShardTask(Task):
     def _recall_forget_before(self) -> None:
         """A clock rebuilt from a trimmed log may be behind what the log was trimmed for."""
         marks = self._cache.state.clock.watermarks
-        marks.forget_before = max(marks.forget_before, self._note.forget_before)
+        marks.forget_before = max(marks.forget_before, self.note.forget_before)
 
     def _mark(self, batch: Batch, offset: int) -> None:
         """Remember where the log first reaches each day."""

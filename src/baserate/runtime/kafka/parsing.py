@@ -1,7 +1,9 @@
 """The first stage: input records become slim rows, sent to their ids' shards."""
 
+import logging
 from collections.abc import Callable
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from kafka import TopicPartition
@@ -13,31 +15,37 @@ from baserate.counts.frontier import Frontier
 from baserate.events.batches import merge, split
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input
-from baserate.runtime.kafka.messages import Progress, Reading, Report, Stored, batch_messages
+from baserate.runtime.kafka.messages import Gap, Progress, Reading, Report, batch_messages, dump
 from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.task import OFFSET_BITS, Step, Task, position_with
+from baserate.runtime.kafka.task import OFFSET_BITS, Note, Start, Step, Task
 from baserate.runtime.kafka.topics import Topics
-from baserate.runtime.kafka.transactions import Position
+from baserate.runtime.kafka.transactions import Outgoing, Position
+from baserate.runtime.process import wall_time
 
-# A step has a fixed cost all down the line, so a trickle is left to gather.
-WORTH_A_STEP = 2_000
-GATHER_FOR = 2 * SECOND
+log = logging.getLogger(__name__)
+
+# A step has a fixed cost all down the line, so records gather until their number times their
+# wait reaches this: three seconds at ten records a second, and one at a hundred.
+WORTH_A_STEP = 100 * SECOND
 # Even with no records the shards must hear that time passes, and that nothing is unread.
 REPORT_EVERY = 4 * SECOND
 # In a backfill, a partition this far ahead of one with lag waits, so that little is held unjudged.
 LONGEST_LEAD = 2 * DAY
 
 
-class _Note(Stored):
-    frontiers: dict[Input, Frontier] = {}  # noqa: RUF012 (msgspec copies it)
+class _Note(Note):
+    frontiers: dict[Input, Frontier] = msgspec.field(default_factory=dict)
 
 
 class InputTask(Task):
-    def __init__(self, partition: TopicPartition, committed: Position | None, first: int) -> None:
-        super().__init__(partition, committed)
-        self.offset = self.parsed_until = committed.offset if committed else first
-        self.frontiers: dict[Input, Frontier] = self.note(_Note).frontiers
+    def __init__(self, start: Start) -> None:
+        super().__init__(start, _Note)
+        self.offset = self.parsed_until = start.committed.offset if start.committed else start.first
+        self.frontiers: dict[Input, Frontier] = self.note.frontiers
         self.gathered: list[Records] = []
+        self.gaps: list[Gap] = []
+        if self.is_recreated:
+            self.jump_to(start.first, start.topic_id)
 
     @property
     def restoring(self) -> bool:
@@ -47,10 +55,14 @@ class InputTask(Task):
         self.gathered.append(records)
 
     def position(self) -> Position:
-        return position_with(self.parsed_until, _Note(self.frontiers))
+        return self._position_at(self.parsed_until)
 
-    def jump_to(self, offset: int) -> None:
-        self.offset = offset
+    def jump_to(self, offset: int, topic_id: str) -> None:
+        """Give up on records that are gone. The incident is committed with the jump."""
+        topic, index = self.partition
+        log.error("%s/%d has lost offset %d; going on from %d", topic, index, self.offset, offset)
+        self.gaps.append(Gap(topic, index, self.offset, offset, wall_time()))
+        self.offset, self.topic_id = offset, topic_id
         if not self.gathered:
             self.parsed_until = offset
 
@@ -63,6 +75,7 @@ class Parsing:
         self._parser = Parser(config, label_column=kafka.labels is None)
         self._topics = Topics(kafka)
         self._shards = kafka.shards
+        self._evaluators = {self._topics.changes_of(name) for name in config.models}
         self._reported_at = 0
 
     def run(
@@ -72,6 +85,11 @@ class Parsing:
         is_lagging: Callable[[Task], bool],
         partitions: dict[str, int],
     ) -> None:
+        for task in tasks:
+            gaps, task.gaps = task.gaps, []
+            step.records += [
+                Outgoing(to, b"", dump(gap)) for gap in gaps for to in self._evaluators
+            ]
         if tasks and self._is_due(tasks, step):
             self._reported_at = step.now
             batch = merge(self._parse(topic, tasks, step) for topic in self._topics.inputs)
@@ -88,9 +106,7 @@ class Parsing:
         count = sum(len(records.offsets) for task in tasks for records in task.gathered)
         # A wall clock that is set back must not stop the work.
         waited = abs(step.now - self._reported_at)
-        if count and step.last:
-            return True
-        return count >= WORTH_A_STEP or waited >= (GATHER_FOR if count else REPORT_EVERY)
+        return count * waited >= WORTH_A_STEP or waited >= REPORT_EVERY or step.last
 
     def _parse(self, topic: str, tasks: list[InputTask], step: Step) -> Batch:
         """One call for all of a topic's partitions, since each call has a fixed cost."""

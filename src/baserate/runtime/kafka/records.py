@@ -1,4 +1,4 @@
-"""Whole fetches from kafka-python, as Arrow arrays. The one place that reaches into its internals.
+"""Whole fetches from kafka-python, as Arrow arrays, through one of its private classes.
 
 Its `poll()` builds Python objects for each record, which costs more than all the rest of our work.
 """

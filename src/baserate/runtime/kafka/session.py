@@ -8,7 +8,6 @@ import logging
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
-from functools import partial
 
 from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
@@ -19,13 +18,12 @@ from baserate.runtime.kafka.clients import open_admin
 from baserate.runtime.kafka.evaluating import EvaluationTask
 from baserate.runtime.kafka.group import Group
 from baserate.runtime.kafka.joining import ShardTask
-from baserate.runtime.kafka.messages import Gap, dump
 from baserate.runtime.kafka.parsing import InputTask, Parsing
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.shard_cache import drop_unused
 from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Step, Task
-from baserate.runtime.kafka.transactions import Outgoing, Position, Transactions
+from baserate.runtime.kafka.task import Start, Step, Task
+from baserate.runtime.kafka.transactions import Position, Transactions
 from baserate.runtime.process import wall_time
 
 log = logging.getLogger(__name__)
@@ -42,7 +40,7 @@ class Session:
         self._parsing = Parsing(state.config, state.kafka)
         self._assignor = Assignor(self._claim)
         self._admin = resources.enter_context(open_admin(state.kafka))
-        state.topic_ids = self._topics.prepare(self._admin)
+        self._topics.prepare(self._admin)
         transactions = Transactions(state.kafka, state.worker_id, self._topics.positions)
         self._transactions = resources.enter_context(closing(transactions))
         self._transactions.begin()
@@ -64,8 +62,7 @@ class Session:
                 self._take_assignment(step)
                 self._settled = membership
             elif membership is not None:
-                for partition, offset in out_of_range.items():
-                    self._report_gap(self._tasks[partition], offset, step)
+                self._skip_lost(out_of_range)
                 self._work(fetched, step)
                 self._commit(step, membership)
                 self._steer()
@@ -74,12 +71,12 @@ class Session:
                     task.hand_over(step)
                 return
 
-    def _poll(self) -> tuple[dict[TopicPartition, Records], dict[TopicPartition, int]]:
+    def _poll(self) -> tuple[dict[TopicPartition, Records], list[TopicPartition]]:
         try:
-            return self._group.poll(), {}
+            return self._group.poll(), []
         except OffsetOutOfRangeError as error:
             if all(partition.topic in self._topics.inputs for partition in error.args[0]):
-                return {}, error.args[0]
+                return {}, list(error.args[0])
             raise
 
     def _work(self, fetched: dict[TopicPartition, Records], step: Step) -> None:
@@ -130,9 +127,8 @@ class Session:
                 task.close()
                 task.hand_over(step)
         self._state.show(self._tasks, self._assignor.urls, settled=False)
-        new = sorted(assigned - set(self._tasks))
-        for partition, first in consumer.beginning_offsets(new).items():
-            self._tasks[partition] = self._open(partition, committed.get(partition), first)
+        for start in self._starts(sorted(assigned - set(self._tasks)), committed):
+            self._tasks[start.partition] = self._open(start)
         for partition, task in self._tasks.items():
             consumer.seek(partition, task.offset)
         log.info("assigned %s", ", ".join(f"{t}/{p}" for t, p in sorted(assigned)) or "nothing")
@@ -140,18 +136,31 @@ class Session:
             log.warning("the %s topic, %s, does not exist yet", self._topics.inputs[topic], topic)
         self._steer()
 
-    def _open(self, partition: TopicPartition, committed: Position | None, first: int) -> Task:
+    def _starts(
+        self, partitions: list[TopicPartition], committed: dict[TopicPartition, Position]
+    ) -> list[Start]:
+        if not partitions:
+            return []
+        described = self._admin.describe_topics(sorted({one.topic for one in partitions}))
+        ids = {topic["name"]: topic["topic_id"] or "" for topic in described}
+        firsts = self._group.consumer.beginning_offsets(partitions)
+        return [Start(one, ids[one.topic], firsts[one], committed.get(one)) for one in partitions]
+
+    def _open(self, start: Start) -> Task:
         task: Task
-        if partition.topic == self._topics.rows:
-            task = ShardTask(partition, committed, first, self._state)
-        elif partition.topic == self._topics.changes:
-            task = EvaluationTask(partition, committed, first, self._state)
+        if start.partition.topic == self._topics.rows:
+            task = ShardTask(start, self._state)
+        elif start.partition.topic == self._topics.changes:
+            task = EvaluationTask(start, self._state)
         else:
-            task = InputTask(partition, committed, first)
+            task = InputTask(start)
         task.opened_at = task.offset
         if task.restoring:
             log.info(
-                "restoring %s/%d from offset %d to %d", *partition, task.offset, task.restore_until
+                "restoring %s/%d from offset %d to %d",
+                *task.partition,
+                task.offset,
+                task.restore_until,
             )
         return task
 
@@ -173,20 +182,12 @@ class Session:
                 if 0 < task.restored < 1:
                     log.info("restored %.0f%% of %s/%d", 100 * task.restored, *task.partition)
 
-    def _report_gap(self, task: Task, expected: int, step: Step) -> None:
-        """Carry on from the earliest record that is left, and commit the incident with the jump."""
-        assert isinstance(task, InputTask)
-        found = self._group.consumer.beginning_offsets([task.partition])[task.partition]
-        log.error(
-            "%s/%d no longer has offset %d; going on from %d", *task.partition, expected, found
-        )
-        self._group.consumer.seek(task.partition, found)
-        task.jump_to(found)
-        header = dump(
-            Gap(task.partition.topic, task.partition.partition, expected, found, step.now)
-        )
-        evaluators = {self._topics.changes_of(name) for name in self._state.config.models}
-        step.records += map(partial(Outgoing, value=b"", key=header), evaluators)
+    def _skip_lost(self, partitions: list[TopicPartition]) -> None:
+        for start in self._starts(partitions, {}):
+            task = self._tasks[start.partition]
+            assert isinstance(task, InputTask)
+            task.jump_to(start.first, start.topic_id)
+            self._group.consumer.seek(start.partition, start.first)
 
     def _is_lagging(self, task: Task) -> bool:
         return self._group.lag(task.partition, task.offset) != 0

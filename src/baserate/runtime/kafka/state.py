@@ -23,7 +23,6 @@ class WorkerState:
         self.url = (advertise or url).rstrip("/")
         self.link = config.http.public_url or self.url
         self.topics = Topics(kafka)
-        self.topic_ids: dict[str, str] = {}
         self.shards_folder = folder / "shards"
         # The same after a restart, so that the new process can clear up after the old one.
         place = f"{socket.gethostname()} {folder.resolve()} {folder.stat().st_ino} {url}"

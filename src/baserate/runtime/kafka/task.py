@@ -40,12 +40,35 @@ class Step:
             self.rejected[one.input, one.reason] += 1
 
 
+@dataclass(frozen=True)
+class Start:
+    """How a partition stands when a worker is given it."""
+
+    partition: TopicPartition
+    topic_id: str
+    first: int  # The earliest offset that it still has.
+    committed: Position | None
+
+
+class Note(Stored, kw_only=True):
+    """What a partition's owner leaves with its offset, for the next."""
+
+    topic_id: str = ""
+
+
 class Task:
     """Re-reads its partition silently from `offset` to the committed position, then works on."""
 
-    def __init__(self, partition: TopicPartition, committed: Position | None) -> None:
-        self.partition = partition
-        self.committed = committed
+    def __init__(self, start: Start, note: type[Note]) -> None:
+        self.partition, self.committed, self.topic_id = (
+            start.partition,
+            start.committed,
+            start.topic_id,
+        )
+        written = start.committed.note if start.committed else ""
+        self.note: Any = load(written.encode(), note, msgspec.json) if written else note()
+        # A topic that is deleted and made again has other records at the same offsets.
+        self.is_recreated = self.note.topic_id not in ("", start.topic_id)
         self.offset = self.opened_at = 0
         self.paused = False
         self.lag: int | None = None  # In offsets; None until the first fetch.
@@ -66,8 +89,7 @@ class Task:
         return (self.offset - self.opened_at) / (self.restore_until - self.opened_at)
 
     def require(self, first: int, needed: int) -> None:
-        """`first` is the earliest offset that the partition still has."""
-        if first > needed:
+        if first > needed or self.is_recreated:
             raise BaserateError(
                 f"{self.partition.topic} has lost records that the counts depend on; find out who "
                 "deletes from it, and start afresh under another kafka.name"
@@ -91,11 +113,6 @@ class Task:
     def close(self) -> None:
         pass
 
-    def note(self, shape: Any) -> Any:
-        """What the partition's last owner left with its offset."""
-        note = self.committed.note if self.committed else ""
-        return load(note.encode(), shape, msgspec.json) if note else shape()
-
-
-def position_with(offset: int, note: Stored) -> Position:
-    return Position(offset, msgspec.json.encode(note).decode())
+    def _position_at(self, offset: int) -> Position:
+        self.note.topic_id = self.topic_id
+        return Position(offset, msgspec.json.encode(self.note).decode())

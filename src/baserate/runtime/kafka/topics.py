@@ -1,4 +1,4 @@
-"""The topics that the workers keep: their names, creation, checking and trimming."""
+"""The topics that the workers keep: their names, creation and checking."""
 
 import zlib
 from dataclasses import dataclass
@@ -46,8 +46,8 @@ class Topics:
         """By hash, so that adding a model moves no other. A model's classes stay together."""
         return TopicPartition(self.changes, zlib.crc32(model_name.encode()) % self._kafka.shards)
 
-    def prepare(self, admin: KafkaAdminClient) -> dict[str, str]:
-        """Create what is missing and refuse what is wrong. Returns each topic's unique id."""
+    def prepare(self, admin: KafkaAdminClient) -> None:
+        """Create what is missing and refuse what is wrong."""
         layouts = self._layouts()
         brokers = len(admin.describe_cluster()["brokers"])
         replication = self._kafka.replication or min(SAFE_REPLICATION, brokers)
@@ -64,7 +64,6 @@ class Topics:
         ]
         if faults:
             raise BaserateError("\n".join(faults))
-        return {name: topic["topic_id"] for name, topic in described.items()}
 
     def _layouts(self) -> dict[str, _Layout]:
         sharded = _Layout(self._kafka.shards, _KEPT | _NO_LOSS)
