@@ -35,3 +35,7 @@ def test_a_triggers_calibrator_restores_calibration_and_ends_the_incident():
     assert last["status"] == "resolved"
     assert "The fix worked" in last["impact"]
     assert pd.Timestamp(deployed) < last["at"]
+    assert alerts.groupby("id", sort=False)["kind"].last().tolist() == [
+        "prior_shift",
+        "version_changed",
+    ]

@@ -1,13 +1,10 @@
 """A calibrator fitted on the earlier part of a period and judged on the later."""
 
-import numpy as np
-
 from baserate.advice.printing import Result, number, percent, print_table, say, subject
 from baserate.advice.selection import Selection, between, snap, times
-from baserate.config import Model
 from baserate.errors import BaserateError
-from baserate.quality.outcomes import Outcomes
 from baserate.remedy.calibration import Trial, choose_calibrator, try_candidates, try_unchanged
+from baserate.remedy.thresholds import current_threshold
 
 
 def calibrate(selection: Selection, segment: str, split: int | None = None) -> Result:
@@ -28,7 +25,7 @@ def calibrate(selection: Selection, segment: str, split: int | None = None) -> R
                 "Choose other times with --from, --split and --to."
             )
     fix = choose_calibrator(earlier, later, model.score)
-    threshold = _current_threshold(later, model)
+    threshold = current_threshold(later, model)
     is_probability = model.score.is_probability
     unchanged = try_unchanged(earlier, later, model.score)
     return selection.describe() | {
@@ -86,15 +83,3 @@ def _row(method: str, trial: Trial) -> Result:
         "log_loss": trial.log_loss,
         "calibration_error": trial.calibration_error,
     }
-
-
-def _current_threshold(outcomes: Outcomes, model: Model) -> float | None:
-    """The configured one, or else the one that best tells the alerts from the rest."""
-    if isinstance(model.threshold, float):
-        return model.threshold
-    alerted = outcomes.alerted_positives + outcomes.alerted_negatives + outcomes.alerted_unknown
-    if not alerted.any():
-        return None
-    lead = 2 * alerted - (outcomes.positives + outcomes.negatives + outcomes.unknown)
-    agreement = np.where(alerted > 0, np.cumsum(lead[::-1])[::-1], -np.inf)
-    return float(model.score.from_unit(outcomes.lower[agreement.argmax()]))

@@ -53,6 +53,11 @@ class Counts:
         plausible = self.latest_label <= decided + model.labels.keep
         return max(decided, self.latest_label * plausible, self.others_clock)
 
+    def buckets_from(self, model: Model, now: int) -> int:
+        """The midnight from which the sliding windows need each bucket, and not just whole days."""
+        latest = min(now, self.latest_decisions.time() or now)
+        return (latest - max(model.windows, default=0)) // DAY * DAY - DAY
+
     def add(self, changes: Changes, model: Model) -> None:
         notes = Counter(changes.notes)
         if changes.decisions is not None:

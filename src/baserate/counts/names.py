@@ -80,6 +80,11 @@ class Segments:
         """The `(other)` segments in use."""
         return [name for key in self.sizes if (name := _other(key.split(","))) in self.codes]
 
+    @property
+    def always_missing(self) -> list[str]:
+        lone = (f"{key}={MISSING}" for key, size in self.sizes.items() if size == 1)
+        return [name for name in lone if name in self.codes]
+
     def encode(self, table: pa.Table, model: Model) -> Ints:
         """A row of codes for `all`, and one for each segmentation."""
         rows = [np.zeros(len(table), np.int64)]

@@ -12,6 +12,8 @@ from baserate.arrays import Floats, Ints, Mask
 
 # A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
 _MERGE_RATIO = 3
+# Left alone, pandas makes room for every row to differ, which no cache holds.
+_USUAL_GROUPS = 4096
 
 
 class Layout:
@@ -84,7 +86,7 @@ class Grouping:
             self.keys, self._groups = flat[order[starts]], np.empty_like(order)
             self._groups[order] = np.cumsum(starts) - 1
         else:
-            codes, distinct = pd.factorize(flat)
+            codes, distinct = pd.factorize(flat, size_hint=_USUAL_GROUPS)
             order = np.argsort(distinct)
             place = np.empty_like(order)
             place[order] = np.arange(len(order))

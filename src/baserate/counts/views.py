@@ -72,7 +72,7 @@ class View:
     @property
     def buckets_from(self) -> int:
         """The midnight from which fine score bins are kept per bucket, and not per day."""
-        return (self.clock - max(self.model.windows, default=0)) // DAY * DAY - DAY
+        return self.counts.buckets_from(self.model, self.clock)
 
     def cells(self, start: int, end: int, segment: int | None = None) -> Tally:
         tallies = self.counts.tallies

@@ -32,6 +32,7 @@ class Evaluator:
         state.adopt(classifier)
         state.counts.vocabulary.reserve(self._model)
         self._figures: Figures | None = None
+        self._finite = False
         setting = self._model.reference.model_dump_json()
         if setting != state.reference_setting:
             self._follow_new_reference()
@@ -41,7 +42,7 @@ class Evaluator:
     def figures(self) -> Figures:
         """Valid until the next change, and worked out only as far as it is asked."""
         if self._figures is None:
-            self._figures = Figures(self.classifier, self._state)
+            self._figures = Figures(self.classifier, self._state, self._finite)
         return self._figures
 
     @property
@@ -54,7 +55,8 @@ class Evaluator:
         return self._state.counts.clock(self._model) or 0
 
     def catch_up(self, clock: int) -> None:
-        """Let time pass to where another model on the same inputs has come."""
+        """For a finite input: let time pass to where any of its models has come."""
+        self._finite = True
         if clock > self.clock:
             self._state.counts.others_clock, self._figures = clock, None
 
@@ -135,14 +137,16 @@ class Evaluator:
         if self._keep_detail or clock is None:
             return
         now = min(judge_until, clock)
-        by_bucket = (now - max(model.windows, default=0)) // DAY * DAY - DAY
+        by_bucket = counts.buckets_from(model, now)
         if by_bucket > tallies.others_daily_before:
             mature_before = (
                 state.judge.mature_before(counts, model, now) or now - model.labels.horizon
             )
             tallies.roll_up(min(by_bucket, mature_before // DAY * DAY - DAY), by_bucket)
             counts.timeline.drop_before(min(state.judge.needed_from(model), forget_before // HOUR))
-        final = min(forget_before - model.labels.keep, now - model.labels.horizon - model.detail)
+        final = min(
+            forget_before - model.labels.keep, now - model.labels.horizon - model.detail, by_bucket
+        )
         # A week at a time: a day's worth of work is mostly overhead.
         if final - state.archived_before >= 7 * DAY:
             final = min(final, self.figures.view.mature_before or final) // DAY * DAY

@@ -39,7 +39,10 @@ Window = str | tuple[int, int]
 
 
 class Figures:
-    def __init__(self, classifier: Classifier, state: State) -> None:
+    """In a `finite` input the windows end with the decisions, though labels may go on for weeks."""
+
+    def __init__(self, classifier: Classifier, state: State, finite: bool = False) -> None:
+        self._finite = finite
         self.classifier, self._state, self._counts = classifier, state, state.counts
         model = classifier.model
         clock = state.counts.clock(model) or 0
@@ -74,12 +77,14 @@ class Figures:
         """Each window's start and end. A sliding one takes in the whole of both end buckets."""
         view = self.view
         now = max(view.clock, (self._state.judge.next_hour or 0) * HOUR - 1)
+        if self._finite:
+            now = self._counts.latest_decisions.time() or now
         end = (now // view.bucket + 1) * view.bucket
         spans = {
             format_duration(length): ((now + 1 - length) // view.bucket * view.bucket, end)
             for length in view.model.windows
         }
-        matured = max(view.mature_before, 0) // DAY * DAY
+        matured = max(min(view.mature_before, now + DAY), 0) // DAY * DAY
         return spans | {MATURED: (matured - WEEK, matured)}
 
     def daily(self) -> pd.DataFrame:

@@ -31,6 +31,8 @@ class Status:
     judged_segments: list[str]
     overflow_segments: list[str]
     always_null_features: list[str]
+    # Segments such as `region=(missing)` that are the only one of their field.
+    always_missing_segments: list[str]
     # The model, calibrator and policy versions that make most decisions.
     serving: dict[str, str | None]
 
@@ -69,5 +71,6 @@ def status_of(state: State, model: Model) -> Status:
             for feature, has_values in zip(counts.timeline.features, seen, strict=True)
             if not has_values
         ],
+        always_missing_segments=counts.vocabulary.segments.always_missing,
         serving={name: judge.rollouts.serving(name) for name in judge.rollouts.mixes},
     )

@@ -18,16 +18,20 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def take(table: pa.Table, rows: NDArray[np.intp]) -> pa.Table:
-    """Those rows, without dragging along a dictionary that is mostly of other rows' texts."""
-    taken = table.take(rows).combine_chunks()
-    for index, column in enumerate(taken.columns):
-        if pa.types.is_dictionary(column.type):
-            if column.num_chunks and len(column.chunk(0).dictionary) > len(rows):
+    return as_text_columns(table.take(rows).combine_chunks())
+
+
+def as_text_columns(table: pa.Table) -> pa.Table:
+    """Each dictionary as `TEXT`, and without its texts where they are mostly other rows'."""
+    for index, kind in enumerate(table.schema.types):
+        if isinstance(kind, pa.DictionaryType):
+            column = table.column(index)
+            if column.num_chunks and len(column.chunk(0).dictionary) > len(column):
                 column = column.cast(pa.string()).dictionary_encode()
-            elif column.type == TEXT:
+            elif kind == TEXT:
                 continue
-            taken = taken.set_column(index, taken.field(index).name, column.cast(TEXT))
-    return taken
+            table = table.set_column(index, table.field(index).name, column.cast(TEXT))
+    return table
 
 
 def merge(batches: Iterable[Batch]) -> Batch:

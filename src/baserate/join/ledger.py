@@ -16,8 +16,8 @@ from baserate.config.time import DAY, format_duration
 from baserate.events.batches import concat, take
 from baserate.events.rows import Input, Rejected
 from baserate.join.changes import Changes
+from baserate.join.lookup import Probe
 from baserate.join.rules import NO_DECISION, Labels, Mask, Rows, number_ids, standing_decisions
-from baserate.join.run import Probe
 from baserate.join.store import Store
 
 # About 2 GB of disk. So many labels without a decision are a fault in the ids, not a delay.
@@ -106,10 +106,12 @@ class _Step:
         """Store the new decisions that stand and the accepted labels, and say what changed."""
         changes = Changes()
         replaced = self.after != self.before
-        added = np.sort(self.after[replaced])
+        # Ids are numbered in the order of their keys, which is the order that a run wants.
+        added = take(self.decisions, self.after[replaced])
         removed = self.before[replaced & (self.before != NO_DECISION)]
-        self.ledger.decisions.add(take(self.decisions, added))
-        changes.decisions = self._signed([(added, 1), (removed, -1)])
+        self.ledger.decisions.add(added)
+        both = concat([added, take(self.decisions, removed)]) if len(removed) else added
+        changes.decisions = _signed(both, [(len(added), 1), (len(removed), -1)])
         offered = len(self.decisions) - self.stored_decisions
         changes.notes["duplicate_decisions"] = offered - len(added) + len(removed)
 
@@ -126,8 +128,9 @@ class _Step:
             *self._contribute(labels.where(touched[labels.id]), self.after, 1, changes),
             *self._contribute(labels.where(touched[labels.id] & ~new), self.before, -1, changes),
         ]
-        changes.labels = self._signed(
-            [(rows, sign) for rows, sign, _, _ in parts],
+        changes.labels = _signed(
+            take(self.decisions, np.concatenate([rows for rows, _, _, _ in parts])),
+            [(len(rows), sign) for rows, sign, _, _ in parts],
             label=np.concatenate([value for _, _, value, _ in parts]),
             known=np.concatenate([known for _, _, _, known in parts]),
         )
@@ -161,17 +164,18 @@ class _Step:
             )
         ]
 
-    def _signed(
-        self, parts: list[tuple[Rows, int]], **columns: NDArray[np.integer]
-    ) -> pa.Table | None:
-        rows = np.concatenate([rows for rows, _ in parts])
-        if not len(rows):
-            return None
-        signs = np.concatenate([np.full(len(rows), sign, np.int8) for rows, sign in parts])
-        table = take(self.decisions.drop_columns(["key", "check"]), rows)
-        for name, values in {"sign": signs, **columns}.items():
-            table = table.append_column(name, pa.array(values))
-        return table
+
+def _signed(
+    decisions: pa.Table, stretches: list[tuple[int, int]], **columns: NDArray[np.integer]
+) -> pa.Table | None:
+    """`stretches` gives the rows' signs, as so many of each in turn."""
+    if not len(decisions):
+        return None
+    signs = np.concatenate([np.full(count, sign, np.int8) for count, sign in stretches])
+    table = decisions.drop_columns(["key", "check"])
+    for name, values in {"sign": signs, **columns}.items():
+        table = table.append_column(name, pa.array(values))
+    return table
 
 
 def _since(table: pa.Table, time: int) -> pa.Table:

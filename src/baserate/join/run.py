@@ -11,11 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from baserate.errors import BaserateError
-from baserate.events.batches import take
+from baserate.events.batches import as_text_columns, take
+from baserate.join.lookup import Keys, Probe, build_filter, find_rows
 
-# Four keys to a 64-bit filter word, with four bits each, lets under 1% of absent keys through.
-_KEYS_PER_WORD = 4
-_BITS_PER_KEY = 4
+# Rows are in the order of a hash, so any of them are a fair sample.
+_SAMPLED_TIMES = 1_001
 
 
 @dataclass(frozen=True)
@@ -24,27 +24,18 @@ class RunFile:
     size: int
 
 
-class Probe:
-    """Sorted keys to look for. Sorted, so that filters and files are read front to back."""
-
-    def __init__(self, keys: NDArray[np.uint64]) -> None:
-        self.keys = keys
-        self.bits = _filter_bits(keys)
-
-
 class Run:
     def __init__(self, table: pa.Table) -> None:
         self._hold(table)
         self.file: RunFile | None = None
-        self.median_time = int(np.median(table["ts"].to_numpy()))
-        word_bits = max(1, (len(self) // _KEYS_PER_WORD).bit_length())
-        self._shift = np.uint64(64 - word_bits)
-        self._filter = np.zeros(1 << word_bits, np.uint64)
-        np.bitwise_or.at(self._filter, self._words(self._keys), _filter_bits(self._keys))
+        times = np.sort(table["ts"][:_SAMPLED_TIMES].to_numpy())
+        self.median_time = int(times[len(times) // 2])
+        self._filter = build_filter(self._keys)
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
-        return cls(take(table, np.argsort(table["key"].to_numpy())))
+        keys = table["key"].to_numpy()
+        return cls(take(table, np.argsort(keys)) if (keys[1:] < keys[:-1]).any() else table)
 
     @classmethod
     def open(cls, folder: Path, file: RunFile) -> Self:
@@ -59,11 +50,10 @@ class Run:
         return len(self._keys)
 
     def find(self, probe: Probe) -> NDArray[np.intp]:
-        """The rows with any of the probe's keys."""
-        likely = probe.keys[self._filter[self._words(probe.keys)] & probe.bits == probe.bits]
-        first = np.searchsorted(self._keys, likely)
-        counts = np.searchsorted(self._keys, likely, side="right") - first
-        return np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return find_rows(self._keys, self._filter, probe)
+
+    def rows(self) -> pa.Table:
+        return as_text_columns(self.table)
 
     def save(self, folder: Path) -> RunFile:
         """Write the run, once, and from then on read it through the page cache."""
@@ -79,22 +69,9 @@ class Run:
             self.file = RunFile(path.name, path.stat().st_size)
         return self.file
 
-    def rows(self) -> pa.Table:
-        return take(self.table, np.arange(len(self))) if self.file else self.table
-
     def _hold(self, table: pa.Table) -> None:
         self.table = table
-        self._keys: NDArray[np.uint64] = table["key"].to_numpy()
-
-    def _words(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-        return (keys >> self._shift).view(np.int64)
-
-
-def _filter_bits(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    bits = np.zeros_like(keys)
-    for index in range(_BITS_PER_KEY):
-        bits |= np.uint64(1) << (keys >> np.uint64(6 * index) & np.uint64(63))
-    return bits
+        self._keys: Keys = table["key"].to_numpy()
 
 
 def _map(path: Path) -> pa.Table:

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from baserate.events.batches import concat, take
-from baserate.join.run import Probe, Run
+from baserate.join.lookup import Probe
+from baserate.join.run import Run
 
 # Merging six runs at a time rewrites a row two or three times in its life.
 _FAN_IN = 6

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from baserate.config.time import DAY, HOUR, to_datetime
+from baserate.config.time import HOUR, to_datetime
 from baserate.quality.outcomes import Outcomes
 from baserate.remedy.calibration import choose_calibrator
-from baserate.remedy.judged import current_threshold, judged_outcomes
-from baserate.remedy.thresholds import policy_gap
+from baserate.remedy.judged import judged_outcomes
+from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Remedy, Trigger
 from baserate.shift.alert import Alert
 from baserate.shift.diagnosis import Diagnosis
@@ -244,8 +244,7 @@ def _recalibration(hour: Hour, judge: Judge, segment: str, start: int) -> dict[s
     fix = choose_calibrator(earlier, later, model.score)
     if fix is None:
         return None
-    code = hour.view.counts.vocabulary.segments.codes[segment]
-    threshold = current_threshold(hour.view, code, end * HOUR - 2 * DAY)
+    threshold = current_threshold(later, model)
     return {
         "summary": f"Recalibrate{where(segment)} by the {fix.method} method: on later decisions "
         f"that it was not fitted on, it saves {fix.log_loss_saved:.1%} of the log loss.",

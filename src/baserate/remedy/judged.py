@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from baserate.arrays import grid_total
+from baserate.arrays import ratio, total
 from baserate.config.time import DAY
-from baserate.counts.bins import RANK_LOWER
+from baserate.counts.bins import CELLS
 from baserate.counts.rows import DECIDED
-from baserate.counts.views import JudgedView, Tally, View
+from baserate.counts.tallies import Sum
+from baserate.counts.views import JudgedView, View
 from baserate.quality.delay import Delay
 from baserate.quality.nowcast import fit_steady
 from baserate.quality.outcomes import Outcomes, expected_outcomes
@@ -14,30 +15,21 @@ from baserate.quality.sheet import Sheet
 
 
 def judged_outcomes(view: JudgedView, delay: Delay, segment: int, start: int, end: int) -> Outcomes:
-    """Missing labels are filled in from this period's own, so two periods share no evidence."""
-    cells = view.cells(start, end, segment)
-    sheet = Sheet(view, fit_steady(view, delay, cells), cells, np.zeros_like(cells.time), 1)
-    return expected_outcomes(sheet, _decided_ranks(view, segment, start), (end - start) / DAY)
+    """Missing labels are filled in from this period's own, so two periods share no evidence.
 
-
-def current_threshold(view: JudgedView, segment: int, start: int) -> float | None:
-    """The logged score that best separates the decisions that alerted from the rest."""
-    if isinstance(view.model.threshold, float):
-        return view.model.threshold
-    ranks = _decided_ranks(view, segment, start)
-    quiet, alerted = grid_total(
-        (view.alerting[ranks.action] * 1, ranks.bin), ranks.count, (2, len(RANK_LOWER))
-    )
-    if not alerted.any():
-        return None
-    misplaced = np.cumsum(alerted - quiet) - (alerted - quiet)
-    return float(
-        view.model.score.from_unit(RANK_LOWER[np.where(alerted > 0, misplaced, np.inf).argmin()])
-    )
-
-
-def _decided_ranks(view: JudgedView, segment: int, start: int) -> Tally:
-    """The scores' fine shape, from whole days that are past, so that it shows no later hour."""
+    The scores' fine shape and the mean amounts come from the decisions of whole days that are
+    past, so that nothing shows a later hour or label.
+    """
     latest = View(view.counts, view.model, view.clock, view.mature_before)
-    ranks = latest.ranks(start // DAY * DAY, (view.clock + 1) // DAY * DAY, segment)
-    return ranks.where(ranks.outcome == DECIDED)
+    days = start // DAY * DAY, (view.clock + 1) // DAY * DAY
+    ranks, decided = (
+        tally.where(tally.outcome == DECIDED)
+        for tally in (latest.ranks(*days, segment), latest.cells(*days, segment))
+    )
+    amounts, counts = (
+        total(decided.bin, decided.sums[:, one], CELLS) for one in (Sum.AMOUNT, Sum.COUNT)
+    )
+    cells = view.cells(start, end, segment)
+    cells.sums[:, Sum.AMOUNT] *= ratio(amounts, counts, 1)[cells.bin]
+    sheet = Sheet(view, fit_steady(view, delay, cells), cells, np.zeros_like(cells.time), 1)
+    return expected_outcomes(sheet, ranks, (end - start) / DAY)

@@ -142,6 +142,18 @@ def policy_gap(
     return None
 
 
+def current_threshold(outcomes: Outcomes, model: Model) -> float | None:
+    """The configured one, or else the one that best tells the alerts from the rest."""
+    if isinstance(model.threshold, float):
+        return model.threshold
+    alerted = outcomes.alerted_positives + outcomes.alerted_negatives + outcomes.alerted_unknown
+    if not alerted.any():
+        return None
+    lead = 2 * alerted - (outcomes.positives + outcomes.negatives + outcomes.unknown)
+    agreement = np.where(alerted > 0, np.cumsum(lead[::-1])[::-1], -np.inf)
+    return float(model.score.from_unit(outcomes.lower[agreement.argmax()]))
+
+
 def current_figures(outcomes: Outcomes, model: Model) -> dict[str, float | None]:
     """The figures of the decisions as they were taken, under the model's `costs`."""
     cells = _cells(with_unknown_filled(outcomes), model)

@@ -7,8 +7,10 @@ from typing import Any
 
 import pandas as pd
 from rich.console import Console
+from rich.padding import Padding
 from rich.progress import Progress as Bar
 from rich.table import Table
+from rich.text import Text
 
 from baserate.engine.figures import EVERY_VERSION, MATURED, Figures
 from baserate.runtime.replay import Progress, Replayed
@@ -65,6 +67,11 @@ def _print_model(console: Console, figures: Figures) -> None:
         console.print(f"Also counted: {', '.join(oddities)}.")
     if status.always_null_features:
         console.print(f"Always null: {', '.join(status.always_null_features)}.", style="yellow")
+    for segment in status.always_missing_segments:
+        console.print(f"Every decision is in {segment}: is the field's name right?", style="yellow")
+    if not figures.daily()["alerts"].any():
+        actions = ", ".join(figures.classifier.model.alert_actions)
+        console.print(f"No decision has an action in alert_actions ({actions}).", style="yellow")
     if status.reference == "waiting":
         console.print(
             "Insufficient data for a reference, so no shift was looked for.", style="yellow"
@@ -100,7 +107,7 @@ def _estimate(row: dict[Any, Any], name: str) -> str:
         return "undefined"
     if pd.isna(estimate):
         return f"{low:.3g}-{high:.3g}%"
-    return f"{estimate:.3g}%" + (f" ({low:.2g}-{min(high, 99):.2g})" if low < high else "")
+    return f"{estimate:.3g}%" + (f" ({low:.3g}-{high:.3g})" if high - low > estimate / 1000 else "")
 
 
 def _print_incidents(console: Console, replayed: Replayed, model: str) -> None:
@@ -118,9 +125,9 @@ def _print_incidents(console: Console, replayed: Replayed, model: str) -> None:
             f"  {opened[alert.id]:%d %b %H:%M}  {alert.kind} ({alert.severity}, {state})",
             style=style,
         )
-        console.print(f"    {alert.summary}")
+        console.print(Padding(Text(alert.summary), (0, 4), expand=False))
         for trigger in (one for one in playback.triggers if one.incident == alert.id):
-            console.print(f"    {trigger.summary}", style="green")
+            console.print(Padding(Text(trigger.summary, "green"), (0, 4), expand=False))
     if len(shown) > _SHOWN_INCIDENTS:
         console.print(f"  and {len(shown) - _SHOWN_INCIDENTS} more")
     console.print()

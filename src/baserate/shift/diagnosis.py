@@ -17,6 +17,8 @@ _USUAL_THRESHOLD = 5.5
 _CONCEPT_HANDICAP, _COVARIATE_HANDICAP, _STANDING_BONUS = 2, 8, 3
 # Real positives are not all alike, so scores and labels may disagree by this share of the change.
 _DISAGREEMENT = 0.15
+# About what the luckiest of the recent windows adds, in standard errors.
+_PICKED_SIGMAS = 2
 _OFFSET_ROUNDS, _MAX_STEP, _SETTLED = 5, 1.0, 0.03
 
 
@@ -28,6 +30,11 @@ class Estimate:
     @property
     def sigmas(self) -> float:
         return self.value / self.error
+
+    @property
+    def modest(self) -> float:
+        """Shrunk, as an alarm picks the window in which chance has added the most."""
+        return self.value * self.sigmas**2 / (self.sigmas**2 + _PICKED_SIGMAS**2)
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,11 @@ class Diagnosis:
         """Both estimates, each by its precision."""
         both = (self.by_scores, self.by_labels)
         precision = sum(one.error**-2 for one in both)
-        return sum(one.value * one.error**-2 for one in both) / precision if precision else 0.0
+        if not precision:
+            return 0.0
+        return Estimate(
+            sum(one.value * one.error**-2 for one in both) / precision, precision**-0.5
+        ).modest
 
 
 def diagnose(stretch: Stretch, now: int, hours: Ints, place: int, prior: Reading) -> Diagnosis:

@@ -8,7 +8,7 @@ import numpy as np
 from baserate.arrays import Floats, Ints, Mask, grid_total, ratio
 from baserate.counts.features import LEVELS, MISSING_LEVEL, Channel, level_values
 from baserate.counts.timeline import HOURLY, LEVEL, Timeline
-from baserate.shift.panel import Noise, Norm, Series, moments
+from baserate.shift.panel import MIN_DECISIONS, Noise, Norm, Series, moments
 from baserate.shift.scope import Scope
 
 # Below these a change is not worth an incident: in standard deviations, as a share of the
@@ -97,7 +97,12 @@ class FeatureSignals:
             np.minimum(least * lenience, 0.3),
         )
         budget = np.full(len(self.channels), alarms_per_hour / len(self.channels))
-        return Norm.fit(series, Noise(variance, skew, np.zeros(len(budget), bool)), budget, least)
+        return Norm.fit(
+            series,
+            Noise(variance, skew, np.zeros(len(budget), bool), np.full_like(skew, MIN_DECISIONS)),
+            budget,
+            least,
+        )
 
 
 def histograms(timeline: Timeline, first: int, end: int) -> Floats:

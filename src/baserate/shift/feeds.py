@@ -1,6 +1,6 @@
 """Operational incidents: decisions or labels that stop, volume that breaks, reviews that pile up."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 

@@ -7,7 +7,6 @@ from typing import Literal
 from baserate.config.time import HOUR, to_datetime
 from baserate.shift.alert import Alert, Severity
 
-
 # More features in the same verdict are worth a new line this often at most.
 _FEATURES_EVERY = 12 * HOUR
 

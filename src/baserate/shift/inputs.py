@@ -1,5 +1,6 @@
 """Incidents that need no labels: features that moved, and scores or actions that did."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -71,8 +72,7 @@ class FeatureWatch:
         """By window and segment: where a feature's move accounts for a move of the scores."""
         scope = stretch.reference.scope
         disturbed = np.zeros((len(lengths), len(scope)), bool)
-        recent = [(one, now + 1 - (one.calm_since or 0)) for one in self.tracker.ended]
-        for cause, hours_since in (*((one, 0) for one in self.tracker.causes), *recent):
+        for cause, hours_since in self.tracker.lingering(now):
             reaches = lengths > hours_since
             if (
                 reaches.any()
@@ -81,6 +81,16 @@ class FeatureWatch:
             ):
                 disturbed |= reaches[:, None] & (scope.overlap(scope.places[cause.segment]) > 0)
         return disturbed
+
+    def reshaped(self, stretch: Stretch, now: int) -> set[str]:
+        """The features that have changed too much for their link with labels to be compared."""
+        features = stretch.reference.features
+        return {
+            cause.subject
+            for cause, _ in self.tracker.lingering(now)
+            if abs(cause.effect) > 1
+            or (features and features.signals.channels[cause.signal].aspect != "value")
+        }
 
     def _group_of(self, cause: Cause, standing: dict[str, Cause]) -> str:
         for key, members in self.groups.items():
@@ -98,8 +108,6 @@ def _score_move(cause: Cause, stretch: Stretch) -> float:
     features = stretch.reference.features
     assert features
     channels = features.signals.channels
-    if cause.signal >= len(channels):
-        return 0.0
     own = [index for index, one in enumerate(channels) if one.feature == cause.subject]
     link = features.score_link[cause.signal if channels[cause.signal].aspect == "value" else own]
     return float(np.abs(link).max() * abs(cause.effect))
@@ -121,13 +129,18 @@ def _feature_verdict(causes: list[Cause], stretch: Stretch, now: int) -> Verdict
         and own.effect[index] > 0
     ]
     signal = specific[0] if specific else lead.signal
-    channel, effect = channels[signal], float(own.effect[signal]) if specific else lead.effect
+    if channels[signal].aspect == "square" and own.alarm[signal - 1] >= 1:
+        signal -= 1  # A move of the level shows in the squares too.
+    channel, effect = (
+        channels[signal],
+        lead.effect if signal == lead.signal else float(own.effect[signal]),
+    )
     alerts = stretch.scores(now, lead.hours(now))[0, place, ScoreSignal.ALERTS]
     credible = abs(alerts.sigmas) >= _PAGE_SIGMAS and abs(alerts.effect) >= _PAGE_ALERT_CHANGE
     harmful = (
         credible and sum(_score_move(cause, stretch) for cause in causes) >= _MOVES_SCORES_MUCH
     )
-    kind, advice = _KINDS.get(channel.aspect if specific else "", _COVARIATE)
+    kind, advice = _KINDS.get(channel.aspect if effect > 0 else "", _COVARIATE)
     others = [cause.subject for cause in causes[1:]]
     also = f"; {', '.join(others)} moved too" if others else ""
     return Verdict(
@@ -172,7 +185,7 @@ def _describe(channel: Channel, effect: float) -> str:
     return f"The share of decisions whose {name} is {what} is {direction} by {100 * abs(effect):.0f} points"
 
 
-_SCORE_SUBJECTS = np.array(["prior", "scores", "scores", "scores", "policy", "degraded"])
+_SCORE_SUBJECTS = np.array(["prior", "scores", "scores", "alerts", "policy", "degraded"])
 # From this change in the scores' mean, in standard deviations, or in the share degraded.
 _PAGE_SCORE_MOVE, _PAGE_DEGRADED = 1.0, 0.2
 
@@ -188,12 +201,13 @@ class ScoreWatch:
         stretch: Stretch,
         now: int,
         incidents: Incidents,
-        read: partial[Reading],
+        read: Callable[[Ints], Reading],
         explained: Mask,
     ) -> None:
         """`explained` marks the segments in which another incident accounts for the scores."""
         scope: Scope = stretch.reference.scope
-        may_open = (_SCORE_SUBJECTS != "prior") & ~(
+        # The prior is judged with the labels; alerts follow from the scores and the policy.
+        may_open = ~np.isin(_SCORE_SUBJECTS, ["prior", "alerts"]) & ~(
             explained[:, None] & (_SCORE_SUBJECTS == "scores")
         )
         signals = Signals(read, _SCORE_SUBJECTS, scope, stretch.reference.restless, now)
@@ -218,7 +232,8 @@ def _score_verdict(cause: Cause, own: Reading) -> Verdict:
         advice = "See the degraded decisions by reason, and check that service."
     elif cause.subject == "policy":
         kind, page = "alert_rate_changed", True
-        summary = f"At the same scores, the alert rate has changed by {cause.effect:+.0%}"
+        change = max(cause.effect / max(1 + alerts - cause.effect, 0.01), -1)
+        summary = f"At the same scores, the alert rate has changed by {change:+.0%}"
         advice = "Check for a changed threshold or rule. Log a planned one as a new policy_version."
     else:
         kind = "covariate_shift"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
@@ -18,13 +17,12 @@ from baserate.shift.incidents import Incidents
 from baserate.shift.inputs import FeatureWatch, ScoreWatch
 from baserate.shift.notices import Notices
 from baserate.shift.outcomes import OUTCOME, OutcomeSignals, OutcomeWatch, Trust
-from baserate.shift.panel import Norm
 from baserate.shift.reference import Reference, fit_reference
 from baserate.shift.rhythm import LOOK_BACK
 from baserate.shift.rollouts import SETTLING_HOURS, Rollouts, Servings
 from baserate.shift.schedule import Period
 from baserate.shift.score_signals import ScoreSignal
-from baserate.shift.stretch import Expectation, Stretch
+from baserate.shift.stretch import Stretch
 
 # Hours prepared at once, unless there are many segments: preparing costs a week of hours itself.
 _STRETCH_HOURS, _STRETCH_SEGMENT_HOURS = 336, 100_000
@@ -48,7 +46,8 @@ class Judge:
     period: Period | None = None
     reference: Reference | None = None
     fitted_at: int = 0
-    score_norm: Norm | None = None
+    # The reference as it applies to a version that has been rolled out since.
+    rescored: Reference | None = None
     feeds: FeedWatch = field(default_factory=FeedWatch)
     rollouts: Rollouts = field(default_factory=Rollouts)
     notices: Notices = field(default_factory=Notices)
@@ -71,7 +70,7 @@ class Judge:
 
     def reset(self, period: Period, now: int) -> None:
         """Accept a new normal."""
-        self.period, self.reference, self.score_norm, self.fitted_at = period, None, None, 0
+        self.period, self.reference, self.rescored, self.fitted_at = period, None, None, 0
         self.features, self.scores, self.outcomes = FeatureWatch(), ScoreWatch(), OutcomeWatch()
         for key in [key for key in self.incidents.open if not key.startswith(_OPERATIONAL)]:
             self.incidents.resolve(key, now, "The reference was reset: this is the normal now.")
@@ -134,19 +133,19 @@ class Judge:
             if self.reference is None and hour >= self.period.end:
                 # Too few decisions so far: the period grows until there are enough.
                 self.period = Period(self.period.first, hour + (hour - self.period.first) // 2 + 1)
-        if self.reference and (due or hour == settled):
-            reference = self.reference
-            self.score_norm = reference.score_norm
-            if reference.first < self.rollouts.last_change and hour >= settled:
-                series = reference.scores.series(
-                    counts.timeline,
-                    reference.scope,
-                    view.alerting,
-                    settled - SETTLING_HOURS,
-                    settled,
+        if due or hour == settled:
+            self.rescored = None
+            if (
+                self.reference
+                and self.reference.first < self.rollouts.last_change
+                and hour >= settled
+            ):
+                calibrated = (
+                    self.rollouts.changed.get("calibrator_version", 0) > self.reference.first
                 )
-                series.counts[..., ScoreSignal.DEGRADED] = 0
-                self.score_norm = reference.score_norm.relevelled(series)
+                self.rescored = self.reference.rescored(
+                    view, settled - SETTLING_HOURS, settled, calibrated
+                )
 
     def _causes(self) -> bool:
         return any(watch.tracker.causes for watch in (self.features, self.scores, self.outcomes))
@@ -155,9 +154,9 @@ class Judge:
         view = self._view(counts, model, hours[-1])
         traffic, servings = Traffic(view, hours), Servings(counts.timeline, hours)
         stretch = None
-        if self.reference and self.score_norm:
+        if self.reference:
             rolled_out = self.rollouts.last_score_change > self.reference.first
-            stretch = Stretch(view, self.reference, Expectation(self.score_norm, rolled_out), hours)
+            stretch = Stretch(view, self.rescored or self.reference, hours, rolled_out)
         overflow = self.notices.overflows(counts, hours)
         for now in hours:
             self.feeds.step(traffic, now, self.incidents)
@@ -171,6 +170,7 @@ class Judge:
 
     def _judge_shifts(self, stretch: Stretch, now: int, model: Model) -> OutcomeSignals:
         self.features.step(stretch, now, self.incidents)
+        stretch.muted = self.features.reshaped(stretch, now)
         rollouts = self.rollouts
 
         def unsettled(lengths: Ints) -> Mask:
@@ -196,8 +196,8 @@ class Judge:
 
         scope = stretch.reference.scope
         explained = self.features.disturbs_scores(stretch, now, np.array([LONGEST]))[0]
-        for cause in self.outcomes.tracker.causes:
-            if cause.subject == OUTCOME:
+        for cause, _ in self.outcomes.tracker.lingering(now):
+            if cause.subject == OUTCOME and cause.segment in scope.places:
                 explained |= scope.overlap(scope.places[cause.segment]) > 0
-        self.scores.step(stretch, now, self.incidents, partial(read_scores), explained)
+        self.scores.step(stretch, now, self.incidents, read_scores, explained)
         return outcome

@@ -7,7 +7,8 @@ import numpy as np
 
 from baserate.arrays import Floats, Ints, Mask, expit, logit, ratio
 from baserate.config import Model
-from baserate.config.time import HOUR
+from baserate.config.time import HOUR, to_datetime
+from baserate.shift.alert import Alert
 from baserate.shift.diagnosis import RANKING_SIGMAS, Diagnosis, diagnose
 from baserate.shift.evidence import LONGEST, WINDOWS, Reading
 from baserate.shift.incidents import Incidents, Verdict, where
@@ -24,6 +25,8 @@ NAMED_SIGMAS, NAMED_SHARE = 3.5, 0.5
 # A verdict is reconsidered each hour at first, then every few; and changes at most this often.
 _YOUNG_HOURS, _RETHINK_EVERY = 48, 6
 _HOURLY_REACH = 48
+# In its first week, an estimate is corrected when it has moved this far in log odds.
+_REVISED_BY, _REVISE_EVERY = 0.25, 18 * HOUR
 # A change of concept seldom moves one label signal alone, so the strongest few are also pooled.
 _TOGETHER = 3
 # Columns of `OutcomeSignals`, from the end.
@@ -159,10 +162,8 @@ class OutcomeWatch:
                 kind = diagnosis.kind(last.kind if last else None)
                 named = last.features if last and last.kind == kind else []
                 verdict = _verdict(cause, kind, named, diagnosis, outcome.stretch.reference, model)
-                lost_ranking = (
-                    last is not None and "slope" in verdict.evidence.keys() - last.evidence
-                )
-                incidents.report(cause.key, verdict, (now + 1) * HOUR, news=lost_ranking)
+                news = last is not None and _is_news(verdict, last, cause, now)
+                incidents.report(cause.key, verdict, (now + 1) * HOUR, news)
 
     def _is_clear(self, cause: Cause, outcome: OutcomeSignals) -> bool:
         """An old cause's verdict changes only on evidence that would open an incident itself."""
@@ -170,6 +171,17 @@ class OutcomeWatch:
             return True
         own = outcome.read(WINDOWS[-1:])[0, outcome.signals.scope.places[cause.segment]]
         return bool(own.alarm[outcome.signals.columns(OUTCOME)].max() >= 1)
+
+
+def _is_news(verdict: Verdict, last: Alert, cause: Cause, now: int) -> bool:
+    """Ranking has turned out to be lost, or a first estimate to be well off."""
+    if "slope" in verdict.evidence.keys() - last.evidence:
+        return True
+    odds = [one.get("odds_ratio", np.nan) for one in (verdict.evidence, last.evidence)]
+    waited = (
+        last.at <= to_datetime((now + 1) * HOUR - _REVISE_EVERY) and now - cause.opened < LONGEST
+    )
+    return waited and bool(abs(np.log(odds[0] / odds[1])) > _REVISED_BY)
 
 
 def _verdict(
@@ -182,7 +194,7 @@ def _verdict(
 ) -> Verdict:
     place, there = reference.scope.places[cause.segment], where(cause.segment)
     rate = float(reference.scores.positive_rate[place])
-    change = diagnosis.prior_change if kind == "prior_shift" else diagnosis.by_labels.value
+    change = diagnosis.prior_change if kind == "prior_shift" else diagnosis.by_labels.modest
     evidence = {"odds_ratio": float(np.exp(change)), "reference_positive_rate": rate}
     page = change >= _PAGE_RISE or change <= _PAGE_FALL
     impact = _impact(reference, place, change, kind == "prior_shift", model)

@@ -36,6 +36,7 @@ class Noise:
     skew: Floats
     # By signal: whether it is a relative rate, whose variance rises and falls with its cycle.
     is_rate: Mask
+    enough: Floats  # The fewest decisions over which its mean says anything.
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,18 @@ class Norm:
             cycles, noise, Null.fit(windows.between, len(series.sums), alarms_per_hour, least)
         )
 
-    def relevelled(self, series: Series) -> Self:
+    def relevelled(self, series: Series, noise: Noise) -> Self:
         """The same cycles and wobble, around the level of `series` wherever it has data."""
         left = series.sums - series.counts * self.cycles.expected(series.hours)
         counts = series.counts.sum(axis=0)
-        return self.moved(ratio(left.sum(axis=0), counts, 0), counts)
+        return replace(self, noise=noise).moved(ratio(left.sum(axis=0), counts, 0), counts)
 
     def moved(self, gap: Floats, counts: Floats) -> Self:
         """With its level moved by `gap`, which was measured on `counts` decisions and a few days."""
         level = self.cycles.level + gap
-        wobble = self.null.wobble + self.null.wobble[-2] + ratio(self.noise.variance, counts, 0)
+        wobble = (
+            self.null.wobble + self.null.wobble[-2] + self.noise.variance / np.maximum(counts, 1)
+        )
         return replace(
             self, cycles=replace(self.cycles, level=level), null=replace(self.null, wobble=wobble)
         )
@@ -76,7 +79,7 @@ class Panel:
 
     def read(self, hour: int, lengths: Ints) -> Reading:
         end = np.array([hour + 1 - self._first_hour])
-        return self._null.read(self._windows.between(end - lengths, end), lengths)
+        return self._null.read(self._windows.between(np.maximum(end - lengths, 0), end), lengths)
 
 
 class _Windows:
@@ -84,7 +87,7 @@ class _Windows:
     by an hour, or a change of prior, which has a signal of its own."""
 
     def __init__(self, series: Series, cycles: Cycles, noise: Noise, innocent: bool) -> None:
-        self._skew = noise.skew
+        self._skew, self._enough = noise.skew, noise.enough
         self._counts = running(series.counts)
         cycle = np.maximum(1 + noise.is_rate * (cycles.expected(series.hours) - cycles.level), 0.5)
         self._variances = running(series.counts * cycle * noise.variance)
@@ -98,7 +101,7 @@ class _Windows:
 
     def between(self, starts: Ints, ends: Ints) -> Evidence:
         counts = self._counts[ends] - self._counts[starts]
-        counts *= counts >= MIN_DECISIONS
+        counts *= counts >= self._enough
         residuals = self._residuals[ends] - self._residuals[starts]
         residual = np.maximum(residuals.min(axis=1), 0) + np.minimum(residuals.max(axis=1), 0)
         residual *= counts > 0

@@ -10,15 +10,15 @@ from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.features import Channel
 from baserate.counts.rows import DECIDED
 from baserate.counts.timeline import HOURLY, VALIDATION_HOUR, Timeline
-from baserate.counts.views import View
+from baserate.counts.views import Tally, View
 from baserate.quality.delay import Delay, fit_delay
 from baserate.quality.nowcast import fit_steady
 from baserate.shift.evidence import WINDOWS, Evidence, Null, running
 from baserate.shift.feature_signals import FeatureSignals, histograms
 from baserate.shift.panel import Norm, Series, moments
 from baserate.shift.residuals import Crossing, LabelSignal, Moments, Residuals
-from baserate.shift.scope import Scope
-from baserate.shift.score_signals import ScoreSignal, ScoreSignals
+from baserate.shift.scope import MIN_REFERENCE_DECISIONS, Scope
+from baserate.shift.score_signals import LEAST_SCORE_EFFECT, ScoreSignal, ScoreSignals
 
 # Shares of the model's false-alarm budget. `PRIOR` and `OFFSET` are also tested together, at the
 # stricter of their thresholds, which takes as much again as one of them.
@@ -68,6 +68,23 @@ class Reference:
         sizes = self.scores.decisions[0].sum(axis=0)
         return float(moments(1 / (1 + np.exp(-CELL_LOG_ODDS)), sizes)[0])
 
+    def rescored(self, view: View, first: int, end: int, calibrated: bool) -> "Reference":
+        """With the scores of a new version, as seen in these hours; cycles and wobble carry over."""
+        decisions = _decisions(view, view.cells(first * HOUR, end * HOUR), self.scope)
+        if decisions[0].sum() < MIN_REFERENCE_DECISIONS:
+            return self
+        log_odds = (
+            np.broadcast_to(CELL_LOG_ODDS, self.log_odds.shape) if calibrated else self.log_odds
+        )
+        # A segment that these hours hardly saw takes the whole's scores.
+        scores = ScoreSignals.fit(decisions + decisions[0] / decisions[0].sum(), log_odds)
+        series = scores.series(view.counts.timeline, self.scope, view.alerting, first, end)
+        norm = self.score_norm.relevelled(series, scores.noise(series))
+        norm.cycles.level[:, ScoreSignal.DEGRADED] = self.score_norm.cycles.level[
+            :, ScoreSignal.DEGRADED
+        ]
+        return replace(self, scores=scores, score_norm=norm)
+
     def residuals(self, view: View, first: int, end: int, now: int) -> Residuals:
         crossing = self.features.crossing if self.features else None
         return Residuals(view.counts.timeline, self.scope, self.delay, crossing, first, end, now)
@@ -89,12 +106,10 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
     )
     log_odds = curve.log_odds + curve.segments.of(scope.codes)[0][:, None]
 
-    decided = cells.where(cells.outcome == DECIDED)
-    place = scope.positions[decided.segment], view.alerting[decided.action] * 1, decided.bin
-    scores = ScoreSignals.fit(grid_total(place, decided.count, (len(scope), 2, CELLS)), log_odds)
+    scores = ScoreSignals.fit(_decisions(view, cells, scope), log_odds)
     budget = HOUR / view.model.false_alarm_every
     series = scores.series(timeline, scope, view.alerting, first, end)
-    score_norm = scores.norm(series, budget * _SCORE_BUDGET)
+    score_norm = Norm.fit(series, scores.noise(series), budget * _SCORE_BUDGET, LEAST_SCORE_EFFECT)
     if from_file:
         validated = scores.series(
             timeline, scope, view.alerting, VALIDATION_HOUR, VALIDATION_HOUR + 1
@@ -123,7 +138,7 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
         _LEAST_LABEL_EFFECT,
     )
     if features:
-        each = np.array(budget * _LABEL_FEATURE_BUDGET / len(features.crossed))
+        each = np.array(budget * _LABEL_FEATURE_BUDGET / max(1, len(features.crossed)))
         null = Null.fit(feature_evidence, end - first, each, _LEAST_FEATURE_EFFECT)
         products = hourly.features[:, 0].T @ hourly.features[:, 0]
         scale = np.sqrt(np.diag(products))
@@ -160,6 +175,13 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
     )
 
 
+def _decisions(view: View, cells: Tally, scope: Scope) -> Floats:
+    """By judged segment, whether they alerted, and score cell."""
+    decided = cells.where((cells.outcome == DECIDED) & (scope.positions[cells.segment] >= 0))
+    place = scope.positions[decided.segment], view.alerting[decided.action] * 1, decided.bin
+    return grid_total(place, decided.count, (len(scope), 2, CELLS))
+
+
 def _fit_features(
     timeline: Timeline,
     scope: Scope,
@@ -190,9 +212,10 @@ def _fit_features(
         )
 
     crossed, cell = np.array(timeline.crossed_channels), HOURLY.unpack(entries.keys, "cell")
-    varies = norm.noise.variance[0, crossed] >= min(
-        _LEAST_VARIANCE, norm.noise.variance[0, crossed].max()
-    )
+    # A feature that was added later, or was always null, has no usual link with anything.
+    since = np.array([timeline.counted_from[signals.channels[one].feature] for one in crossed])
+    seen = (since <= first) & series.counts[:, 0, crossed].any(axis=0)
+    varies = seen & (norm.noise.variance[0, crossed] >= _LEAST_VARIANCE)
     crossed, columns = crossed[varies], np.flatnonzero(varies) + 1
     by_cell = np.column_stack([total(cell, entries.sums[:, one], CELLS) for one in (0, *columns)])
     unit = signals.deviation[0, crossed]
@@ -221,4 +244,4 @@ def _levelled_on(norm: Norm, live: Series, validation: Series) -> Norm:
     gap = ratio(validation.sums[0], counts, 0) - ratio(
         live.sums.sum(axis=0), live.counts.sum(axis=0), 0
     )
-    return norm.moved(gap * (counts > 0), counts)
+    return norm.moved(gap * (counts > 0), np.where(counts > 0, counts, np.inf))

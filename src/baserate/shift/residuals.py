@@ -187,14 +187,16 @@ class _Part:
         features = self.features - self.counts[:, None] * crossing.mean[cell]
         slot = (hour - first) * segments + place
         grouping = Grouping(slot, (outcome == DECIDED) * 1.0)
-        shape = (int(hour.max(initial=first)) - first + 1, segments, -1)
-        counts, moved = (np.zeros((shape[0] * segments, width)) for width in (1, features.shape[1]))
+        hours = int(hour.max(initial=first)) - first + 1
+        counts, moved = (np.zeros((hours * segments, width)) for width in (1, features.shape[1]))
         counts[grouping.keys] = grouping.sum(self.counts[:, None]).sums
         moved[grouping.keys] = grouping.sum(features).sums
-        counts, moved = counts.reshape(shape), moved.reshape(shape)
+        counts, moved = (part.reshape(hours, segments, part.shape[1]) for part in (counts, moved))
         overall = moved[:, :1] / (counts[:, :1] + _BORROWED_DECISIONS)
         usual = (moved + _BORROWED_DECISIONS * overall) / (counts + _BORROWED_DECISIONS)
-        features -= self.counts[:, None] * usual.reshape(-1, features.shape[1]).take(slot, 0)
+        features -= self.counts[:, None] * usual.reshape(hours * segments, features.shape[1]).take(
+            slot, 0
+        )
         features /= crossing.deviation
         limit = _WILD_DEVIATIONS * np.abs(self.counts[:, None])
         return replace(self, features=features.clip(-limit, limit, out=features))

@@ -80,7 +80,7 @@ class Rollouts:
             moved = sum(max(share - before.get(value, 0), 0) for value, share in mix.items())
             noise = np.sqrt(sum(share * (1 - share) for share in before.values()) / decisions)
             if moved > _MOVED_SHARE + _MOVED_SIGMAS * noise:
-                rising = max(sorted(mix), key=lambda value: mix[value] - before.get(value, 0))  # noqa: B023
+                rising = max(sorted(mix), key=lambda value: mix[value] - before.get(value, 0))
                 changes[name] = (
                     f"{name.replace('_', ' ')} {rising} now makes {mix[rising]:.0%} of decisions"
                 )

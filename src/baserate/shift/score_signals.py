@@ -10,7 +10,7 @@ from baserate.arrays import Floats, Mask, expit, grid_total, ratio
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED
 from baserate.counts.timeline import HOURLY, SERVING, Timeline
-from baserate.shift.panel import Noise, Norm, Series, moments
+from baserate.shift.panel import MIN_DECISIONS, Noise, Norm, Series, moments
 from baserate.shift.scope import Scope
 
 
@@ -24,9 +24,13 @@ class ScoreSignal(IntEnum):
 
 
 # Below these a change is not worth an incident; `PRIOR` is judged along with the labels.
-_LEAST_RISE = np.array([0.25, 0.3, 0.6, 0.7, 0.4, 0.05])
+LEAST_SCORE_EFFECT = np.array([0.25, 0.3, 0.6, 0.7, 0.4, 0.05])
 # A rate this small stands in for none, so that a first alert is not an infinite rise.
 _RARE = 1e-3
+# Scores say nothing of the prior over a window in which fewer positives than this are due.
+_ENOUGH_POSITIVES = 3
+# A small segment has not shown its rare high scores yet, so it borrows those of the whole.
+_BORROWED_DECISIONS = 1_000
 
 
 @dataclass(frozen=True)
@@ -99,10 +103,11 @@ class ScoreSignals:
         counts[:, 1:, ScoreSignal.DEGRADED] = 0
         return Series(first, sums, counts)
 
-    def norm(self, series: Series, alarms_per_hour: Floats) -> Norm:
+    def noise(self, series: Series) -> Noise:
         segments = len(self.decisions)
         values = self.values.reshape(segments, -1, len(ScoreSignal)).transpose(0, 2, 1)
-        _, variance, skew = moments(values, self.decisions.reshape(segments, 1, -1))
+        mix = self.decisions + _BORROWED_DECISIONS * self.decisions[0] / self.decisions[0].sum()
+        _, variance, skew = moments(values, mix.reshape(segments, 1, -1))
         # An alert against the usual policy is a rare jump, whichever way it goes.
         jump = self.values[:, 1, 0, ScoreSignal.ALERTS]
         variance[:, ScoreSignal.POLICY] = np.maximum(variance[:, ScoreSignal.POLICY], jump / 2)
@@ -112,7 +117,9 @@ class ScoreSignals:
         skew[:, ScoreSignal.DEGRADED] = 1
         variance[:, :3] = np.maximum(variance[:, :3], _RARE)
         is_rate = np.isin(list(ScoreSignal), [ScoreSignal.PRIOR, ScoreSignal.ALERTS])
-        return Norm.fit(series, Noise(variance, skew, is_rate), alarms_per_hour, _LEAST_RISE)
+        enough = np.full_like(skew, MIN_DECISIONS)
+        enough[:, ScoreSignal.PRIOR] += ratio(_ENOUGH_POSITIVES, self.positive_rate, 0)
+        return Noise(variance, skew, is_rate, enough)
 
 
 def prior_change(series: Series, norm: Norm) -> Floats:

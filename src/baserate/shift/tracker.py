@@ -22,6 +22,8 @@ RESTLESS, _SUSTAINED = 0.5, 0.4
 # A cause's segment is reconsidered for this long, and changes only for a clearly better fit.
 _RETHINK_HOURS = 120
 _BETTER_FACTOR, _BETTER_BY = 1.1, 3
+# What a standing cause leaves unexplained must pass its threshold by this share more.
+_LEFTOVER_CAUTION = 0.4
 # After its first day, a cause is looked at again only every few hours.
 YOUNG_HOURS, LOOK_EVERY = 24, 3
 # A cause has faded once no window reaches this share of its alarm level, and is gone at once when
@@ -92,6 +94,11 @@ class Tracker:
             own = _Subject(self, signals, subject)
             own.step(reading[..., own.columns], alarming[..., own.columns])
         return [cause for cause in before if cause not in self.causes]
+
+    def lingering(self, now: int) -> list[tuple[Cause, int]]:
+        """The causes that some window still holds, each with the hours since it was last seen."""
+        ended = [(one, now + 1 - (one.calm_since or 0)) for one in self.ended]
+        return [*((one, 0) for one in self.causes), *(one for one in ended if one[1] < LONGEST)]
 
     def end(self, cause: Cause, now: int) -> None:
         self.causes.remove(cause)
@@ -193,6 +200,8 @@ class _Subject:
             if other is not cause:
                 fit[self.scope.places[other.segment]] = -1
         place = self.scope.places[cause.segment]
+        if sticky and reading.alarm[fit.argmax()].max() < _MOVED:
+            return
         if fit.max() > (_BETTER_FACTOR * fit[place] + _BETTER_BY if sticky else fit[place]):
             place = int(fit.argmax())
         cause.segment = self.scope.names[place]
@@ -204,13 +213,22 @@ class _Subject:
             )
 
     def _explain_away(self, reading: Reading, cause: Cause) -> Reading:
-        """Take the cause's share out of every segment that it shows in."""
+        """Take the cause's share out of every segment that it shows in, or silence those segments
+        where its own has too little data to tell that share."""
         place, overlap = self.scope.places[cause.segment], self._overlap(cause, reading)
         effect, weight = (part[:, place : place + 1] for part in (reading.effect, reading.weight))
         shared = reading.weight if place == 0 else np.minimum(weight * overlap, reading.weight)
-        # Fields are seldom quite independent, nor effects quite even: what is left must be sizeable.
-        least = reading.least + np.abs(effect) * ratio(shared, reading.weight, 0)
-        return replace(reading, residual=reading.residual - effect * shared, least=least)
+        # Fields are seldom quite independent, effects quite even, or a changed segment as quiet as
+        # it was: what is left must be sizeable, and clearer than usual.
+        taken = np.abs(effect) * ratio(shared, reading.weight, 0)
+        return replace(
+            reading,
+            residual=reading.residual - effect * shared,
+            variance=reading.variance * (1 + taken),
+            threshold=reading.threshold
+            * (1 + _LEFTOVER_CAUTION * np.minimum(taken / reading.least, 1)),
+            least=reading.least + taken,
+        ).without((weight == 0) & (overlap > 0))
 
     def _overlap(self, cause: Cause, reading: Reading) -> Floats:
         return self.scope.overlap(self.scope.places[cause.segment])[: reading.weight.shape[1], None]
@@ -221,18 +239,13 @@ class _Subject:
 
 def _sustained(reading: Reading) -> Mask:
     """Whether each window's effect shows in its latest quarter, its next, and its earlier half."""
-    residual, weight = (
-        np.pad(part, ((2, 0), (0, 0), (0, 0))) for part in (reading.residual, reading.weight)
-    )
-    parts = zip(
-        *(
-            (part[:-2], part[1:-1] - part[:-2], part[2:] - part[1:-1])
-            for part in (residual, weight)
-        ),
-        strict=True,
-    )
-    shown = [
-        np.sign(reading.effect) * own >= _SUSTAINED * np.abs(reading.effect) * size - 1e-9
-        for own, size in parts
-    ]
-    return np.logical_and.reduce(shown)  # type: ignore[no-any-return]
+
+    def parts(windows: Floats) -> Floats:
+        padded = np.pad(windows, ((2, 0), (0, 0), (0, 0)))
+        return np.diff([0 * windows, padded[:-2], padded[1:-1], windows], axis=0)
+
+    shown = np.sign(reading.effect) * parts(reading.residual)
+    # A part with little data gets the benefit of one standard error.
+    shown += np.sqrt(np.abs(parts(reading.variance)))
+    needed = _SUSTAINED * np.abs(reading.effect) * parts(reading.weight)
+    return np.asarray((shown >= needed).all(axis=0))

@@ -1,0 +1,76 @@
+"""Finding keys among a run's sorted ones, with a Bloom filter in front."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+
+# Four keys to a 64-bit filter word, with four bits each, lets under 1% of absent keys through.
+_KEYS_PER_WORD = 4
+_HALF, _ONE, _BIT_IN_WORD = np.uint64(32), np.uint64(1), np.uint64(63)
+_BIT_FIELDS = tuple(np.uint64(shift) for shift in (0, 6, 12, 18))
+# Keys are evenly spread, so each guess at a place is off by about the root of the last one's error.
+_GUESSES = 3
+
+
+class Probe:
+    """Distinct keys to look for. Sorted, so that filters and files are read front to back."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+        self.bits = _filter_bits(keys)
+
+
+def build_filter(keys: Keys) -> Keys:
+    words = np.zeros(len(keys) // _KEYS_PER_WORD + 1, np.uint64)
+    _set_bits(words, keys, _filter_bits(keys))
+    return words
+
+
+def find_rows(keys: Keys, words: Keys, probe: Probe) -> NDArray[np.intp]:
+    """The rows of `keys`, whose filter is `words`, that hold any of the probe's."""
+    rows = np.empty(len(keys), np.intp)  # Memory that is never written costs nothing.
+    return rows[: _find(keys, words, probe.keys, probe.bits, rows)]
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _filter_bits(keys: Keys) -> Keys:
+    bits = np.zeros_like(keys)
+    for row, key in enumerate(keys):
+        for shift in _BIT_FIELDS:
+            bits[row] |= _ONE << (key >> shift & _BIT_IN_WORD)
+    return bits
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _place(key: np.uint64, places: int) -> np.int64:
+    """Where the key falls, if all possible keys are spread evenly over so many places."""
+    return np.int64((key >> _HALF) * np.uint64(places) >> _HALF)
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _set_bits(words: Keys, keys: Keys, bits: Keys) -> None:
+    for row, key in enumerate(keys):
+        words[_place(key, len(words))] |= bits[row]
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _find(keys: Keys, words: Keys, wanted: Keys, bits: Keys, rows: NDArray[np.intp]) -> int:
+    # The filter first and alone: without a branch, its reads of memory overlap.
+    likely, passed = np.empty(len(wanted), np.uint64), 0
+    for index, key in enumerate(wanted):
+        likely[passed] = key
+        passed += words[_place(key, len(words))] & bits[index] == bits[index]
+    size, found = len(keys), 0
+    for key in likely[:passed]:
+        row = home = _place(key, size)
+        for _ in range(_GUESSES):
+            row = min(max(row + home - _place(keys[row], size), 0), size - 1)
+        while row > 0 and keys[row - 1] >= key:
+            row -= 1
+        while row < size and keys[row] <= key:
+            if keys[row] == key:
+                rows[found], found = row, found + 1
+            row += 1
+    return found
