@@ -60,11 +60,15 @@ class Run:
         if self.file is None:
             path = folder / f"{uuid.uuid4().hex}.arrow"
             table = pa.table([_narrow(one) for one in self.table.columns], self.table.column_names)
-            with path.open("wb") as file:
-                with pa.ipc.new_file(file, table.schema) as writer:
-                    writer.write_table(table)
-                file.flush()
-                os.fsync(file.fileno())
+            try:
+                with path.open("wb") as file:
+                    with pa.ipc.new_file(file, table.schema) as writer:
+                        writer.write_table(table)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError:
+                path.unlink(missing_ok=True)  # Or each retry on a full disk would take more of it.
+                raise
             self._hold(_map(path))
             self.file = RunFile(path.name, path.stat().st_size)
         return self.file
