@@ -1,6 +1,8 @@
 """Columns as they were written, of whatever type, and their plain text."""
 
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -49,6 +51,10 @@ def is_present(column: pa.Array) -> Mask:
 
 def from_python(values: Sequence[Any], kind: Kind) -> pa.Array:
     """Decoded JSON values as one array: of their own type if they share one, else as text."""
+    if kind == "number":
+        with suppress(struct.error):  # Twice as quick as Arrow, but only if none is missing.
+            packed = pa.py_buffer(struct.Struct(f"{len(values)}d").pack(*values))
+            return pa.Array.from_buffers(pa.float64(), len(values), [None, packed])
     try:
         if kind in ("text", "number"):
             return pa.array(values, pa.string() if kind == "text" else pa.float64())

@@ -5,7 +5,9 @@ really have cost any time. Results do not depend on which record taught a key.
 """
 
 from collections.abc import Iterator
-from itertools import chain, repeat
+from functools import reduce
+from itertools import repeat
+from operator import iadd
 from typing import Any
 
 import msgspec
@@ -99,11 +101,11 @@ class Shape:
     def columns(self, objects: list[Any]) -> Iterator[tuple[Path, list[Any]]]:
         """Each path, with its value in each of the decoded objects or None."""
         try:
-            cells = list(chain.from_iterable(map(astuple, objects)))
+            cells = _cells(objects)
         except TypeError:
             blank = self._struct()
             structs = [one if type(one) is self._struct else blank for one in objects]
-            cells = list(chain.from_iterable(map(astuple, structs)))
+            cells = _cells(structs)
         width = len(self._keys) + len(self._ignored)
         for place, (key, inner) in enumerate(self._keys.items()):
             found = cells[place::width]
@@ -113,6 +115,11 @@ class Shape:
                 yield from (((key, *path), one) for path, one in inner.columns(found))
             else:
                 yield (key,), found
+
+
+def _cells(structs: list[Any]) -> list[Any]:
+    """Every struct's values in one list. This is twice as quick as chaining them."""
+    return reduce(iadd, map(astuple, structs), [])
 
 
 def _is_nameable(key: str) -> bool:

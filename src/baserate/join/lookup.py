@@ -12,6 +12,7 @@ _HALF, _ONE, _BIT_IN_WORD = np.uint64(32), np.uint64(1), np.uint64(63)
 _BIT_FIELDS = tuple(np.uint64(shift) for shift in (0, 6, 12, 18))
 # Keys are evenly spread, so each guess at a place is off by about the root of the last one's error.
 _GUESSES = 3
+_NEAR = 16
 
 
 class Probe:
@@ -30,8 +31,9 @@ def build_filter(keys: Keys) -> Keys:
 
 def find_rows(keys: Keys, words: Keys, probe: Probe) -> NDArray[np.intp]:
     """The rows of `keys`, whose filter is `words`, that hold any of the probe's."""
-    rows = np.empty(len(keys), np.intp)  # Memory that is never written costs nothing.
-    return rows[: _find(keys, words, probe.keys, probe.bits, rows)]
+    spans = np.empty((2, len(probe.keys)), np.intp)
+    first, counts = spans[:, : _find(keys, words, probe.keys, probe.bits, spans)]
+    return np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
@@ -56,21 +58,24 @@ def _set_bits(words: Keys, keys: Keys, bits: Keys) -> None:
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
-def _find(keys: Keys, words: Keys, wanted: Keys, bits: Keys, rows: NDArray[np.intp]) -> int:
+def _find(keys: Keys, words: Keys, wanted: Keys, bits: Keys, spans: NDArray[np.intp]) -> int:
     # The filter first and alone: without a branch, its reads of memory overlap.
     likely, passed = np.empty(len(wanted), np.uint64), 0
     for index, key in enumerate(wanted):
         likely[passed] = key
         passed += words[_place(key, len(words))] & bits[index] == bits[index]
-    size, found = len(keys), 0
-    for key in likely[:passed]:
+    size = len(keys)
+    for index, key in enumerate(likely[:passed]):
         row = home = _place(key, size)
         for _ in range(_GUESSES):
             row = min(max(row + home - _place(keys[row], size), 0), size - 1)
-        while row > 0 and keys[row - 1] >= key:
-            row -= 1
-        while row < size and keys[row] <= key:
-            if keys[row] == key:
-                rows[found], found = row, found + 1
-            row += 1
-    return found
+        low, high = max(row - _NEAR, 0), min(row + _NEAR, size - 1)
+        if not keys[low] < key <= keys[high]:  # Many rows of one id can lead the guesses astray.
+            low, high = 0, size
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+        while high < size and keys[high] == key:
+            high += 1
+        spans[0, index], spans[1, index] = low, high - low
+    return passed
