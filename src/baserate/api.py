@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -20,7 +20,7 @@ from baserate.runtime.playback import Playback, combined
 from baserate.runtime.sorter import STEP_ROWS
 from baserate.shift.alert import Alert
 
-Events = pd.DataFrame | pa.Table
+Events: TypeAlias = pd.DataFrame | pa.Table
 
 
 class Monitor:
@@ -100,7 +100,7 @@ class Monitor:
         return _frame(self._rejected, Rejected)
 
     def figures(self, model: str) -> Figures:
-        """One model's reliability table, delay curve, feature drift and status, until the next `add`."""
+        """A model's reliability, delays, feature drift and status, valid until the next `add`."""
         figures = self._playback.figures
         if model not in figures:
             raise BaserateError(f"there is no model {model!r}; there are {', '.join(figures)}")

@@ -125,6 +125,32 @@ def test_a_reset_accepts_the_new_normal_and_outlives_a_restart(tmp_path):
     ]
 
 
+def test_labels_that_come_daily_under_their_own_times_are_no_stall(tmp_path):
+    stream = simulate(12, 5_000, horizon_days=2, reference_days=5)
+    join, batch = Join(stream.config, tmp_path), parsed(stream)
+    evaluator, lines = Evaluator(stream.config.classifiers["fraud"]), []
+    for day in range(12):
+        today = between(batch, day * DAY, (day + 1) * DAY)
+        for part in (Batch(decisions=today.decisions), Batch(labels=today.labels)):
+            evaluator.count(join.apply(part, 0).changes["fraud"])
+            lines += evaluator.advance(START + (day + 1) * DAY, 0)
+    assert lines == []
+
+
+def test_a_reference_is_refitted_when_its_labels_come_after_it_was_judged(tmp_path):
+    stream = simulate(32, 4_000, shifts=[ConceptShift(27)], horizon_days=2, reference_days=10)
+    join, batch = Join(stream.config, tmp_path), parsed(stream)
+    evaluator, history = Evaluator(stream.config.classifiers["fraud"]), between(batch, 0, 26 * DAY)
+    for part, until in (
+        (Batch(decisions=history.decisions), 26),
+        (Batch(labels=history.labels), 26),
+        (between(batch, 26 * DAY, 32 * DAY), 32),
+    ):
+        evaluator.count(join.apply(part, 0).changes["fraud"])
+        evaluator.advance(START + until * DAY, 0)
+    assert [incident.kind for incident in evaluator.figures.incidents] == ["concept_shift"]
+
+
 def test_adding_a_segment_and_a_feature_keeps_the_history(stream, whole, tmp_path):
     fewer = configured(
         stream, segments=["region"], features={"distance_km": "numeric", "device": "categorical"}

@@ -180,6 +180,10 @@ def stop_for_an_hour(flow):
     flow.decisions = flow.decisions[~flow.between(20.5, 20.5 + 1 / 24)]
 
 
+def stop_across_the_turn_of_an_hour(flow):
+    flow.decisions = flow.decisions[~flow.between(20.52, 20.52 + 1 / 24)]
+
+
 def lose_a_region(flow):
     flow.decisions = flow.decisions[~(flow.between(20) & (flow.decisions["region"] == "apac"))]
 
@@ -203,6 +207,7 @@ def label_half(flow):
         (change("action", "allow"), "alert_rate_changed", "all", []),
         (lower_threshold, "alert_rate_changed", "all", []),
         (stop_for_an_hour, "decisions_stopped", "all", []),
+        (stop_across_the_turn_of_an_hour, "decisions_stopped", "all", []),
         (lose_a_region, "decisions_stopped", "region=apac", []),
         (lose_most_traffic, "volume_changed", "all", []),
         (label_half, "label_coverage_changed", "all", []),

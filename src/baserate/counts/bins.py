@@ -44,7 +44,7 @@ def rank_bin(score: Floats) -> Ints:
 
 def elapsed_bin(microseconds: Floats | Ints) -> Ints:
     steps = np.rint(_ELAPSED_STEPS * np.log2(1 + np.maximum(microseconds, 0) / SECOND))
-    return np.minimum(steps, ELAPSED_BINS - 1).astype(np.int64)
+    return np.asarray(np.minimum(steps, ELAPSED_BINS - 1), np.int64)
 
 
 def elapsed_seconds(bin: Floats) -> Floats:

@@ -76,6 +76,8 @@ class Counts:
             if table is not None:
                 rows = Rows.of(table, self.vocabulary, model)
                 self.tallies.add(rows)
+                if rows.are_labels:
+                    self.timeline.add_arrivals(rows)
                 if model.features and not self.timeline.features:
                     self.waiting.append(table)
                 else:

@@ -98,7 +98,7 @@ class Feature:
 
     def original(self, value: Floats | float) -> Floats:
         """A channel value in the feature's own unit."""
-        return self.centre + self.scale * np.sinh(np.asarray(value))
+        return np.asarray(self.centre + self.scale * np.sinh(value))
 
     def level_edge(self, level: Ints) -> Floats:
         """A numeric level's lower edge, in the feature's own unit."""

@@ -22,7 +22,7 @@ class Layout:
     def __init__(self, **bits: int) -> None:
         self._bits = bits
         shifts = sum(bits.values()) - np.cumsum(list(bits.values()))
-        self._shifts = dict(zip(bits, shifts.tolist(), strict=True))
+        self._shifts: dict[str, int] = dict(zip(bits, shifts.tolist(), strict=True))
 
     def pack(self, **fields: ArrayLike) -> Ints:
         key = np.zeros((), np.int64)
@@ -68,7 +68,7 @@ class Entries:
         merged = Grouping(self.keys, np.ones(len(self)), presorted=True).sum(self.sums)
         if merged.sums[:, 0].all():
             return merged
-        return merged[merged.sums.any(axis=1)]
+        return merged[np.flatnonzero(merged.sums.any(axis=1))]
 
 
 class Grouping:
@@ -144,7 +144,11 @@ class Table:
         bounds = [layout.start_of(start), layout.start_of(end)]
         for index, run in enumerate(self.runs):
             first, last = np.searchsorted(run.keys, bounds)
-            if first < last:
+            # A few entries off the front are no reason to copy the rest. A view holds on to all.
+            whole = run.sums if run.sums.base is None else run.sums.base
+            if first == 0 < last and 2 * run[last:].sums.nbytes > whole.nbytes:
+                self.runs[index] = run[last:]
+            elif first < last:
                 self.runs[index] = Entries.concat([run[:first], run[last:]], self.width)
         self.runs = [run for run in self.runs if len(run)]
         return removed

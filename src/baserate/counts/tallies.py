@@ -172,4 +172,4 @@ def sums_of(score: Floats, amount: Floats, propensity: Floats) -> Floats:
         weight - 1,
         weight * (weight - 1),
     ]
-    return np.rint(np.stack(columns, axis=1) * _GRID) / _GRID
+    return np.asarray(np.rint(np.stack(columns, axis=1) * _GRID) / _GRID)

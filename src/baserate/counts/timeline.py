@@ -20,6 +20,8 @@ INCOMING = Layout(known=21, age=15, segment=15, action=4, cell=7, positive=1)
 ARRIVAL = Layout(known=21, age=15, action=4, positive=1)
 LEVEL = Layout(hour=21, feature=9, level=9)
 SERVING = Layout(hour=21, degraded=1, serving=12)
+PULSE = Layout(hour=21, pulse=4)
+PULSES_PER_HOUR = 12
 VERSION_FIELDS = ("model_version", "calibrator_version", "policy_version")
 # A validation file's rows are counted in this hour, which is never dropped.
 VALIDATION_HOUR = 0
@@ -30,6 +32,8 @@ _WATCHED_PAIRS = 10_000
 _CROSSED_PAIRS = 500
 # Segments whose traffic is watched for a stop.
 VOLUME_SEGMENTS = 64
+# A weekly file holds labels this old; any that come later still are history being loaded.
+_LATE_FILE_HOURS = 8 * 24
 # Beyond two weeks, a label's age to the nearest day is enough for the delay curve.
 _EXACT_AGE_HOURS = 336
 
@@ -50,6 +54,11 @@ class Timeline:
     levels: Table = field(default_factory=Table)
     volumes: Table = field(default_factory=Table)  # `scores` without cells, for the first segments.
     arrivals: Table = field(default_factory=Table)
+    # Labels by the hour that was being judged when they came, which for a file is not their date.
+    received: Table = field(default_factory=Table)
+    judged_before: int = 0
+    backdated_labels: int = 0
+    pulses: Table = field(default_factory=Table)
     servings: Table = field(default_factory=Table)
     serving_names: Names = field(default_factory=lambda: Names(SERVING.limit("serving")))
 
@@ -83,17 +92,15 @@ class Timeline:
         hour = rows.time // HOUR
         if rows.are_labels:
             layout, scores, crossed = INCOMING, self.incoming_scores, self.incoming_crossed
-            known, positive = rows.known // HOUR, rows.outcome - 1
-            keys = INCOMING.pack(known=known, age=known - hour, positive=positive)
-            age = np.where(
-                known - hour > _EXACT_AGE_HOURS, (known - hour + 12) // 24 * 24, known - hour
-            )
-            arrival = ARRIVAL.pack(known=known, age=age, action=rows.action, positive=positive)
-            self.arrivals.add(Grouping(arrival, rows.sign).count())
+            known = rows.known // HOUR
+            keys = INCOMING.pack(known=known, age=known - hour, positive=rows.outcome - 1)
+
         else:
             layout, scores, crossed = HOURLY, self.scores, self.crossed
             keys = HOURLY.pack(hour=hour)
             self._add_servings(rows, hour)
+            pulse = rows.time % HOUR * PULSES_PER_HOUR // HOUR
+            self.pulses.add(Grouping(PULSE.pack(hour=hour, pulse=pulse), rows.sign).count())
         keys |= layout.pack(action=rows.action, cell=rows.cell)
         grouping = Grouping(keys | layout.pack(segment=rows.segment), rows.sign)
         counted = grouping.count()
@@ -140,12 +147,27 @@ class Timeline:
             table.remove(HOURLY, VALIDATION_HOUR + 1, hour)
         self.levels.remove(LEVEL, VALIDATION_HOUR + 1, hour)
         self.arrivals.remove(ARRIVAL, 0, hour)
+        self.received.remove(ARRIVAL, 0, hour)
+        self.pulses.remove(PULSE, 0, hour)
         self.servings.remove(SERVING, 0, hour)
 
     def versions(self, serving: int) -> dict[str, str | None]:
         values = json.loads(self.serving_names.names[serving]) if serving else [MISSING] * 3
         named = zip(VERSION_FIELDS, values, strict=True)
         return {field: None if value == MISSING else value for field, value in named}
+
+    def add_arrivals(self, rows: Rows) -> None:
+        known = rows.known // HOUR
+        age = known - rows.time // HOUR
+        age = np.where(age > _EXACT_AGE_HOURS, (age + 12) // 24 * 24, age)
+        keys = ARRIVAL.pack(known=known, age=age, action=rows.action, positive=rows.outcome - 1)
+        self.arrivals.add(Grouping(keys, rows.sign).count())
+        late = self.judged_before - known
+        self.backdated_labels += int((late > _LATE_FILE_HOURS).sum())
+        received = np.where((late > 0) & (late <= _LATE_FILE_HOURS), self.judged_before, known)
+        self.received.add(
+            Grouping(ARRIVAL.pack(known=received, action=rows.action), rows.sign).count()
+        )
 
     def _add_servings(self, rows: Rows, hour: Ints) -> None:
         values, index = texts(rows.table, VERSION_FIELDS)

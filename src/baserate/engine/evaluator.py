@@ -65,7 +65,7 @@ class Evaluator:
         self._state.counts.add(changes, self._model)
 
     def validate_against(self, changes: Changes) -> None:
-        """Take a validation file's joined rows as the reference, before anything else is counted."""
+        """Take a validation file's joined rows as the reference, before anything is counted."""
         counts = self._state.counts
         if self._model.features:
             counts.timeline.scale_features(self._model, changes.decisions, 0)
@@ -85,15 +85,12 @@ class Evaluator:
         lines: list[Alert | Trigger] = list(judge.incidents.take_alerts())
         before = judge.next_hour
         for hour in judge.hours(state.counts, self._model, judge_until):
-            check_watches(state.watches, hour, judge)
+            check_watches(state, hour)
             triggers = state.advisor.step(hour, judge)
             lines += [*judge.incidents.take_alerts(), *triggers]
-        state.alerts = [*state.alerts, *(one for one in lines if isinstance(one, Alert))][
-            -_KEPT_LINES:
-        ]
-        state.triggers = [*state.triggers, *(one for one in lines if isinstance(one, Trigger))][
-            -_KEPT_LINES:
-        ]
+        state.alerts += [line for line in lines if isinstance(line, Alert)]
+        state.triggers += [line for line in lines if isinstance(line, Trigger)]
+        del state.alerts[:-_KEPT_LINES], state.triggers[:-_KEPT_LINES]
         if lines or judge.next_hour != before:
             self._figures = None
         self._tidy(judge_until, forget_before)
@@ -105,8 +102,9 @@ class Evaluator:
         earliest = max(judge.needed_from(self._model) * HOUR, 0)
         if start < earliest:
             raise BaserateError(
-                f"a reference cannot begin before {to_datetime(earliest):%Y-%m-%d %H:%M} UTC: hourly "
-                f"counts are kept for `detail` ({format_duration(self._model.detail)}) past the horizon"
+                f"a reference cannot begin before {to_datetime(earliest):%Y-%m-%d %H:%M} UTC: "
+                f"hourly counts are kept for `detail` ({format_duration(self._model.detail)}) "
+                "past the horizon"
             )
         if end - start < DAY:
             raise BaserateError("a reference must be at least a day long")

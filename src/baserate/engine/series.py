@@ -1,23 +1,27 @@
 """Users' rules and river detectors, fed with each judged hour's figures."""
 
+from dataclasses import replace
 from functools import cache
 
 from baserate.config.rules import FEATURE_SERIES
 from baserate.config.time import HOUR
 from baserate.counts.features import Channel
 from baserate.counts.timeline import HOURLY
-from baserate.engine.state import Columns
+from baserate.engine.state import Columns, State
+from baserate.quality.delay import last_deliveries
 from baserate.quality.measure import Periods, measure
 from baserate.quality.nowcast import Nowcast, fit_nowcast, unfitted_nowcast
 from baserate.shift.incidents import Verdict
-from baserate.shift.judge import Hour, Judge
-from baserate.shift.watches import Watches
+from baserate.shift.judge import Hour
 
+# Labels count as they come; the curve that fills in the rest is refitted this often.
+_REFIT_HOURS = 6
 _PREFIX = "watch/"
 _ESTIMATED = ("_estimate", "_low", "_high")
 
 
-def check_watches(watches: Watches, hour: Hour, judge: Judge) -> None:
+def check_watches(state: State, hour: Hour) -> None:
+    watches, judge = state.watches, state.judge
     view, incidents, at = hour.view, judge.incidents, (hour.now + 1) * HOUR
     model = view.model
     if not (model.rules or model.detectors or watches.rules or watches.detectors):
@@ -25,8 +29,13 @@ def check_watches(watches: Watches, hour: Hour, judge: Judge) -> None:
 
     @cache
     def nowcast(fitted: bool) -> Nowcast:
-        usual = judge.reference.mean_score if judge.reference else None
-        return fit_nowcast(view, usual) if fitted else unfitted_nowcast()
+        if not fitted:
+            return unfitted_nowcast()
+        if state.watched_nowcast is None or hour.now - state.watched_nowcast[0] >= _REFIT_HOURS:
+            usual = judge.reference.mean_score if judge.reference else None
+            state.watched_nowcast = hour.now, fit_nowcast(view, usual)
+        deliveries = last_deliveries(view, view.clock - model.labels.keep)
+        return replace(state.watched_nowcast[1], deliveries=deliveries)
 
     @cache
     def figures(segment: int, window: int, estimated: bool) -> Columns:

@@ -9,6 +9,7 @@ from baserate.config import Classifier, Model
 from baserate.counts.counts import Counts
 from baserate.counts.tallies import Tallies
 from baserate.errors import BaserateError
+from baserate.quality.nowcast import Nowcast
 from baserate.remedy.advisor import Advisor
 from baserate.remedy.trigger import Trigger
 from baserate.shift.alert import Alert
@@ -27,7 +28,8 @@ class State:
     judge: Judge
     advisor: Advisor = field(default_factory=Advisor)
     watches: Watches = field(default_factory=Watches)
-    # The final daily rows of the days whose tables have been dropped, and the midnight that ends them.
+    watched_nowcast: tuple[int, Nowcast] | None = None  # With the hour of its fit.
+    # The final daily rows of days whose tables are dropped, and the midnight that ends them.
     archive: list[Columns] = field(default_factory=list)
     archived_before: int = 0
     alerts: list[Alert] = field(default_factory=list)
@@ -50,7 +52,7 @@ class State:
         for key, stored in self.counted_under.items():
             if settings.get(key, stored) != stored:
                 raise BaserateError(
-                    f"models.{classifier.model_name}.{key} was {stored} when the stored history was "
+                    f"models.{classifier.model_name}.{key} was {stored} when the history was "
                     f"counted, and is {settings[key]} now, which would make those counts wrong. "
                     "Change it back, or start afresh under another model name or data folder."
                 )

@@ -47,7 +47,7 @@ def status_of(state: State, model: Model) -> Status:
     progress = (now - period.first) / (period.end - period.first) if period and now else 0
     expired = ((clock or 0) - model.labels.keep) // DAY
     orphans = sum(count for day, count in counts.unmatched.items() if day < expired)
-    seen = histograms(counts.timeline, 0, (clock or 0) // HOUR + 1)[:, :MISSING_LEVEL].any(axis=1)
+    seen = histograms(counts.timeline, 0, (clock or 0) // HOUR + 1)[:, :MISSING_LEVEL]
 
     def moment(time: int | None, unit: int = 1) -> datetime | None:
         return None if time is None else to_datetime(time * unit)
@@ -68,8 +68,8 @@ def status_of(state: State, model: Model) -> Status:
         overflow_segments=counts.vocabulary.segments.overflowed,
         always_null_features=[
             feature.name
-            for feature, has_values in zip(counts.timeline.features, seen, strict=True)
-            if not has_values
+            for feature, levels in zip(counts.timeline.features, seen, strict=True)
+            if not levels.any()
         ],
         always_missing_segments=counts.vocabulary.segments.always_missing,
         serving={name: judge.rollouts.serving(name) for name in judge.rollouts.mixes},

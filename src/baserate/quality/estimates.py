@@ -46,7 +46,7 @@ class Estimates:
         self.low, self.high = seen + low, np.minimum(seen + high, np.minimum(most, self.counted))
 
         delay = sheet.nowcast.delay
-        self.weighted: Mask = weighted.any(axis=0)
+        self.weighted = np.asarray(weighted.any(axis=0))
         self.positives_only = self._has(delay.positives_only)
         self.unidentified = (self._has(delay.never_labelled) | self.positives_only) & ~self.weighted
         # With a whole side unlabelled, the labelled figure says nothing about the real one.
@@ -77,10 +77,8 @@ class Estimates:
 
         def cost(positives: Floats) -> Floats:
             false_alerts = self.counted[ALERTED] - positives[ALERTED]
-            return (
-                costs.false_positive * false_alerts
-                + costs.false_negative * miss * positives[ALLOWED]
-            )
+            missed = miss * positives[ALLOWED]
+            return np.asarray(costs.false_positive * false_alerts + costs.false_negative * missed)
 
         columns = {
             "ece_estimate": error,

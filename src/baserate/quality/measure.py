@@ -20,8 +20,10 @@ from baserate.quality.ranking import Curves, by_falling_score, capacity_metrics,
 from baserate.quality.rates import Columns, confusion_rates, rate
 from baserate.quality.sheet import Sheet
 
-COUNTS = ("decisions", "alerts", "pending", "tp", "fp", "fn", "tn")
-COUNTS += ("labelled", "unknown", "review_backlog", "degraded")
+COUNTS = (
+    *("decisions", "alerts", "pending", "tp", "fp", "fn", "tn"),
+    *("labelled", "unknown", "review_backlog", "degraded"),
+)
 _PROBABILITY_FIGURES = ("brier", "log_loss", "ece", "mean_score")
 # These need negatives: with positives only, they would all read as 0 or 100%.
 _TWO_SIDED_FIGURES = (

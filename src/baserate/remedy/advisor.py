@@ -1,6 +1,7 @@
 """Decides when an incident has lasted, and is understood well enough, to ask for a remedy."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from baserate.remedy.judged import judged_outcomes
 from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Remedy, Trigger
 from baserate.shift.alert import Alert
-from baserate.shift.diagnosis import Diagnosis
+from baserate.shift.diagnosis import NAMED_SIGMAS, Diagnosis
 from baserate.shift.evidence import LONGEST
 from baserate.shift.incidents import Verdict, stable_id, where
 from baserate.shift.judge import Hour, Judge
-from baserate.shift.outcomes import NAMED_SIGMAS, OUTCOME
+from baserate.shift.outcome_signals import OUTCOME
+from baserate.shift.outcome_verdicts import lost_ranking
 from baserate.shift.tracker import Cause
 
 _EVERY_HOURS = 6
@@ -119,12 +121,12 @@ class Advisor:
             return None
         hours = np.array([min(now + 1 - start, LONGEST)])
         whole = hour.outcome.diagnose(hours, cause.segment)
-        # The later half alone must show it too, or it was a bad day that the window still holds.
+        # Its later part alone must show it too, or it was a bad day that the window still holds.
         later = hour.outcome.diagnose(np.maximum(hours * 2 // 3, 1), cause.segment)
         window = (to_datetime(start * HOUR), to_datetime((now + 1) * HOUR))
         if whole.ranking_sigmas >= _ACTION_SIGMAS and later.ranking_sigmas >= NAMED_SIGMAS:
-            details = _retraining(whole, cause.segment)
-            return self._ask("retrain", cause.key, incident, window, hour, judge, details)
+            why = _retraining(whole, cause.segment)
+            return self._ask("retrain", cause.key, incident, window, hour, judge, why)
         enough = _PRIOR_INFORMATION if incident.kind == "prior_shift" else _CONCEPT_INFORMATION
         offset = whole.by_labels
         lasting = np.sign(offset.value) * later.by_labels.value >= abs(offset.value) / 2
@@ -188,7 +190,7 @@ class Advisor:
         remedy: Remedy,
         key: str,
         incident: Alert,
-        window: tuple[Any, Any],
+        window: tuple[datetime, datetime],
         hour: Hour,
         judge: Judge,
         details: dict[str, Any],
@@ -221,16 +223,10 @@ def _outcomes(hour: Hour, judge: Judge, segment: str, first: int, end: int) -> O
 
 
 def _retraining(diagnosis: Diagnosis, segment: str) -> dict[str, Any]:
-    features = [name for name, one in diagnosis.features.items() if abs(one.sigmas) >= NAMED_SIGMAS]
-    involved = (
-        f" Outcomes depend on {', '.join(features)} in a way that it misses." if features else ""
-    )
-    evidence = {"slope": 1 + diagnosis.slope.value, "standard_errors": diagnosis.ranking_sigmas}
     return {
-        "summary": f"Retrain: the model ranks worse{where(segment)}.{involved}",
-        "features": features,
-        "evidence": evidence
-        | {f"log_odds_per_deviation:{name}": diagnosis.features[name].value for name in features},
+        "summary": f"Retrain. {lost_ranking(diagnosis, segment)}",
+        "features": diagnosis.blamed,
+        "evidence": diagnosis.ranking_evidence,
     }
 
 

@@ -60,7 +60,7 @@ class Playback:
         on_progress: Callable[[int, int], None] | None = None,
         may_forget: bool = True,
     ) -> None:
-        """Play the batches in event time. `on_progress` is given the rows played and their total."""
+        """Play the batches in event time. `on_progress` gets the rows played and their total."""
         with tempfile.TemporaryDirectory(dir=self._scratch.name) as folder:
             sorter, notes = Sorter(Path(folder)), dict[str, Counter[str]]()
             for batch in batches:

@@ -53,8 +53,8 @@ class Replayed:
             if refused.total() > taken:
                 example = self.refusals.first[refused.most_common(1)[0][0]]
                 raise BaserateError(
-                    f"{refused.total():,} of {refused.total() + taken:,} {input} were refused, most "
-                    f"like the one at {example.source}:{example.position}: {example.detail}"
+                    f"{refused.total():,} of {refused.total() + taken:,} {input} were refused, "
+                    f"most like the one at {example.source}:{example.position}: {example.detail}"
                 )
         if not any(one["decisions"] for one in totals):
             raise BaserateError("the input holds no decisions")

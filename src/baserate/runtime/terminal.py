@@ -38,9 +38,9 @@ def print_summary(replayed: Replayed, out: Path) -> None:
         _print_incidents(console, replayed, name)
     for key, count in replayed.refusals.counts.most_common():
         first = replayed.refusals.first[key]
+        example = f"first at {first.source}:{first.position}: {first.detail}"
         console.print(
-            f"Refused {count:,} {first.input} ({first.reason}), first at {first.source}:{first.position}: {first.detail}",
-            style="yellow",
+            f"Refused {count:,} {first.input} ({first.reason}), {example}", style="yellow"
         )
     console.print(f"Results are in {out}; open {out / 'report.html'}")
 

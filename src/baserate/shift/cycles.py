@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Floats, Ints, ratio
+from baserate.arrays import Floats, Ints, Mask, ratio
 
 # Hour 0 of the epoch was on a Thursday.
 _FIRST_WEEKDAY = 3
@@ -54,7 +54,7 @@ def _weekday(days: Ints) -> Ints:
     return (days + _FIRST_WEEKDAY) % 7
 
 
-def _by(index: Ints, size: int, values: Floats) -> Floats:
+def _by(index: Ints, size: int, values: Floats | Mask) -> Floats:
     return np.tensordot(np.eye(size)[index].T, values, 1)
 
 

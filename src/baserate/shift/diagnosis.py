@@ -11,6 +11,8 @@ from baserate.shift.stretch import Stretch
 
 # From here a slope or a feature's residual means that ranking has changed.
 RANKING_SIGMAS = 4.5
+# A feature is named from this many standard errors, and this share of the strongest evidence.
+NAMED_SIGMAS, _NAMED_SHARE = 3.5, 0.5
 # A signal whose threshold is above this, for its heavy tails, has its standard scores scaled down.
 _USUAL_THRESHOLD = 5.5
 # Chi-squared handicaps: a prior shift is the simplest story, and a standing verdict is favoured.
@@ -64,6 +66,19 @@ class Diagnosis:
             "covariate_shift": labels.sigmas**2 + _COVARIATE_HANDICAP,
         }
         return min(misfit, key=lambda kind: misfit[kind] - _STANDING_BONUS * (kind == standing))
+
+    @property
+    def blamed(self) -> list[str]:
+        """The features on which outcomes depend in a way that the score misses."""
+        least = max(NAMED_SIGMAS, _NAMED_SHARE * self.ranking_sigmas)
+        return [name for name, one in self.features.items() if abs(one.sigmas) >= least]
+
+    @property
+    def ranking_evidence(self) -> dict[str, float]:
+        missed = {
+            f"log_odds_per_deviation:{name}": self.features[name].value for name in self.blamed
+        }
+        return {"slope": 1 + self.slope.value, "standard_errors": self.ranking_sigmas} | missed
 
     @property
     def prior_change(self) -> float:

@@ -6,7 +6,7 @@ Arrays are indexed by window, segment and signal.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -81,8 +81,8 @@ class Reading:
         """At least 1 where the change is both credible and large enough."""
         return np.minimum(np.abs(self.sigmas) / self.threshold, np.abs(self.effect) / self.least)
 
-    def __getitem__(self, index: object) -> Self:
-        return type(self)(*(column[index] for column in self._columns))  # type: ignore[index]
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(column[index] for column in self._columns))
 
     def without(self, silenced: np.ndarray) -> Self:
         """With no evidence at all where `silenced`."""

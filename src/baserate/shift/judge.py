@@ -12,17 +12,21 @@ from baserate.counts.counts import Counts
 from baserate.counts.timeline import HOURLY
 from baserate.counts.views import JudgedView
 from baserate.shift.evidence import LONGEST, Reading
-from baserate.shift.feeds import FeedWatch, Traffic
+from baserate.shift.feature_watch import FeatureWatch
 from baserate.shift.incidents import Incidents
-from baserate.shift.inputs import FeatureWatch, ScoreWatch
 from baserate.shift.notices import Notices
-from baserate.shift.outcomes import OUTCOME, OutcomeSignals, OutcomeWatch, Trust
+from baserate.shift.outcome_signals import OUTCOME, OutcomeSignals, Trust
+from baserate.shift.outcome_watch import OutcomeWatch
 from baserate.shift.reference import Reference, fit_reference
 from baserate.shift.rhythm import LOOK_BACK
 from baserate.shift.rollouts import SETTLING_HOURS, Rollouts, Servings
 from baserate.shift.schedule import Period
 from baserate.shift.score_signals import ScoreSignal
+from baserate.shift.score_watch import ScoreWatch
+from baserate.shift.stall_watch import StallWatch
 from baserate.shift.stretch import Stretch
+from baserate.shift.traffic import Traffic
+from baserate.shift.volume_watch import VolumeWatch
 
 # Hours prepared at once, unless there are many segments: preparing costs a week of hours itself.
 _STRETCH_HOURS, _STRETCH_SEGMENT_HOURS = 336, 100_000
@@ -48,7 +52,8 @@ class Judge:
     fitted_at: int = 0
     # The reference as it applies to a version that has been rolled out since.
     rescored: Reference | None = None
-    feeds: FeedWatch = field(default_factory=FeedWatch)
+    volume: VolumeWatch = field(default_factory=VolumeWatch)
+    stalls: StallWatch = field(default_factory=StallWatch)
     rollouts: Rollouts = field(default_factory=Rollouts)
     notices: Notices = field(default_factory=Notices)
     features: FeatureWatch = field(default_factory=FeatureWatch)
@@ -57,9 +62,10 @@ class Judge:
 
     def hours(self, counts: Counts, model: Model, until: int) -> Iterator[Hour]:
         """Judge each hour that ends by `until`."""
+        counts.timeline.judged_before = max(counts.timeline.judged_before, until // HOUR)
         while counts.start is not None and not counts.waiting:
             period = self.period or Period.configured(model, counts.start // HOUR)
-            first = max(self.next_hour or 0, 0 if self.next_hour else period.first)
+            first = self.next_hour or period.first
             if first >= until // HOUR:
                 return
             self.period = period
@@ -79,7 +85,7 @@ class Judge:
         """While labels are stalled, or before any has come, nothing matures."""
         if not counts.latest_label:
             return 0
-        stalled = self.feeds.stalled_since(counts.timeline, clock // HOUR)
+        stalled = self.stalls.stalled_since(counts.timeline, clock // HOUR)
         return (clock if stalled is None else stalled * HOUR) - model.labels.horizon
 
     def needed_from(self, model: Model) -> int:
@@ -91,8 +97,8 @@ class Judge:
 
     def _view(self, counts: Counts, model: Model, now: int) -> JudgedView:
         clock = (now + 1) * HOUR - 1
-        stalled = self.feeds.stall.onset * HOUR if self.feeds.stall else clock
-        mature_before = stalled - model.labels.horizon if self.feeds.has_had_labels else 0
+        stalled = self.stalls.stall.onset * HOUR if self.stalls.stall else clock
+        mature_before = stalled - model.labels.horizon if self.stalls.has_had_labels else 0
         return JudgedView(counts, model, clock, mature_before)
 
     def _past_silence(self, counts: Counts, first: int, end: int) -> int:
@@ -125,7 +131,9 @@ class Judge:
         if hour == own_ready and changed > self.period.first and not self.outcomes.tracker.causes:
             self.period, self.fitted_at = Period(changed + 1, hour), 0
         due = any(self.fitted_at < fit <= hour for fit in self.period.fits(model))
+        due = due or self._was_fitted_early(counts)
         if due:
+            counts.timeline.backdated_labels = 0
             end = min(hour, self.period.end)
             if self.reference and self.reference.from_file and self._causes():
                 end = self.reference.end  # Or the shift would be learned as wobble.
@@ -147,6 +155,13 @@ class Judge:
                     view, settled - SETTLING_HOURS, settled, calibrated
                 )
 
+    def _was_fitted_early(self, counts: Counts) -> bool:
+        """Whether history's labels came only after the reference had been fitted without them."""
+        reference, timeline = self.reference, counts.timeline
+        if reference is None or timeline.backdated_labels <= reference.delay.labels / 2:
+            return False
+        return (timeline.volumes.next_time(HOURLY, reference.first) or 0) < reference.first + 24
+
     def _causes(self) -> bool:
         return any(watch.tracker.causes for watch in (self.features, self.scores, self.outcomes))
 
@@ -159,7 +174,8 @@ class Judge:
             stretch = Stretch(view, self.rescored or self.reference, hours, rolled_out)
         overflow = self.notices.overflows(counts, hours)
         for now in hours:
-            self.feeds.step(traffic, now, self.incidents)
+            self.volume.step(traffic, now, self.incidents)
+            self.stalls.step(traffic, now, self.incidents)
             changed = self.rollouts.step(servings, now, self.incidents)
             self.notices.step(now, overflow, self.reference, view, self.incidents)
             outcome = self._judge_shifts(stretch, now, model) if stretch else None
@@ -189,8 +205,8 @@ class Judge:
             of_scores = np.arange(len(ScoreSignal)) != ScoreSignal.DEGRADED
             return reading.without(stale[:, None, None] & of_scores) if stale.any() else reading
 
-        catching_up = now - self.feeds.stall_ended < LONGEST
-        trust = Trust(disturbed, rollouts.last_score_change + 1, not self.feeds.stall, catching_up)
+        catching_up = now - self.stalls.ended < LONGEST
+        trust = Trust(disturbed, rollouts.last_score_change + 1, not self.stalls.stall, catching_up)
         outcome = OutcomeSignals(stretch, now, trust)
         self.outcomes.step(outcome, self.incidents, model)
 

@@ -25,7 +25,7 @@ class Notices:
         if not segments.overflowed:
             return {}
         keys = counts.timeline.scores.between(HOURLY, hours.start, hours.stop).keys
-        found = {}
+        found: dict[int, str] = {}
         for name in segments.overflowed:
             own = keys[HOURLY.unpack(keys, "segment") == segments.codes[name]]
             found |= dict.fromkeys(np.unique(HOURLY.unpack(own, "hour")).tolist(), name)
@@ -47,7 +47,7 @@ class Notices:
                 "all",
                 "notice",
                 now * HOUR,
-                f"There are over {view.model.max_segments:,} segments, so new ones count as {overflow[now]}.",
+                f"Past {view.model.max_segments:,} segments, new ones count as {overflow[now]}.",
                 "Totals are still right.",
                 "Take the field out of `segments` if it is an id, or raise `max_segments`.",
             )

@@ -60,7 +60,7 @@ class Norm:
         return replace(self, noise=noise).moved(ratio(left.sum(axis=0), counts, 0), counts)
 
     def moved(self, gap: Floats, counts: Floats) -> Self:
-        """With its level moved by `gap`, which was measured on `counts` decisions and a few days."""
+        """With its level moved by `gap`, measured on `counts` decisions and a few days."""
         level = self.cycles.level + gap
         wobble = (
             self.null.wobble + self.null.wobble[-2] + self.noise.variance / np.maximum(counts, 1)

@@ -69,7 +69,7 @@ class Reference:
         return float(moments(1 / (1 + np.exp(-CELL_LOG_ODDS)), sizes)[0])
 
     def rescored(self, view: View, first: int, end: int, calibrated: bool) -> "Reference":
-        """With the scores of a new version, as seen in these hours; cycles and wobble carry over."""
+        """With a new version's scores, as seen in these hours; cycles and wobble carry over."""
         decisions = _decisions(view, view.cells(first * HOUR, end * HOUR), self.scope)
         if decisions[0].sum() < MIN_REFERENCE_DECISIONS:
             return self

@@ -79,7 +79,7 @@ class Moments:
         centre = ratio(weight[1], weight[0], 0)
 
         def about_centre(sums: Floats) -> Floats:
-            return np.maximum(sums[2] - 2 * centre * sums[1] + centre**2 * sums[0], 0)
+            return np.asarray(sums[2] - 2 * centre * sums[1] + centre**2 * sums[0]).clip(0)
 
         # The offset is projected out, and the slope's weight follows the positives that came.
         slope_weight = about_centre(weight)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import pdtr, pdtrc
 
-from baserate.arrays import Floats, Mask
+from baserate.arrays import Floats, Ints, Mask
 from baserate.shift.cycles import is_weekend
 from baserate.shift.evidence import running
 
@@ -19,6 +19,8 @@ _CLOCK_CHANGES = np.array([-1, 0, 1])
 _SET_ASIDE = 0.2
 # The Poisson chance below which a count is not luck, over thousands of tests a month.
 _UNLIKELY = 1e-6
+# A feed is back at half the usual, over a window in which this many records are due.
+BACK_SHARE, TELLING_RECORDS = 0.5, 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Beat:
             fell &= pdtr(self.observed, self.low) < _UNLIKELY
         return fell
 
+    def is_back(self, series: int) -> bool:
+        """Judged over the shortest window in which enough records are due to tell."""
+        window = int((self.low[:, series] >= TELLING_RECORDS).argmax())
+        return bool(self.observed[window, series] > BACK_SHARE * self.low[window, series])
+
     def rose_above(self, factor: float) -> Mask:
         rose = (self.observed > factor * self.high) & (self.low > 0)
         if rose.any():
@@ -49,17 +56,25 @@ class Rhythm:
         self._totals, self._first, self._start = running(hourly), first_hour, stream_start
 
     def total(self, start: int, end: int) -> Floats:
-        return self._totals[end - self._first] - self._totals[max(start - self._first, 0)]
+        return np.asarray(
+            self._totals[end - self._first] - self._totals[max(start - self._first, 0)]
+        )
 
-    def beat(self, now: int, grace: int = 0) -> Beat:
-        """What is usually there `grace` hours before now is all that is expected."""
-        end, age = now + 1 - self._first, now - self._start
-        lags = _WEEK * np.arange(1, min(_WEEKS, (age - 24) // _WEEK) + 1)
-        weekly = len(lags) > 0
-        if not weekly:
-            # Until there is a week to go by, earlier days of the same kind stand in.
-            days = np.arange(1, age // 24 + 1)
-            lags = 24 * days[is_weekend(now // 24 - days) == is_weekend(np.array(now // 24))]
+    def lags(self, now: int, since: int = 0) -> Ints:
+        """How many hours back the periods to compare with lie: whole weeks or, until there is one
+        to go by, days of the same kind."""
+        age = now - max(self._start, since)
+        if weeks := max(0, min(_WEEKS, (age - 24) // _WEEK)):
+            return _WEEK * np.arange(1, weeks + 1)
+        days = np.arange(1, age // 24 + 1)
+        alike: Ints = days[is_weekend(now // 24 - days) == is_weekend(np.array(now // 24))]
+        return 24 * alike
+
+    def beat(self, now: int, grace: int = 0, since: int = 0) -> Beat:
+        """What is usually there `grace` hours before now is all that is expected. History before
+        the hour `since` is not gone by."""
+        end, lags = now + 1 - self._first, self.lags(now, since)
+        weekly = now - max(self._start, since) >= _WEEK + 24
         observed = self._totals[end] - self._totals[end - LENGTHS]
         if not len(lags):
             return Beat(observed, 0 * observed, 0 * observed, 0 * observed, weekly)

@@ -80,10 +80,7 @@ class Rollouts:
             moved = sum(max(share - before.get(value, 0), 0) for value, share in mix.items())
             noise = np.sqrt(sum(share * (1 - share) for share in before.values()) / decisions)
             if moved > _MOVED_SHARE + _MOVED_SIGMAS * noise:
-                rising = max(sorted(mix), key=lambda value: mix[value] - before.get(value, 0))
-                changes[name] = (
-                    f"{name.replace('_', ' ')} {rising} now makes {mix[rising]:.0%} of decisions"
-                )
+                changes[name] = _rising(name, mix, before)
                 self.mixes[name], self.changed[name] = mix, now
         if changes:
             verdict = Verdict(
@@ -92,10 +89,15 @@ class Rollouts:
                 "notice",
                 now * HOUR,
                 f"The {' and the '.join(changes.values())}.",
-                f"Features and labels are judged as before; scores again in {SETTLING_HOURS} hours.",
+                f"Features and labels are still judged; scores again in {SETTLING_HOURS} hours.",
                 "If it was planned, nothing. `baserate compare` sets two versions side by side.",
             )
             incidents.report("version", verdict, (now + 1) * HOUR)
         elif now - self.last_change >= SETTLING_HOURS:
             incidents.resolve("version", (now + 1) * HOUR, "The new version is the normal now.")
         return bool(changes)
+
+
+def _rising(name: str, mix: Mix, before: Mix) -> str:
+    value = max(sorted(mix), key=lambda one: mix[one] - before.get(one, 0))
+    return f"{name.replace('_', ' ')} {value} now makes {mix[value]:.0%} of decisions"

@@ -26,6 +26,8 @@ _BETTER_FACTOR, _BETTER_BY = 1.1, 3
 _LEFTOVER_CAUTION = 0.4
 # After its first day, a cause is looked at again only every few hours.
 YOUNG_HOURS, LOOK_EVERY = 24, 3
+# Its incident's wording and severity are reconsidered each hour for this long.
+REWORD_HOURS = 48
 # A cause has faded once no window reaches this share of its alarm level, and is gone at once when
 # recent hours are this many standard errors short of it.
 _FADED, _GONE_SIGMAS, _GONE_HOURS = 0.6, 3, 12

@@ -1,6 +1,5 @@
-"""Incidents that need no labels: features that moved, and scores or actions that did."""
+"""Incidents about features that moved, went missing or gained a category."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,23 +8,20 @@ import numpy as np
 from baserate.arrays import Ints, Mask
 from baserate.config.time import HOUR
 from baserate.counts.features import Channel
-from baserate.shift.evidence import Reading
 from baserate.shift.incidents import Incidents, Verdict, where
-from baserate.shift.scope import Scope
 from baserate.shift.score_signals import ScoreSignal
+from baserate.shift.score_watch import alerts_changed
 from baserate.shift.stretch import Stretch
-from baserate.shift.tracker import Cause, Signals, Tracker
+from baserate.shift.tracker import REWORD_HOURS, Cause, Signals, Tracker
 
 # Features whose moves begin this close together, in one segment, have one cause.
 _TOGETHER_HOURS = 24
 # A feature's move matters to the scores from this many of their standard deviations; and pages
-# from the second, if alerts have also changed by this share, credibly.
+# from the second, if alert volume has also changed.
 _MOVES_SCORES, _MOVES_SCORES_MUCH = 0.03, 0.08
-_PAGE_ALERT_CHANGE, _PAGE_SIGMAS = 0.25, 4
+
 # A feature's nulls page from this rise in their share.
 _PAGE_MISSING = 0.2
-# An incident's wording and severity are reconsidered each hour for this long.
-_YOUNG_HOURS = 48
 
 
 @dataclass
@@ -58,7 +54,7 @@ class FeatureWatch:
             if not causes:
                 del self.groups[key]
                 incidents.resolve(key, (now + 1) * HOUR)
-            elif any(cause.grew_at == now or now - cause.opened < _YOUNG_HOURS for cause in causes):
+            elif any(cause.grew_at == now or now - cause.opened < REWORD_HOURS for cause in causes):
                 causes.sort(
                     key=lambda cause: (
                         cause.grew_at != now,
@@ -131,15 +127,11 @@ def _feature_verdict(causes: list[Cause], stretch: Stretch, now: int) -> Verdict
     signal = specific[0] if specific else lead.signal
     if channels[signal].aspect == "square" and own.alarm[signal - 1] >= 1:
         signal -= 1  # A move of the level shows in the squares too.
-    channel, effect = (
-        channels[signal],
-        lead.effect if signal == lead.signal else float(own.effect[signal]),
-    )
+    channel = channels[signal]
+    effect = lead.effect if signal == lead.signal else float(own.effect[signal])
     alerts = stretch.scores(now, lead.hours(now))[0, place, ScoreSignal.ALERTS]
-    credible = abs(alerts.sigmas) >= _PAGE_SIGMAS and abs(alerts.effect) >= _PAGE_ALERT_CHANGE
-    harmful = (
-        credible and sum(_score_move(cause, stretch) for cause in causes) >= _MOVES_SCORES_MUCH
-    )
+    score_move = sum(_score_move(cause, stretch) for cause in causes)
+    harmful = alerts_changed(alerts) and score_move >= _MOVES_SCORES_MUCH
     kind, advice = _KINDS.get(channel.aspect if effect > 0 else "", _COVARIATE)
     others = [cause.subject for cause in causes[1:]]
     also = f"; {', '.join(others)} moved too" if others else ""
@@ -182,71 +174,5 @@ def _describe(channel: Channel, effect: float) -> str:
     if channel.aspect == "unseen":
         return f"{effect:.0%} of decisions have a {name} that the reference never had"
     what = "missing" if channel.aspect == "missing" else channel.category or "a rare value"
-    return f"The share of decisions whose {name} is {what} is {direction} by {100 * abs(effect):.0f} points"
-
-
-_SCORE_SUBJECTS = np.array(["prior", "scores", "scores", "alerts", "policy", "degraded"])
-# From this change in the scores' mean, in standard deviations, or in the share degraded.
-_PAGE_SCORE_MOVE, _PAGE_DEGRADED = 1.0, 0.2
-
-
-@dataclass
-class ScoreWatch:
-    """Changes in scores and actions that no feature and no change of prior accounts for."""
-
-    tracker: Tracker = field(default_factory=Tracker)
-
-    def step(
-        self,
-        stretch: Stretch,
-        now: int,
-        incidents: Incidents,
-        read: Callable[[Ints], Reading],
-        explained: Mask,
-    ) -> None:
-        """`explained` marks the segments in which another incident accounts for the scores."""
-        scope: Scope = stretch.reference.scope
-        # The prior is judged with the labels; alerts follow from the scores and the policy.
-        may_open = ~np.isin(_SCORE_SUBJECTS, ["prior", "alerts"]) & ~(
-            explained[:, None] & (_SCORE_SUBJECTS == "scores")
-        )
-        signals = Signals(read, _SCORE_SUBJECTS, scope, stretch.reference.restless, now)
-        for cause in self.tracker.step(signals, may_open):
-            incidents.resolve(cause.key, (now + 1) * HOUR)
-        for cause in self.tracker.causes:
-            if cause.grew_at == now or now - cause.opened < _YOUNG_HOURS:
-                own = stretch.scores(now, cause.hours(now))[0, scope.places[cause.segment]]
-                incidents.report(
-                    cause.key, _score_verdict(cause, own), (now + 1) * HOUR, cause.grew_at == now
-                )
-
-
-def _score_verdict(cause: Cause, own: Reading) -> Verdict:
-    alerts, level = float(own.effect[ScoreSignal.ALERTS]), float(own.effect[ScoreSignal.LEVEL])
-    credible = abs(own.sigmas[ScoreSignal.ALERTS]) >= _PAGE_SIGMAS
-    page = (credible and abs(alerts) >= _PAGE_ALERT_CHANGE) or abs(level) >= _PAGE_SCORE_MOVE
-    impact = f"Alert volume has changed by {alerts:+.0%}."
-    if cause.subject == "degraded":
-        kind, page = "degraded_decisions", cause.effect >= _PAGE_DEGRADED
-        summary = f"The share of degraded decisions has changed by {100 * cause.effect:+.0f} points"
-        advice = "See the degraded decisions by reason, and check that service."
-    elif cause.subject == "policy":
-        kind, page = "alert_rate_changed", True
-        change = max(cause.effect / max(1 + alerts - cause.effect, 0.01), -1)
-        summary = f"At the same scores, the alert rate has changed by {change:+.0%}"
-        advice = "Check for a changed threshold or rule. Log a planned one as a new policy_version."
-    else:
-        kind = "covariate_shift"
-        spread = float(own.effect[ScoreSignal.SPREAD]) - level**2
-        summary = f"Scores have moved by {level:+.2f} standard deviations, and their variance by {spread:+.0%}"
-        advice = "No monitored feature explains it: check the model's other inputs and its serving."
-    return Verdict(
-        kind,
-        cause.segment,
-        "page" if page else "notice",
-        cause.onset * HOUR,
-        f"{summary}{where(cause.segment)}.",
-        impact,
-        advice,
-        evidence={"effect": cause.effect, "alert_rate_change": alerts},
-    )
+    points = 100 * abs(effect)
+    return f"The share of decisions whose {name} is {what} is {direction} by {points:.0f} points"

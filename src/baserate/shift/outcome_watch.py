@@ -1,0 +1,73 @@
+"""Incidents about outcomes: prior shift, concept shift, and a change in label coverage."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from baserate.config import Model
+from baserate.config.time import HOUR, to_datetime
+from baserate.shift.alert import Alert
+from baserate.shift.evidence import LONGEST, WINDOWS
+from baserate.shift.incidents import Incidents, Verdict
+from baserate.shift.outcome_signals import COVERAGE, OUTCOME, PRIOR, STRONGEST, OutcomeSignals
+from baserate.shift.outcome_verdicts import coverage_verdict, outcome_verdict
+from baserate.shift.residuals import LabelSignal
+from baserate.shift.tracker import REWORD_HOURS, Cause, Tracker
+
+# Once it is no longer new, a verdict is reconsidered every few hours.
+_RETHINK_EVERY = 6
+# In its first week, an estimate is corrected when it has moved this far in log odds.
+_REVISED_BY, _REVISE_EVERY = 0.25, 18 * HOUR
+
+
+@dataclass
+class OutcomeWatch:
+    tracker: Tracker = field(default_factory=Tracker)
+
+    def step(self, outcome: OutcomeSignals, incidents: Incidents, model: Model) -> None:
+        now, signals = outcome.now, outcome.signals
+        standing = {cause.subject for cause in self.tracker.causes}
+        may_open = np.ones(len(signals.subjects), bool)
+        # Signals pooled by size cannot be explained away, so they open a first cause only.
+        may_open[STRONGEST] = not standing
+        may_open[LabelSignal.COVERAGE] = not outcome.trust.catching_up
+        if COVERAGE in standing:
+            # Labels that come in another way than they did would pass for other outcomes.
+            may_open = signals.subjects == COVERAGE
+            may_open[PRIOR] = True
+        for cause in self.tracker.step(signals, may_open):
+            incidents.resolve(cause.key, (now + 1) * HOUR)
+        for cause in self.tracker.causes:
+            last = incidents.open.get(cause.key)
+            due = now - cause.opened < REWORD_HOURS or now % _RETHINK_EVERY == 0
+            if cause.subject == COVERAGE:
+                incidents.report(
+                    cause.key, coverage_verdict(cause), (now + 1) * HOUR, cause.grew_at == now
+                )
+            elif last is None or (
+                due and cause.calm_since is None and self._is_clear(cause, outcome)
+            ):
+                diagnosis = outcome.diagnose(cause.hours(now), cause.segment)
+                kind = diagnosis.kind(last.kind if last else None)
+                reference = outcome.stretch.reference
+                verdict = outcome_verdict(cause, kind, diagnosis, reference, model.costs)
+                news = last is not None and _is_news(verdict, last, cause, now)
+                incidents.report(cause.key, verdict, (now + 1) * HOUR, news)
+
+    def _is_clear(self, cause: Cause, outcome: OutcomeSignals) -> bool:
+        """An old cause's verdict changes only on evidence that would open an incident itself."""
+        if outcome.now - cause.onset <= WINDOWS[-1]:
+            return True
+        own = outcome.read(WINDOWS[-1:])[0, outcome.signals.scope.places[cause.segment]]
+        return bool(own.alarm[outcome.signals.columns(OUTCOME)].max() >= 1)
+
+
+def _is_news(verdict: Verdict, last: Alert, cause: Cause, now: int) -> bool:
+    """Ranking has turned out to be lost, or a first estimate to be well off."""
+    if "slope" in verdict.evidence.keys() - last.evidence:
+        return True
+    odds = [one.get("odds_ratio", np.nan) for one in (verdict.evidence, last.evidence)]
+    waited = (
+        last.at <= to_datetime((now + 1) * HOUR - _REVISE_EVERY) and now - cause.opened < LONGEST
+    )
+    return waited and bool(abs(np.log(odds[0] / odds[1])) > _REVISED_BY)
