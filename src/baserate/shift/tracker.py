@@ -22,8 +22,9 @@ RESTLESS, _SUSTAINED = 0.5, 0.4
 # A cause's segment is reconsidered for this long, and changes only for a clearly better fit.
 _RETHINK_HOURS = 120
 _BETTER_FACTOR, _BETTER_BY = 1.1, 3
-# What a standing cause leaves unexplained must pass its threshold by this share more.
-_LEFTOVER_CAUTION = 0.4
+# What a standing cause leaves unexplained must pass its threshold by this share more, over at
+# least this many hours.
+_LEFTOVER_CAUTION, _LEFTOVER_HOURS = 0.4, 12
 # After its first day, a cause is looked at again only every few hours.
 YOUNG_HOURS, LOOK_EVERY = 24, 3
 # Its incident's wording and severity are reconsidered each hour for this long.
@@ -134,6 +135,7 @@ class _Subject:
             if restless:
                 # Restless segments differ too much for what is left of a change to mean anything.
                 alarming[:, cause.segment != "all" :] = False
+            alarming[WINDOWS < _LEFTOVER_HOURS] &= self._overlap(cause, reading) == 0
             reading = self._explain_away(reading, cause)
         alarming &= reading.alarm >= 1
         if restless and alarming.any():
