@@ -3,12 +3,17 @@ from contextlib import ExitStack
 
 import httpx
 
+from baserate.demo.story import SHIFTS
 from tests.deploy.compose import SECRETS, Stack, compose_config
 from tests.support.prometheus import Prometheus, answers, queries_without_data
 from tests.support.receiver import wait_until
 
-PLANTED = {"model": "fraud", "kind": "prior_shift", "segment": "region=eu"}
+PLANTED = {(shift.kind, shift.segment) for shift in SHIFTS}
 WORKERS = ("worker-1:8001", "worker-2:8002")
+
+
+def is_planted(labels):
+    return (labels.get("kind"), labels.get("segment")) in PLANTED
 
 
 def test_a_planted_shift_reaches_the_receiver_by_both_routes(tmp_path):
@@ -19,12 +24,11 @@ def test_a_planted_shift_reaches_the_receiver_by_both_routes(tmp_path):
         return [json.loads(line.split(" ", 1)[1]) for line in lines if line.startswith(path)]
 
     def from_workers():
-        lines = [body["data"] for body in received("/baserate")]
-        return {line["id"] for line in lines if PLANTED.items() <= line.items()}
+        return [body["data"] for body in received("/baserate")]
 
     def from_alertmanager():
         alerts = [alert for body in received("/alertmanager") for alert in body["alerts"]]
-        return [alert for alert in alerts if PLANTED.items() <= alert["labels"].items()]
+        return [one for one in alerts if is_planted(one["labels"])]
 
     with ExitStack() as started:
         started.enter_context(stack.broker())
@@ -33,14 +37,18 @@ def test_a_planted_shift_reaches_the_receiver_by_both_routes(tmp_path):
         prometheus = started.enter_context(Prometheus(stack.url("prometheus:9090")))
 
         alert = wait_until(from_alertmanager, 240)[0]
-        wait_until(lambda: alert["labels"]["id"] in from_workers())
-        assert "region=eu" in alert["annotations"]["description"]
+        incident, description = alert["labels"]["id"], alert["annotations"]["description"]
+        wait_until(
+            lambda: any(
+                line["id"] == incident and description.startswith(line["summary"])
+                for line in from_workers()
+            )
+        )
 
         assert queries_without_data(prometheus, for_workers=True) == []
         assert len(prometheus.now("sum by (instance) (baserate_assigned_partitions) > 0")) == 2
         assert len(prometheus.now("baserate_decisions_total")) == 1
-        for url in map(stack.url, WORKERS):
-            assert answers(f"{url}/healthz") and not answers(f"{url}/metrics")
-            bearer = {"Authorization": f"Bearer {SECRETS['BASERATE_TOKEN']}"}
-            page = httpx.get(url, headers=bearer, trust_env=False, timeout=60)
-            assert page.is_redirect or "Prior shift" in page.text
+        urls, sign_in = [*map(stack.url, WORKERS)], ("anyone", SECRETS["BASERATE_TOKEN"])
+        assert all(answers(f"{url}/healthz") and not answers(f"{url}/metrics") for url in urls)
+        pages = [httpx.get(url, auth=sign_in, trust_env=False, timeout=60) for url in urls]
+        assert any(f'id="incident-{incident}"' in page.text for page in pages)

@@ -162,6 +162,15 @@ def test_the_page_works_in_a_browser(figures, awkward, tmp_path):
         expect(page.locator("img")).to_have_count(0)
         expect(page.locator(".xtick", has_text=awkward[:11])).to_have_count(1)
 
+        ticks = page.locator("[data-part=history] .plot").last.locator(".xtick").first
+        unzoomed = ticks.text_content()
+        page.locator(".nsewdrag[data-subplot=xy]").first.hover()
+        expect(page.locator(".hoverlayer").first).to_contain_text("estimate")
+        page.mouse.down()
+        page.mouse.move(300, 0, steps=5)
+        page.mouse.up()
+        expect(ticks).not_to_have_text(unzoomed)
+
         rows = page.locator("[data-part=segments] tbody tr")
         expect(rows).to_have_count(25)
         page.get_by_role("button", name=f"region={awkward}").click()

@@ -99,10 +99,15 @@ def queries_without_data(prometheus, for_workers, **chosen):
         if panel["title"].endswith("(workers only)") == for_workers
     ]
     assert targets
-    return [
-        name
-        for name, target in targets
-        if not (prometheus.now if target["instant"] else prometheus.so_far)(
-            interpolated(target["expr"], **chosen)
-        )
-    ]
+
+    def has_data(target):
+        ask = prometheus.now if target["instant"] else prometheus.so_far
+        return ask(interpolated(target["expr"], **chosen))
+
+    # On a busy machine a scrape can time out, which leaves a gap until the next.
+    deadline = time.monotonic() + 20
+    while True:
+        targets = [(name, target) for name, target in targets if not has_data(target)]
+        if not targets or time.monotonic() > deadline:
+            return [name for name, _ in targets]
+        time.sleep(1)

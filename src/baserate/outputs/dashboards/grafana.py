@@ -118,10 +118,10 @@ def _annotations() -> list[Json]:
 
     incidents = "max by (incident, kind, segment, severity) (baserate_incident_info{@model})"
     versions = "max by (model_version, calibrator_version, policy_version)"
-    now, before = (
-        f"{versions} (baserate_serving_info{{@model}}{offset})"
-        for offset in ("", " offset $__rate_interval")
-    )
+    now = f"{versions} (baserate_serving_info{{@model}})"
+    # Looking back over a range, so that a missed scrape neither hides a change nor passes for one.
+    earlier = "last_over_time(baserate_serving_info{@model}[15m] offset $__rate_interval)"
+    before = f"{versions} ({earlier})"
     return [
         annotation("Incidents", "red", incidents, "{{kind}}", "{{severity}} in {{segment}}"),
         annotation(

@@ -139,7 +139,8 @@ def _status(figures: Figures, name: str) -> Iterator[list[Series]]:
     yield WAITING(status.waiting_labels, name) + ORPHANS(status.orphan_labels, name)
     yield LATEST(seconds(status.clock), name) + JUDGED(seconds(status.judged_until), name)
     yield REFERENCE(status.reference_progress, name, status.reference)
-    yield SERVING(1, name, *(status.serving.get(kind) or "" for kind in SERVING.labels[1:]))
+    if any(status.serving.values()):
+        yield SERVING(1, name, *(status.serving.get(kind) or "" for kind in SERVING.labels[1:]))
     yield SEGMENTS(judged, name, "judged")
     yield SEGMENTS(max(status.segments - judged, 0), name, "insufficient_data")
     yield SEGMENTS(len(status.overflow_segments), name, "overflow")

@@ -127,7 +127,7 @@ def _notes(status: Status) -> Iterator[tuple[bool, str]]:
     if status.waiting_labels:
         yield False, f"Still waiting for a decision: {counted(status.waiting_labels, 'label')}."
     oddities = [
-        f"{count:,} {what if ':' in what else spaced(what)}"
+        f"{what if ':' in what else spaced(what)} ({count:,})"
         for what, count in sorted(status.totals.items(), key=lambda item: -item[1])
         if count and what not in _USUAL_TOTALS
     ]

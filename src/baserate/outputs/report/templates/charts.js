@@ -86,7 +86,7 @@ function historyCharts(model, period, segment) {
   const tones = { page: colour("page"), notice: colour("notice") };
   const marks = {
     x: incidents.map((one) => date(one.at)),
-    y: incidents.map(() => 0.96),
+    y: incidents.map(() => 0.5),
     yaxis: "y2",
     cliponaxis: false,
     mode: "markers",
@@ -104,7 +104,7 @@ function historyCharts(model, period, segment) {
     chart(title, `by ${period}`, [...traces, marks], {
       x: { type: "date", range: [date(first), date(last)], fixedrange: false, showgrid: false, nticks: 7 },
       y: { ...format, range: [0, 1.08 * most || 1], domain: [0, 0.93], nticks: 6 },
-      yaxis2: { visible: false, range: [0, 1], fixedrange: true, anchor: "x" },
+      yaxis2: { visible: false, domain: [0.93, 1], range: [0, 1], fixedrange: true, anchor: "x" },
       shapes,
       hovermode: "x unified",
       dragmode: matchMedia("(pointer: fine)").matches && "zoom",
