@@ -1,10 +1,11 @@
 """What `baserate serve` costs, in CPU time of its whole process, which Linux's /proc tells.
 
-python -m benchmarks.serve [bulk] [small] [idle] [scrape] [year]
+python -m benchmarks.serve [bulk] [small] [idle] [scrape] [fresh] [year]
 """
 
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -96,7 +97,7 @@ def small():
 
 
 def idle(seconds=30):
-    """With no events, and at 10 a second; scraped every 15 seconds."""
+    """With no events, and at 10 a second; and what one scrape of changed figures adds."""
     stream, records = live_records(10)
     found = {}
     with running(stream.settings) as serve:
@@ -109,11 +110,12 @@ def idle(seconds=30):
                 if size:
                     some = [as_of_now(records[id], f"{name}-{tick}-{id}") for id in range(size)]
                     serve.api.ingest("decisions", some)
-                if tick % (15 * each) == 7:
-                    serve.api.get("/metrics").raise_for_status()
                 time.sleep(max(0, began + (tick + 1) / each - time.monotonic()))
             share = (cpu_seconds(serve) - before) / (time.monotonic() - began)
             found[f"percent_of_a_core_{name}"] = round(100 * share, 2)
+        before = cpu_seconds(serve)
+        serve.api.get("/metrics").raise_for_status()
+        found["cpu_seconds_a_scrape"] = round(cpu_seconds(serve) - before, 2)
     return found
 
 
@@ -135,10 +137,8 @@ def scrape():
             for id in range(10):
                 began = time.monotonic()
                 serve.api.ingest("decisions", [as_of_now(records[0], id)])
-                wanted = (
-                    f'baserate_decisions_total{{model="fraud"}} {len(stream.decisions) + id + 1}.0'
-                )
-                while wanted not in (answer := serve.api.get("/metrics")).text:
+                wanted = len(stream.decisions) + id + 1
+                while decisions_shown(answer := serve.api.get("/metrics")) < wanted:
                     scrapes.append(answer.elapsed.total_seconds())
                     assert time.monotonic() - began < 120, "the post never showed"
                     time.sleep(0.2)
@@ -150,6 +150,42 @@ def scrape():
             "longest_delay": round(max(delays), 2),
         }
     return found
+
+
+def fresh(per_second=80_000):
+    """Wall seconds from sending a post until /metrics shows it, at about half of full load."""
+    stream = simulate(4, 300_000, label_negatives=True, horizon_days=1, reference_days=2)
+    sent, delays = [], []
+
+    def send(serve, bodies):
+        began, events, decisions = time.monotonic(), 0, 0
+        for name, body, _ in bodies:
+            time.sleep(max(0, began + events / per_second - time.monotonic()))
+            at, accepted = (
+                time.monotonic(),
+                serve.api.post(f"/v1/{name}", content=body).json()["accepted"],
+            )
+            events += accepted
+            if name == "decisions":
+                decisions += accepted
+                sent.append((decisions, at))
+        return events / (time.monotonic() - began)
+
+    with running(stream.settings) as serve, ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(send, serve, list(posts(stream, HOUR)))
+        while not sending.done() or len(delays) < len(sent):
+            time.sleep(0.5)
+            shown = decisions_shown(serve.api.get("/metrics"))
+            delays += [time.monotonic() - at for count, at in sent[len(delays) :] if count <= shown]
+    return {
+        "events_per_second": round(sending.result()),
+        "p99": round(np.quantile(delays, 0.99), 2),
+    }
+
+
+def decisions_shown(answer):
+    found = re.search(r"^baserate_decisions_total\S* (\S+)$", answer.text, re.MULTILINE)
+    return float(found[1]) if found else 0
 
 
 def year(days=540, per_day=5_000):
@@ -181,6 +217,6 @@ def heap_bytes():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bulk, small, idle, scrape, year)}
+    parts = {part.__name__: part for part in (bulk, small, idle, scrape, fresh, year)}
     for chosen in sys.argv[1:] or parts:
         print(json.dumps({chosen: parts[chosen]()}), flush=True)

@@ -88,6 +88,8 @@ def test_a_full_disk_refuses_posts_until_there_is_room(serve):
     assert running.api.decisions_counted() == 1
     assert running.api.get("/readyz").status_code == 503
     assert running.api.get("/healthz").status_code == 200
+    wait_until(lambda: "".join(running.log).count("cannot be written") > 1)
+    assert list(running.data.glob("join/*")) == []
 
     resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     wait_until(lambda: running.api.get("/readyz").is_success)

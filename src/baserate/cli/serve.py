@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -30,7 +31,8 @@ def serve(
     settings = load_config(config)
     start_logging()
     with started(settings, data, host, port) as (monitor, _):
-        on_stop_signal(monitor.stop)
+        # From another thread, as the signal may find this one holding a lock that `stop` takes.
+        on_stop_signal(lambda: Thread(target=monitor.stop).start())
         monitor.run()
 
 

@@ -1,5 +1,6 @@
 """What a long-running process needs of the system: its folder to itself, signals and the time."""
 
+import ctypes
 import fcntl
 import signal
 import time
@@ -8,6 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from baserate.errors import BaserateError
+
+# glibc's `mallopt` settings, by their numbers: one arena, which serves blocks of up to 32 MB and
+# keeps up to 256 MB that is free.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_ALLOCATOR = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 256 << 20}
 
 
 @contextmanager
@@ -38,6 +44,17 @@ def on_stop_signal(stop: Callable[[], None]) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handle)
+
+
+def reuse_freed_memory() -> None:
+    """Each step frees tens of MB that the next needs again. By default they go back to the system,
+    and faulting them in anew costs a fifth of a worker's time. Only a command may ask for this."""
+    import pyarrow as pa
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, value in _ALLOCATOR.items():
+            mallopt(setting, value)
+        pa.set_memory_pool(pa.system_memory_pool())
 
 
 def folder_bytes(folder: Path) -> int:

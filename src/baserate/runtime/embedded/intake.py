@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from baserate.config import Config
+from baserate.config.time import SECOND
 from baserate.engine.watermarks import IDLE_AFTER
 from baserate.events.batches import encode
 from baserate.events.parser import INPUTS, Parser
@@ -30,6 +31,9 @@ ROOM_WAIT_SECONDS = 20.0
 # With this much waiting, a step's fixed costs have vanished and it starts at once.
 _WORTH_A_STEP_ROWS = 100_000
 _WORTH_A_STEP_POSTS = 1_000
+# Less is left to gather, until posts pause or the oldest has waited this long. Reads do not wait.
+_PAUSE = 3 * SECOND // 2
+_GATHER_FOR = 8 * SECOND
 
 
 class Post(NamedTuple):
@@ -58,6 +62,13 @@ class Intake:
         self._turned_away_at = dict.fromkeys(INPUTS, clock())
         self.records = Counter(dict.fromkeys(INPUTS, 0))
         self.worth_a_step = threading.Event()
+
+    @property
+    def is_gathering(self) -> bool:
+        posts, now = self._backlog, self._clock()
+        if not posts or self.worth_a_step.is_set():
+            return False
+        return 0 <= now - posts[-1].at < _PAUSE and now - posts[0].at < _GATHER_FOR
 
     def submit(self, upload: Upload) -> Future[Receipt]:
         request = _Request(upload)

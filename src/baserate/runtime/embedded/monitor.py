@@ -25,8 +25,7 @@ from baserate.shift.alert import Alert
 
 log = logging.getLogger(__name__)
 
-# Posts gather this long, as a step costs much the same for one as for thousands. Reads do not wait.
-STEP_EVERY_SECONDS = 2.0
+_TICK_SECONDS = 1.0
 _RETRY_COMMIT_AFTER = 2 * SECOND
 
 
@@ -68,8 +67,9 @@ class Monitor:
     def run(self) -> None:
         """Until `stop`."""
         while not self._stopping:
-            self._intake.worth_a_step.wait(STEP_EVERY_SECONDS)
-            self.step()
+            self._intake.worth_a_step.wait(_TICK_SECONDS)
+            if not self._intake.is_gathering:
+                self.step()
 
     def stop(self) -> None:
         self._stopping = True

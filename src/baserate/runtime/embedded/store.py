@@ -161,6 +161,8 @@ class Store:
         for (input, reason), count in Counter((one.input, one.reason) for one in rejected).items():
             reasons = self.progress.rejected.setdefault(input, {})
             reasons[reason] = reasons.get(reason, 0) + count
+            fields = {"input": input, "reason": reason, "count": count}
+            log.warning("refused %d %s: %s", count, input, reason, extra=fields)
 
     def _write_files(self) -> None:
         changed = [file for file in self._files if file.unsaved or self.must_checkpoint]

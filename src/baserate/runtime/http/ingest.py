@@ -1,6 +1,7 @@
 """`POST /v1/decisions` and `POST /v1/labels`: bounded bodies in, receipts out."""
 
 import asyncio
+import io
 from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -55,11 +56,11 @@ class _Door:
 
     async def post(self, input: Input, request: Request) -> Response:
         _check_headers(request)
-        body = bytearray()
+        body = io.BytesIO()
         self._open_posts += 1
         try:
             await self._read(request, body)
-            upload = Upload(input, bytes(body), request.headers.get("content-type", ""))
+            upload = Upload(input, body.getvalue(), request.headers.get("content-type", ""))
             return _answer(await asyncio.wrap_future(self._inbox.submit(upload)))
         except UnavailableError as error:
             self._inbox.turned_away(input, error)
@@ -68,15 +69,14 @@ class _Door:
             raise HTTPException(408, "the body did not arrive in full") from None
         finally:
             self._open_posts -= 1
-            self._held_bytes -= len(body)
+            self._held_bytes -= body.tell()
 
-    async def _read(self, request: Request, body: bytearray) -> None:
+    async def _read(self, request: Request, body: io.BytesIO) -> None:
         async with asyncio.timeout(STALLED_AFTER_SECONDS) as deadline:
             async for part in request.stream():
                 deadline.reschedule(asyncio.get_running_loop().time() + STALLED_AFTER_SECONDS)
-                body += part
-                self._held_bytes += len(part)
-                _check_size(len(body))
+                self._held_bytes += body.write(part)
+                _check_size(body.tell())
                 if self._held_bytes > MAX_HELD_BYTES or self._open_posts > MAX_OPEN_POSTS:
                     raise OverloadedError("too many posts are under way; send this again shortly")
 

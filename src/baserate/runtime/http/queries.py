@@ -1,7 +1,7 @@
 """The JSON API. Any process answers for every classifier, asking its peers where it must."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -49,7 +49,8 @@ def named_classifiers(config: Config, model: str | None) -> list[str]:
 
 class Queries:
     def __init__(self, backend: Backend, token: str | None) -> None:
-        self._backend, self._token = backend, token
+        self._backend = backend
+        self._peer = lru_cache(partial(Client, token=token))
 
     def daily(self, request: Request) -> Response:
         return self._table(request, Figures.daily, _ROWS)
@@ -164,11 +165,10 @@ class Queries:
 
     def _ask(self, url: str, name: str, request: Request) -> bytes:
         query = {**request.query_params, "model": name, _LOCAL: "1"}
-        with closing(Client(url, self._token)) as peer:
-            try:
-                return peer.request(request.method, request.url.path, params=query).content
-            except RefusedError as error:
-                raise HTTPException(error.status or 503, str(error)) from None
+        try:
+            return self._peer(url).request(request.method, request.url.path, params=query).content
+        except RefusedError as error:
+            raise HTTPException(error.status or 503, str(error)) from None
 
 
 def _flat(value: object) -> object:

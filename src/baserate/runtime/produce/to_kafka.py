@@ -10,6 +10,8 @@ from baserate.runtime.kafka.clients import open_producer
 # A broker takes a little over 1 MiB in a batch, headers included.
 _MAX_VALUE_BYTES = 1_000_000
 _BATCH_BYTES = 256 << 10
+# A missing topic is reported after this long.
+_TOPIC_WAIT_MS = 15_000
 
 
 class KafkaSink:
@@ -21,7 +23,12 @@ class KafkaSink:
     def __init__(self, kafka: Kafka) -> None:
         self._topics = {"decisions": kafka.decisions, "labels": kafka.labels}
         self._producer = open_producer(
-            kafka, acks="all", compression_type="lz4", linger_ms=50, batch_size=_BATCH_BYTES
+            kafka,
+            acks="all",
+            max_block_ms=_TOPIC_WAIT_MS,
+            compression_type="lz4",
+            linger_ms=50,
+            batch_size=_BATCH_BYTES,
         )
 
     def send(self, input: Input, records: list[bytes]) -> int:
