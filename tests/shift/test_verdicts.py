@@ -294,9 +294,8 @@ def test_the_reference_is_used_from_a_few_days_on_and_says_how_far_it_is():
 @pytest.mark.parametrize("shifts", [[], [CovariateShift(0)]])
 def test_a_validation_file_shows_a_shift_that_was_there_from_the_start(tmp_path, shifts):
     validation = traffic(7, 5_000, seed=31)
-    validation.decisions.assign(label=validation.truth["label"]).to_parquet(
-        tmp_path / "validation.parquet"
-    )
+    scored = validation.decisions.drop(columns=["id", "ts", "model", "action"])
+    scored.assign(label=validation.truth["label"]).to_parquet(tmp_path / "validation.parquet")
     monitor = traffic(12, 5_000, shifts=shifts, seed=32).watch(
         reference={"file": tmp_path / "validation.parquet"}
     )
