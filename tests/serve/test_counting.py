@@ -132,6 +132,13 @@ def test_labels_are_read_in_each_form(tmp_path, body, headers):
         assert api.read("daily")[0]["fn"] == 1
 
 
+def test_a_file_that_lost_its_line_breaks_is_not_taken_for_an_empty_one(tmp_path):
+    with serving(PLAIN, tmp_path) as api:
+        for body in (CSV.replace(b"\r\n", b""), b"hello\n"):
+            assert "--data-binary" in api.post("/v1/labels", content=body).json()["error"]
+        assert api.post("/v1/labels", content=b"id,ts,label\n").is_success
+
+
 def test_posts_that_share_a_parse_get_the_receipts_that_they_would_alone():
     classes = {"classes": ["spam", "abuse"], "threshold": 0.5}
     parser = Parser(Config.model_validate({"models": {"m": PLAIN["models"]["fraud"] | classes}}))

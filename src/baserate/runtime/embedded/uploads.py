@@ -1,17 +1,21 @@
 """Posts' bodies as batches. A parse has a fixed cost, so small posts that queue up share one."""
 
+import re
 import zlib
 from dataclasses import replace
 
 import numpy as np
 
 from baserate.config.inputs import ROW
+from baserate.errors import BaserateError
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch
 from baserate.runtime.http.ingest import Receipt, Upload
 
 # Up to about here, a parse's fixed cost outweighs that of the records.
 _SMALL_BYTES = 64 << 10
+# Text that reads as a CSV header with no rows, but is none: an unended line, or bare words.
+_STRAY_TEXT = re.compile(rb'(?:\xef\xbb\xbf)?[\w"][^\r\n]*|\w[\w ]*+\s*')
 
 
 def can_share(parser: Parser, upload: Upload) -> bool:
@@ -41,6 +45,11 @@ def parse(parser: Parser, uploads: list[Upload], now: int) -> tuple[Batch, list[
     positions = [table["position"].to_numpy() for table in tables] or [np.empty(0, np.int64)]
     # One record may have become a row for each of several classifiers.
     accepted = positions[0] if len(positions) == 1 else np.unique(np.concatenate(positions))
+    if not (len(accepted) or batch.rejected) and _STRAY_TEXT.fullmatch(body):
+        raise BaserateError(
+            "the body is one line of text, with no record in it; to keep a file's line breaks, "
+            "send it with `curl --data-binary`"
+        )
     counts = np.bincount(np.searchsorted(lines_before[1:], accepted), minlength=len(uploads))
     if len(uploads) == 1:
         return batch, [Receipt(int(counts[0]), batch.rejected)]
