@@ -9,6 +9,7 @@ from baserate.config.time import DAY, HOUR, to_datetime
 from baserate.counts.features import MISSING_LEVEL
 from baserate.engine.state import State
 from baserate.shift.feature_signals import histograms
+from baserate.shift.schedule import Period
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,14 @@ class Status:
 def status_of(state: State, model: Model) -> Status:
     counts, judge = state.counts, state.judge
     clock, period, now = counts.clock(model), judge.period, judge.next_hour
+    if period is None and counts.start is not None:
+        period = Period.configured(model, counts.start // HOUR)
     stage: Literal["waiting", "learning", "maturing", "ready"] = "waiting"
     if judge.reference and period:
         stage = "learning" if judge.reference.end < period.end else "maturing"
         stage = "ready" if judge.fitted_at >= period.fits(model)[-1] else stage
-    progress = (now - period.first) / (period.end - period.first) if period and now else 0
+    reached = now or (clock or 0) // HOUR
+    progress = (reached - period.first) / max(1, period.end - period.first) if period else 0
     expired = ((clock or 0) - model.labels.keep) // DAY
     orphans = sum(count for day, count in counts.unmatched.items() if day < expired)
     seen = histograms(counts.timeline, 0, (clock or 0) // HOUR + 1)[:, :MISSING_LEVEL]

@@ -39,27 +39,26 @@ class Incidents:
     open: dict[str, Alert] = field(default_factory=dict)
     unsent: list[Alert] = field(default_factory=list)
 
+    def differs(self, key: str, verdict: Verdict, now: int) -> bool:
+        """Whether the verdict is worth a line."""
+        last = self.open.get(key)
+        if last is None or (verdict.kind, verdict.segment) != (last.kind, last.segment):
+            return True
+        if (last.severity, verdict.severity) == ("notice", "page"):
+            return True
+        waited = not last.features or last.at <= to_datetime(now - _FEATURES_EVERY)
+        return waited and not set(verdict.features) <= set(last.features)
+
     def report(self, key: str, verdict: Verdict, now: int, news: bool = False) -> None:
         """Open the incident, or update it if the verdict differs or there is `news`."""
+        if not (news or self.differs(key, verdict, now)):
+            return
         last = self.open.get(key)
         # Whoever was paged must hear the rest, so severity never falls.
         severity = "page" if last and last.severity == "page" else verdict.severity
-        if (
-            last
-            and not news
-            and (verdict.kind, verdict.segment, severity)
-            == (last.kind, last.segment, last.severity)
-        ):
-            fresh = to_datetime(now - _FEATURES_EVERY) < last.at and bool(last.features)
-            if fresh or set(verdict.features) <= set(last.features):
-                return
         status: Literal["firing", "updated"] = "updated" if last else "firing"
         alert = Alert(
-            id=last.id
-            if last
-            else stable_id(
-                self.model, verdict.kind, verdict.segment, verdict.features, now, verdict.summary
-            ),
+            id=last.id if last else stable_id(self.model, key, now),
             sequence=last.sequence + 1 if last else 0,
             status=status,
             kind=verdict.kind,

@@ -178,13 +178,14 @@ class Judge:
             self.stalls.step(traffic, now, self.incidents)
             changed = self.rollouts.step(servings, now, self.incidents)
             self.notices.step(now, overflow, self.reference, view, self.incidents)
-            outcome = self._judge_shifts(stretch, now, model) if stretch else None
+            judged = self._view(counts, model, now)
+            outcome = self._judge_shifts(stretch, now, judged) if stretch else None
             self.next_hour = now + 1
-            yield Hour(now, self._view(counts, model, now), outcome)
+            yield Hour(now, judged, outcome)
             if changed:
                 return
 
-    def _judge_shifts(self, stretch: Stretch, now: int, model: Model) -> OutcomeSignals:
+    def _judge_shifts(self, stretch: Stretch, now: int, view: JudgedView) -> OutcomeSignals:
         self.features.step(stretch, now, self.incidents)
         stretch.muted = self.features.reshaped(stretch, now)
         rollouts = self.rollouts
@@ -208,7 +209,7 @@ class Judge:
         catching_up = now - self.stalls.ended < LONGEST
         trust = Trust(disturbed, rollouts.last_score_change + 1, not self.stalls.stall, catching_up)
         outcome = OutcomeSignals(stretch, now, trust)
-        self.outcomes.step(outcome, self.incidents, model)
+        self.outcomes.step(outcome, view, self.incidents)
 
         scope = stretch.reference.scope
         explained = self.features.disturbs_scores(stretch, now, np.array([LONGEST]))[0]

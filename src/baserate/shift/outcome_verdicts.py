@@ -7,6 +7,10 @@ import numpy as np
 from baserate.arrays import expit, logit, ratio
 from baserate.config.model import Costs
 from baserate.config.time import HOUR
+from baserate.counts.views import View
+from baserate.quality.estimates import ALERTED
+from baserate.quality.nowcast import fit_steady
+from baserate.quality.sheet import Sheet
 from baserate.shift.diagnosis import RANKING_SIGMAS, Diagnosis
 from baserate.shift.incidents import Verdict, where
 from baserate.shift.reference import Reference
@@ -47,16 +51,34 @@ def outcome_verdict(
             advice="Check the model's other inputs. Alert volume will follow the scores.",
         )
     if diagnosis.ranking_sigmas < RANKING_SIGMAS - 1:
-        return verdict
+        doubt = " If positives have moved to lower scores instead, later labels will show it."
+        return replace(verdict, impact=verdict.impact + doubt) if change < 0 else verdict
     return replace(
         verdict,
         severity="page" if diagnosis.ranking_sigmas >= RANKING_SIGMAS else verdict.severity,
         summary=lost_ranking(diagnosis, cause.segment),
-        impact="Expect more misses and more false alerts: a step up in score now says "
-        f"{max(0, 1 + diagnosis.slope.value):.0%} of what it did.",
+        impact="Expect more misses and more false alerts.",
         advice="Look at recent misses, and retrain. Recalibration will not restore ranking.",
         features=diagnosis.blamed,
         evidence=diagnosis.ranking_evidence,
+    )
+
+
+def ranking_impact(view: View, reference: Reference, segment: str, since: int) -> str:
+    """Precision and recall since the onset, by a curve fitted on those hours alone."""
+    place = reference.scope.places[segment]
+    cells = view.cells(since, view.clock + 1, int(reference.scope.codes[place]))
+    sheet = Sheet(view, fit_steady(view, reference.delay, cells), cells, 0 * cells.time, 1)
+    positives = sheet.by_side(sheet.positive + sheet.coming_positive)[:, 0]
+    negatives = sheet.by_side(sheet.negative + sheet.coming_negative)[:, 0]
+    decisions = reference.scores.decisions[place]
+    usual = decisions @ reference.scores.chance[place]
+    recall, was_recall = (ratio(part[ALERTED], part.sum(), 0) for part in (positives, usual))
+    precision = ratio(positives[ALERTED], (positives + negatives)[ALERTED], 0)
+    was_precision = ratio(usual[ALERTED], decisions[ALERTED].sum(), 0)
+    return (
+        f"On the labels so far, recall is heading from {was_recall:.0%} to {recall:.0%}, "
+        f"and precision from {was_precision:.0%} to {precision:.0%}."
     )
 
 

@@ -1,16 +1,16 @@
 """Incidents about outcomes: prior shift, concept shift, and a change in label coverage."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from baserate.config import Model
 from baserate.config.time import HOUR, to_datetime
+from baserate.counts.views import View
 from baserate.shift.alert import Alert
 from baserate.shift.evidence import LONGEST, WINDOWS
 from baserate.shift.incidents import Incidents, Verdict
 from baserate.shift.outcome_signals import COVERAGE, OUTCOME, PRIOR, STRONGEST, OutcomeSignals
-from baserate.shift.outcome_verdicts import coverage_verdict, outcome_verdict
+from baserate.shift.outcome_verdicts import coverage_verdict, outcome_verdict, ranking_impact
 from baserate.shift.residuals import LabelSignal
 from baserate.shift.tracker import REWORD_HOURS, Cause, Tracker
 
@@ -24,7 +24,7 @@ _REVISED_BY, _REVISE_EVERY = 0.25, 18 * HOUR
 class OutcomeWatch:
     tracker: Tracker = field(default_factory=Tracker)
 
-    def step(self, outcome: OutcomeSignals, incidents: Incidents, model: Model) -> None:
+    def step(self, outcome: OutcomeSignals, view: View, incidents: Incidents) -> None:
         now, signals = outcome.now, outcome.signals
         standing = {cause.subject for cause in self.tracker.causes}
         may_open = np.ones(len(signals.subjects), bool)
@@ -47,12 +47,7 @@ class OutcomeWatch:
             elif last is None or (
                 due and cause.calm_since is None and self._is_clear(cause, outcome)
             ):
-                diagnosis = outcome.diagnose(cause.hours(now), cause.segment)
-                kind = diagnosis.kind(last.kind if last else None)
-                reference = outcome.stretch.reference
-                verdict = outcome_verdict(cause, kind, diagnosis, reference, model.costs)
-                news = last is not None and _is_news(verdict, last, cause, now)
-                incidents.report(cause.key, verdict, (now + 1) * HOUR, news)
+                _report(cause, last, outcome, view, incidents)
 
     def _is_clear(self, cause: Cause, outcome: OutcomeSignals) -> bool:
         """An old cause's verdict changes only on evidence that would open an incident itself."""
@@ -60,6 +55,21 @@ class OutcomeWatch:
             return True
         own = outcome.read(WINDOWS[-1:])[0, outcome.signals.scope.places[cause.segment]]
         return bool(own.alarm[outcome.signals.columns(OUTCOME)].max() >= 1)
+
+
+def _report(
+    cause: Cause, last: Alert | None, outcome: OutcomeSignals, view: View, incidents: Incidents
+) -> None:
+    now, reference = outcome.now, outcome.stretch.reference
+    at, hours = (now + 1) * HOUR, cause.hours(now)
+    diagnosis = outcome.diagnose(hours, cause.segment)
+    kind = diagnosis.kind(last.kind if last else None)
+    verdict = outcome_verdict(cause, kind, diagnosis, reference, view.model.costs)
+    if (last and _is_news(verdict, last, cause, now)) or incidents.differs(cause.key, verdict, at):
+        if "slope" in verdict.evidence:
+            impact = ranking_impact(view, reference, cause.segment, at - int(hours[0]) * HOUR)
+            verdict = replace(verdict, impact=impact)
+        incidents.report(cause.key, verdict, at, news=True)
 
 
 def _is_news(verdict: Verdict, last: Alert, cause: Cause, now: int) -> bool:
