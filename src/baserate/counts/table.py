@@ -65,10 +65,23 @@ class Entries:
 
     def reduced(self) -> "Entries":
         """Sorted, with each key once, and without those that have cancelled out."""
-        merged = Grouping(self.keys, np.ones(len(self)), presorted=True).sum(self.sums)
-        if merged.sums[:, 0].all():
-            return merged
-        return merged[np.flatnonzero(merged.sums.any(axis=1))]
+        return _merged([self])
+
+
+def _merged(parts: list[Entries]) -> Entries:
+    keys = np.concatenate([part.keys for part in parts])
+    merged = Grouping(keys, np.ones(len(keys)), presorted=True).sum_parts([p.sums for p in parts])
+    if merged.sums[:, 0].all():
+        return merged
+    return merged[np.flatnonzero(merged.sums.any(axis=1))]
+
+
+def count_keys(keys: Ints, signs: Floats) -> Entries:
+    """`Grouping(keys, signs).count()`. Where no row is taken back, a plain sort is quicker."""
+    if (signs != 1).any():
+        return Grouping(keys, signs).count()
+    distinct, counts = np.unique(keys, return_counts=True)
+    return Entries(distinct, counts.astype(np.float64)[:, None])
 
 
 class Grouping:
@@ -97,11 +110,19 @@ class Grouping:
         return self.sum(np.ones((len(self._signs), 1)))
 
     def sum(self, values: Floats, wanted: Mask | None = None) -> Entries:
+        return self.sum_parts([values], wanted)
+
+    def sum_parts(self, parts: list[Floats], wanted: Mask | None = None) -> Entries:
+        """The rows' values come in consecutive parts, which are not worth copying into one."""
         keys, groups = self.keys, self._groups
         if wanted is not None and not wanted.all():
             keys, groups = keys[wanted], np.where(wanted, np.cumsum(wanted) - 1, -1)[groups]
-        sums = np.zeros((len(keys), values.shape[1]))
-        _add_rows(groups, np.ascontiguousarray(self._signs), np.ascontiguousarray(values), sums)
+        sums, first = np.zeros((len(keys), parts[0].shape[1])), 0
+        for values in parts:
+            rows = slice(first, first := first + len(values))
+            _add_rows(
+                *map(np.ascontiguousarray, (groups[:, rows], self._signs[rows], values)), sums
+            )
         return Entries(keys, sums)
 
 
@@ -131,7 +152,7 @@ class Table:
         outweighed = sizes.sum() - np.cumsum(sizes) >= _MERGE_RATIO * sizes
         if outweighed.any():
             first = int(outweighed.argmax())
-            self.runs[first:] = [Entries.concat(self.runs[first:], self.width).reduced()]
+            self.runs[first:] = [_merged(self.runs[first:])]
 
     def between(self, layout: Layout, start: int, end: int) -> Entries:
         bounds = [layout.start_of(start), layout.start_of(end)]

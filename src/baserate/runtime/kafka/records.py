@@ -4,6 +4,7 @@ Its `poll()` builds Python objects for each record, which costs more than all th
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import CorruptRecordError
+from kafka.net.transport import KafkaTCPTransport
 from kafka.protocol.consumer import IsolationLevel
 from numpy.typing import NDArray
 
@@ -20,6 +22,7 @@ from baserate.errors import BaserateError
 
 # Bounds memory however well a topic compresses. The rest of a fetch is fetched again.
 MAX_UNPACKED_BYTES = 32 << 20
+_RECEIVE_BYTES = 1 << 20
 _BATCH_FORMAT = 2
 _MICROSECONDS_PER_MILLISECOND = 1000
 _NULL = -1
@@ -44,7 +47,16 @@ class Records:
 def poll_whole_fetches(consumer: KafkaConsumer) -> KafkaConsumer:
     """Make the consumer's `poll()` return `Records` in place of single records."""
     consumer._fetcher.PartitionRecords = _WholeFetch
+    KafkaTCPTransport._sock_recv = _receive_in_bulk
     return consumer
+
+
+def _receive_in_bulk(transport: Any, stock: Any = KafkaTCPTransport._sock_recv) -> Any:
+    """The stock method reads 4 KB at a time. It still meets every error, and the stream's end."""
+    with suppress(OSError):
+        if data := transport._sock.recv(_RECEIVE_BYTES):
+            return data, None
+    return stock(transport)
 
 
 class _WholeFetch(Fetcher.PartitionRecords):  # type: ignore[misc]

@@ -22,7 +22,7 @@ from baserate.runtime.kafka.session import Session
 from baserate.runtime.kafka.shard_cache import DamagedCacheError
 from baserate.runtime.kafka.state import WorkerState
 from baserate.runtime.kafka.threads import in_background
-from baserate.runtime.process import locked_folder, on_stop_signal
+from baserate.runtime.process import locked_folder, on_stop_signal, reuse_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ _PASSING = (KafkaError, KafkaUnreachableError, RegistryUnavailableError, Damaged
 def run_worker(
     config: Config, kafka: Kafka, folder: Path, host: str, port: int, advertise: str | None
 ) -> None:
+    reuse_freed_memory()
     for name in _NOISY:
         logging.getLogger(f"kafka.{name}").setLevel(logging.CRITICAL)
     with locked_folder(folder), listen(host, port, config.http) as listener:
