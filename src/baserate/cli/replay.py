@@ -25,9 +25,11 @@ def replay(
     """Play event files through the monitor, and write metrics, alerts, triggers and a report."""
     from baserate.config import load_config
     from baserate.runtime import replay as runtime
+    from baserate.runtime.process import reuse_freed_memory
     from baserate.runtime.terminal import print_summary, progress_bar
 
     settings = load_config(config)
+    reuse_freed_memory()
     with progress_bar() as on_progress:
         replayed = runtime.replay(settings, decisions, labels or [], out, on_progress)
     print_summary(replayed, out)

@@ -114,6 +114,7 @@ class Advisor:
         ]
         if (
             cause.calm_since
+            or cause.alarm < 1
             or lasted < _RETRAIN_AFTER_HOURS
             or "retrain" not in wanted
             or not hour.outcome

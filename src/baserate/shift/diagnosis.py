@@ -58,6 +58,8 @@ class Diagnosis:
         scores, labels = self.by_scores, self.by_labels
         if not np.isfinite(scores.error):
             return standing or "concept_shift"
+        if max(abs(scores.sigmas), abs(labels.sigmas)) < _PICKED_SIGMAS < abs(self.slope.sigmas):
+            return "concept_shift"
         slack = _DISAGREEMENT * max(abs(scores.value), abs(labels.value))
         misfit = {
             "prior_shift": (scores.value - labels.value) ** 2

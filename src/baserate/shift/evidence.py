@@ -17,8 +17,7 @@ WINDOWS = np.array([1, 3, 6, 12, 24, 48, 96, 168])
 LONGEST = int(WINDOWS[-1])
 # Overlapping windows repeat one another: a window of w hours is a fresh test every w / 6 hours.
 _FRESH_TESTS = np.minimum(1, 6 / WINDOWS)
-# Neighbouring lengths largely repeat one another too.
-_DISTINCT_WINDOWS = len(WINDOWS) / 2
+
 # Segment `all` gets this share of a signal's false alarms, and the others divide the rest.
 _SHARE_OF_ALL = 0.4
 # An alarm must pass the reference's own most extreme window by this factor.
@@ -166,9 +165,7 @@ class Null:
         segments = shape[1]
         shares = np.full(segments, (1 - _SHARE_OF_ALL) / max(1, segments - 1))
         shares[0] = _SHARE_OF_ALL if segments > 1 else 1
-        level = (
-            alarms_per_hour * shares[:, None] / (_DISTINCT_WINDOWS * _FRESH_TESTS[:, None, None])
-        )
+        level = alarms_per_hour * shares[:, None] / (len(WINDOWS) * _FRESH_TESTS[:, None, None])
         threshold = np.maximum(-ndtri(np.minimum(level, 0.01) / 2), _TAIL_MARGIN * extreme)
         threshold = np.where(whole.weight > 0, threshold * _caution(hours), np.inf)
         least = np.broadcast_to(least, shape).copy()

@@ -17,7 +17,7 @@ _LEAST = {"value": 0.15, "square": 0.6, "category": 0.07, "missing": 0.1, "unsee
 # A small segment must move further to matter, up to this many times.
 _MOST_LENIENT = 4
 # Until a whole week has been seen, a weekend must not pass for a shift.
-_UNSEEN_WEEK_FACTOR = 2.5
+_UNSEEN_WEEK_FACTOR = 3
 # A share this small stands in for none; this spread, in channel units, for a constant feature.
 _RARE, _LEAST_VARIANCE = 2e-3, 1e-4
 

@@ -50,6 +50,9 @@ def outcome_verdict(
             impact="Labels show the model to be as well calibrated as it was.",
             advice="Check the model's other inputs. Alert volume will follow the scores.",
         )
+    if diagnosis.slope.sigmas > max(abs(diagnosis.by_labels.sigmas), diagnosis.ranking_sigmas):
+        summary = f"Scores{there} have become too timid: outcomes are more extreme than they say."
+        return replace(verdict, summary=summary, impact="Ranking holds; probabilities are off.")
     if diagnosis.ranking_sigmas < RANKING_SIGMAS - 1:
         doubt = " If positives have moved to lower scores instead, later labels will show it."
         return replace(verdict, impact=verdict.impact + doubt) if change < 0 else verdict

@@ -7,12 +7,12 @@ import numpy as np
 from baserate.config.time import HOUR, to_datetime
 from baserate.counts.views import View
 from baserate.shift.alert import Alert
-from baserate.shift.evidence import LONGEST, WINDOWS
+from baserate.shift.evidence import LONGEST
 from baserate.shift.incidents import Incidents, Verdict
-from baserate.shift.outcome_signals import COVERAGE, OUTCOME, PRIOR, STRONGEST, OutcomeSignals
+from baserate.shift.outcome_signals import COVERAGE, PRIOR, STRONGEST, OutcomeSignals
 from baserate.shift.outcome_verdicts import coverage_verdict, outcome_verdict, ranking_impact
 from baserate.shift.residuals import LabelSignal
-from baserate.shift.tracker import REWORD_HOURS, Cause, Tracker
+from baserate.shift.tracker import MOVED, REWORD_HOURS, Cause, Tracker
 
 # Once it is no longer new, a verdict is reconsidered every few hours.
 _RETHINK_EVERY = 6
@@ -44,17 +44,13 @@ class OutcomeWatch:
                 incidents.report(
                     cause.key, coverage_verdict(cause), (now + 1) * HOUR, cause.grew_at == now
                 )
-            elif last is None or (
-                due and cause.calm_since is None and self._is_clear(cause, outcome)
-            ):
+            elif last is None or (due and cause.calm_since is None and _is_clear(cause, now)):
                 _report(cause, last, outcome, view, incidents)
 
-    def _is_clear(self, cause: Cause, outcome: OutcomeSignals) -> bool:
-        """An old cause's verdict changes only on evidence that would open an incident itself."""
-        if outcome.now - cause.onset <= WINDOWS[-1]:
-            return True
-        own = outcome.read(WINDOWS[-1:])[0, outcome.signals.scope.places[cause.segment]]
-        return bool(own.alarm[outcome.signals.columns(OUTCOME)].max() >= 1)
+
+def _is_clear(cause: Cause, now: int) -> bool:
+    """An old cause's verdict changes only on evidence that would open an incident itself."""
+    return cause.alarm >= (MOVED if now - cause.onset <= LONGEST else 1)
 
 
 def _report(

@@ -26,8 +26,8 @@ _SCORE_BUDGET = np.array([0.17, 0.02, 0.01, 0.01, 0.01, 0.01])
 _LABEL_BUDGET = np.array([0.17, 0.05, 0.01])
 _FEATURE_BUDGET, _LABEL_FEATURE_BUDGET = 0.15, 0.2
 # Below these a label signal is not worth an incident; `LabelSignal` gives the units.
-_LEAST_LABEL_EFFECT = np.array([0.25, 0.12, 0.25])
-_LEAST_FEATURE_EFFECT = np.array(0.15)
+_LEAST_LABEL_EFFECT = np.array([0.3, 0.15, 0.25])
+_LEAST_FEATURE_EFFECT = np.array(0.2)
 # A category, or a null, in fewer than about 1% of decisions meets too few labels to test.
 _LEAST_VARIANCE = 0.01
 # Every signal counts as restless once half of the main ones are.

@@ -24,7 +24,7 @@ class ScoreSignal(IntEnum):
 
 
 # Below these a change is not worth an incident; `PRIOR` is judged along with the labels.
-LEAST_SCORE_EFFECT = np.array([0.25, 0.3, 0.6, 0.7, 0.4, 0.05])
+LEAST_SCORE_EFFECT = np.array([0.3, 0.3, 0.6, 0.7, 0.4, 0.05])
 # A rate this small stands in for none, so that a first alert is not an infinite rise.
 _RARE = 1e-3
 # Scores say nothing of the prior over a window in which fewer positives than this are due.

@@ -16,12 +16,12 @@ from baserate.shift.scope import Scope
 # The lengths, in hours, among which an onset is chosen: a fifth apart.
 _ONSET_LENGTHS = np.unique(np.rint(np.geomspace(1, LONGEST, 30)).astype(np.int64))
 # A signal counts as moved, for placing a cause, from this share of its alarm level.
-_MOVED = 0.7
+MOVED = 0.7
 # In restless traffic a change must show in each third of its window, at this share of its size.
 RESTLESS, _SUSTAINED = 0.5, 0.4
 # A cause's segment is reconsidered for this long, and changes only for a clearly better fit.
 _RETHINK_HOURS = 120
-_BETTER_FACTOR, _BETTER_BY = 1.1, 3
+_BETTER_FACTOR, _BETTER_BY, _ALIKE_SIGMAS = 1.1, 3, 2
 # What a standing cause leaves unexplained must pass its threshold by this share more, over at
 # least this many hours.
 _LEFTOVER_CAUTION, _LEFTOVER_HOURS = 0.4, 12
@@ -47,6 +47,8 @@ class Cause:
     effect: float = 0.0
     announced_effect: float = 0.0
     calm_since: int | None = None
+    # Its latest alarm level, net of every other cause.
+    alarm: float = 1.0
     # The last hour in which the effect became much larger than it was announced.
     grew_at: int = 0
 
@@ -131,7 +133,7 @@ class _Subject:
         restless = self.signals.restless >= RESTLESS
         for cause in self.causes:
             if cause.is_due(self.now):
-                self._follow(cause, reading)
+                self._follow(cause, self._net_of_later(reading, cause))
             if restless:
                 # Restless segments differ too much for what is left of a change to mean anything.
                 alarming[:, cause.segment != "all" :] = False
@@ -150,6 +152,14 @@ class _Subject:
             if cause is before:
                 break
             reading = self._explain_away(reading, cause)
+        return reading
+
+    def _net_of_later(self, reading: Reading, cause: Cause) -> Reading:
+        """Without the causes that came after it, so that one which they account for can fade."""
+        left = self._explain_away(reading, cause) if cause is not self.causes[-1] else reading
+        for later in self.causes[self.causes.index(cause) + 1 :]:
+            before, left = left, self._explain_away(left, later)
+            reading = replace(reading, residual=reading.residual - before.residual + left.residual)
         return reading
 
     def _open(self, window: int, place: int, column: int) -> None:
@@ -171,9 +181,10 @@ class _Subject:
         here = reading[:, self.scope.places[cause.segment]]
         own = here[:, self._column(cause)]
         alarm = here.alarm.max(axis=1)
+        cause.alarm = float(alarm.max())
         remaining = np.sign(cause.effect) * own.effect
         short = (abs(cause.effect) - remaining) * own.weight / own.error
-        gone = (np.maximum.accumulate(alarm) < _MOVED) & (WINDOWS >= _GONE_HOURS)
+        gone = (np.maximum.accumulate(alarm) < MOVED) & (WINDOWS >= _GONE_HOURS)
         gone &= (remaining < abs(cause.effect) / 2) & (short > _GONE_SIGMAS)
         if gone.any() or (here.weight[-1].any() and alarm.max() < _FADED):
             cause.calm_since = cause.calm_since or now
@@ -195,7 +206,7 @@ class _Subject:
 
     def _locate(self, cause: Cause, reading: Reading, sticky: bool) -> None:
         """Put the cause in the segment whose change explains the most of one window."""
-        moved = reading.alarm.max(axis=0) >= _MOVED
+        moved = reading.alarm.max(axis=0) >= MOVED
         moved[self._column(cause)] = True
         fit = reading.fit[:, moved].sum(axis=1)
         # Picking one segment out of many costs this much evidence; `all` needs no picking.
@@ -204,13 +215,16 @@ class _Subject:
             if other is not cause:
                 fit[self.scope.places[other.segment]] = -1
         place = self.scope.places[cause.segment]
-        if sticky and reading.alarm[fit.argmax()].max() < _MOVED:
+        there = reading[fit.argmax()]
+        # Evidence of another sort is another cause, and must not carry this one off.
+        alike = np.sign(cause.effect) * there.sigmas[self._column(cause)] >= _ALIKE_SIGMAS
+        if sticky and not (alike and there.alarm.max() >= MOVED):
             return
         if fit.max() > (_BETTER_FACTOR * fit[place] + _BETTER_BY if sticky else fit[place]):
             place = int(fit.argmax())
         cause.segment = self.scope.names[place]
         column = int(np.where(moved, reading.alarm[place], -1).argmax())
-        if reading.alarm[place, column] >= _MOVED or not sticky:
+        if reading.alarm[place, column] >= MOVED or not sticky:
             cause.signal, cause.effect = (
                 int(self.columns[column]),
                 float(reading.effect[place, column]),
