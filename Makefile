@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: generated demo test lint chaos
+.PHONY: bench generated demo test lint chaos
 
 demo: .venv/.installed
 	$(BIN)/baserate demo --out out/demo
@@ -11,6 +11,9 @@ test: .venv/.installed-dev
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos.run --faults $(or $(FAULTS),100) --seed $(or $(SEED),0)
+
+bench: .venv/.installed-dev
+	@$(BIN)/python -m benchmarks $(CASE) $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

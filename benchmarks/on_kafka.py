@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import yaml
 
 from benchmarks.meter import Cost, cpu_seconds, cpu_seconds_at_exit
-from benchmarks.stream import counts_of, joined, lines, times_of
-from tests.kafka.fleet import Worker, eventually
+from benchmarks.stream import counts_of, run_together, times_of
+from tests.kafka.fleet import Worker
 from tests.support.kafka import CACHE, COPY_JARS, Broker, create_topics
 
 PEERS = Path(__file__).with_name("peers")
@@ -56,35 +57,41 @@ class Backlog:
 
     def __init__(self, stream, folder, batch_bytes=PRODUCER_BATCH_BYTES):
         self.stream, self._batch_bytes = stream, batch_bytes
-        self.warm_up, self.rest = folder / "warm-up.tsv", folder / "rest.tsv"
+        self.warm_up, self.rest = folder / "warm-up.load", folder / "rest.load"
         times = [times_of(table) for table in stream.tables.values()]
         self.warm_events = sum(int(np.searchsorted(one, stream.warm_until)) for one in times)
         edges = np.union1d(np.sort(np.concatenate(times))[::_SLICE_ROWS], [stream.warm_until])
         with self.warm_up.open("wb") as first, self.rest.open("wb") as second:
             for start, end in zip(edges, [*edges[1:], np.iinfo(np.int64).max], strict=True):
                 file = first if start < stream.warm_until else second
-                file.writelines(lines(self._between(times, start, end)))
+                file.write(run_together(self._between(times, start, end)))
 
     def _between(self, times, start, end):
-        texts, moments = [], []
+        records, moments = [], []
         for topic, (input, table) in enumerate(self.stream.tables.items()):
             rows = slice(*np.searchsorted(times[topic], [start, end]))
             moments.append(times[topic][rows])
-            milliseconds = pa.array(moments[-1] // 1000).cast(pa.string())
-            key, value = table["id"][rows], self.stream.texts[input][rows]
-            texts += joined(f"{topic}\t", milliseconds, "\t", key, "\t", value).chunks
+            parts = [one[rows].cast(pa.binary()) for one in (table["id"], self.stream.texts[input])]
+            numbers = [np.full_like(moments[-1], topic), moments[-1] // 1000]
+            heads = np.column_stack([*numbers, *map(pc.binary_length, parts)]).astype(">i8")
+            heads = pa.array(heads.view("V32").ravel().tolist(), pa.binary())
+            records += pc.binary_join_element_wise(heads, *parts, b"").chunks
         order = np.argsort(np.concatenate(moments), kind="stable")
-        return pa.chunked_array(texts, pa.string()).take(order)
+        return pa.concat_arrays(records).take(order)
 
     @contextmanager
-    def held_back(self, path, servers, topics):
-        """The file is in the topics on entry, and readers see it on exit."""
-        command = java("Load", servers, self._batch_bytes, path, *topics.values())
+    def held_back(self, path, servers, topics, per_second=0):
+        """Readers see the file's records on exit: all at once, or at the pace given."""
+        command = java("Load", servers, self._batch_bytes, per_second, path, *topics.values())
         with subprocess.Popen(command, **PIPES) as loader:
             loader.stdout.readline()
             yield
         if loader.returncode:
             raise SystemExit("the topics could not be filled")
+
+    def send(self, path, servers, topics, per_second=0):
+        with self.held_back(path, servers, topics, per_second):
+            pass
 
 
 class Workers:
@@ -102,6 +109,10 @@ class Workers:
     def processes(self):
         return [worker.process for worker in self.workers]
 
+    def await_ready(self):
+        for worker in self.workers:
+            worker.await_ready()
+
     def await_events(self, events):
         def have_counted():
             if not all(worker.running for worker in self.workers):
@@ -116,7 +127,12 @@ class Workers:
             )
             return counted + sum(sum(one["rejected"].values()) for one in statuses) >= events
 
-        eventually(have_counted, f"{events:,} events", PATIENCE_SECONDS)
+        self.await_ready()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not have_counted():
+            if time.monotonic() > deadline:
+                raise SystemExit(f"the workers never counted {events:,} events")
+            time.sleep(1)
 
     def counts(self):
         return counts_of(pd.DataFrame(self.workers[0].get("/v1/daily").json()))
@@ -193,8 +209,7 @@ def race(contender, backlog, broker, **options):
     """The cost of all that follows the warm-up. A clean stop counts, so no work is put off."""
     stream = backlog.stream
     with entered(contender, stream, broker, **options) as (entrant, topics):
-        with backlog.held_back(backlog.warm_up, broker.servers, topics):
-            pass
+        backlog.send(backlog.warm_up, broker.servers, topics)
         entrant.await_events(backlog.warm_events)
         with backlog.held_back(backlog.rest, broker.servers, topics):
             before, broker_before, began = spent(entrant), cpu_seconds(broker.pid), time.monotonic()

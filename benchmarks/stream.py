@@ -1,6 +1,7 @@
 """The benchmarks' events, and the counts that every contender must arrive at."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +35,8 @@ class Stream:
     settings: dict
     truth: dict[str, list[int]]  # By segment, in the order of `COUNTS`.
     warm_until: int
+    # From an input's name and table to its records, where they are not the table's plain JSON.
+    write: Callable[[str, pa.Table], pa.ChunkedArray] = lambda _, table: as_json(table)
 
     @property
     def tables(self):
@@ -45,17 +48,17 @@ class Stream:
 
     @cached_property
     def texts(self):
-        return {input: as_json(table) for input, table in self.tables.items()}
+        return {input: self.write(input, table) for input, table in self.tables.items()}
 
     def check(self, name, counts):
         if counts != self.truth:
             raise SystemExit(f"{name} counted {counts}, but the truth is {self.truth}")
 
 
-def make_stream(count, days=10, features=12, segments=SEGMENTS, seed=0):
+def make_stream(count, days=10, features=12, segments=SEGMENTS, start=START, seed=0):
     """`count` decisions, one in a hundred sent twice, and for each a label of random age."""
     random = np.random.default_rng(seed)
-    times = START + np.sort(random.integers(days * DAY, size=count))
+    times = start + np.sort(random.integers(days * DAY, size=count))
     values = random.standard_normal((features, count))
     score = expit(values[:4].sum(axis=0) * 0.75 - 5)
     label, alert = random.random(count) < score, score >= THRESHOLD
@@ -67,8 +70,8 @@ def make_stream(count, days=10, features=12, segments=SEGMENTS, seed=0):
             "ts": pa.array(times, TIME),
             "score": score,
             "action": pa.array(["allow", "review"]).take(alert.view(np.int8)),
-            "segments": _struct({one: pa.array(segments[one]).take(codes[one]) for one in codes}),
-            "features": _struct({f"f{index}": column for index, column in enumerate(values)}),
+            "segments": struct_of({one: pa.array(segments[one]).take(codes[one]) for one in codes}),
+            "features": struct_of({f"f{index}": column for index, column in enumerate(values)}),
         }
     )
     sent = np.repeat(np.arange(count), 1 + (random.random(count) < REPEATED_SHARE))
@@ -86,7 +89,7 @@ def make_stream(count, days=10, features=12, segments=SEGMENTS, seed=0):
         labels.take(np.argsort(known)),
         {"models": {"fraud": model}},
         _truth(2 * label + alert, segments, codes),
-        START + reference * DAY,
+        start + reference * DAY,
     )
 
 
@@ -102,7 +105,8 @@ def _truth(outcome, segments, codes):
 
 def counts_of(daily):
     """Baserate's daily rows, in the shape of `Stream.truth`."""
-    sums = daily.groupby("segment")[COUNTS].sum()
+    # The first class of a multiclass model is the one that stands for a positive.
+    sums = daily[daily["model"] == daily["model"].min()].groupby("segment")[COUNTS].sum()
     return dict(zip(sums.index, sums.to_numpy().astype(int).tolist(), strict=True))
 
 
@@ -112,7 +116,7 @@ def uuids(random, count):
     return pa.array(text.view("S36").ravel(), pa.binary()).cast(pa.string())
 
 
-def _struct(columns):
+def struct_of(columns):
     return pa.table(columns).to_struct_array()
 
 
@@ -142,19 +146,11 @@ def _json(column):
     return joined('"', column, '"') if column.type == pa.string() else column.cast(pa.string())
 
 
-def lines(texts):
-    """The texts as the bytes of lines, some at a time."""
-    for chunk in texts.chunks:
-        if len(chunk):
-            ended = joined(chunk, "\n")
-            yield ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]
+def run_together(texts):
+    """An array's values as one buffer, with nothing between them."""
+    texts = pa.concat_arrays([texts.cast(pa.binary())])  # A copy that begins at its first value.
+    return texts.buffers()[2][: texts.total_values_length]
 
 
-def write_lines(path, texts):
-    with path.open("wb") as file:
-        file.writelines(lines(texts))
-    return path
-
-
-def with_settings(stream, **sections):
-    return replace(stream, settings=stream.settings | sections)
+def as_lines(texts):
+    return b"".join(run_together(joined(chunk, "\n")) for chunk in texts.chunks if len(chunk))
