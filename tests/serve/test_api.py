@@ -23,6 +23,7 @@ def api(past, tmp_path_factory):
         for post in past.posts:
             driver.post(*post)
         driver.wait()
+        driver.wait()
     with serving(past.settings, folder) as api:
         yield api
 

@@ -10,6 +10,7 @@ from baserate.config import Config
 from baserate.config.time import HOUR, SECOND, to_datetime
 from baserate.demo.simulation import simulate
 from baserate.events.parser import Parser
+from baserate.runtime.embedded.pipeline import Pipeline
 from baserate.runtime.embedded.uploads import can_share, parse
 from baserate.runtime.http.ingest import Upload
 from baserate.runtime.process import wall_time
@@ -24,6 +25,20 @@ def test_inputs_sent_in_step_give_replays_rows_alerts_and_triggers(past, tmp_pat
         assert_frame_equal(observed(driver.figures().daily()), past.daily)
         assert outline(driver.lines("alerts")) == outline(past.alerts)
         assert outline(driver.lines("triggers")) == outline(past.triggers)
+
+
+def test_a_slow_step_is_not_taken_for_an_inputs_silence(past, tmp_path, monkeypatch):
+    take = Pipeline.take
+
+    def slowly(*arguments):
+        driver.now += 30 * SECOND
+        return take(*arguments)
+
+    with Driver(past.settings, tmp_path) as driver:
+        monkeypatch.setattr(Pipeline, "take", slowly)
+        driver.play(past.posts[:7])
+        last_label = past.posts[5][1]["ts"][-1].as_py()
+        assert driver.figures().status.judged_until <= last_label
 
 
 @pytest.mark.parametrize("first", ["decisions", "labels"])

@@ -67,8 +67,8 @@ def test_the_incidents_of_a_model_that_is_removed_are_resolved(past, receiver, t
     with Driver(settings, tmp_path) as driver:
         for post in past.posts:
             driver.post(*post)
-        driver.wait()
-        driver.wait()
+        for _ in range(2):  # To count, and then to find the inputs quiet.
+            driver.wait()
         wait_until_sent(driver)
     with Driver(settings | {"models": {"next": settings["models"]["fraud"]}}, tmp_path) as driver:
         wait_until_sent(driver)

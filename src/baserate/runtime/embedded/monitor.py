@@ -97,9 +97,10 @@ class Monitor:
                 self._fault = error
                 raise
             self._commit(now)
-            judge_until = self._store.progress.watermarks.judge_until
-            if self._backfill.is_over(now, judge_until, bool(posts or lagging)):
-                self.courier.release(now)
+            ended, judge_until = self._clock(), self._store.progress.watermarks.judge_until
+            self._store.was_busy(now, ended)
+            if self._backfill.is_over(ended, judge_until, bool(posts or lagging)):
+                self.courier.release(ended)
 
     def submit(self, upload: Upload) -> Future[Receipt]:
         if not self.ready:

@@ -16,7 +16,7 @@ import msgspec
 
 from baserate.config import Config
 from baserate.config.time import HOUR, MINUTE
-from baserate.engine.watermarks import Watermarks, feed_name
+from baserate.engine.watermarks import IDLE_AFTER, Watermarks, feed_name
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.outputs.webhooks.courier import Courier
@@ -101,7 +101,7 @@ class Store:
         started, watermarks = time.thread_time(), self.progress.watermarks
         batch = merge(post.batch for post in posts)
         if posts:
-            watermarks.observe(batch, posts[-1].at)
+            watermarks.observe(batch, now)
         watermarks.update(now, [feed_name(input, 0) for input in lagging])
         last_post = posts[-1].id if posts else self._last.last_post
         step = Step(last_post, watermarks.judge_until, watermarks.forget_before)
@@ -110,6 +110,12 @@ class Store:
             self._since.steps += 1
             self._since.bytes += sum(post.size for post in posts)
             self._since.seconds += time.thread_time() - started
+
+    def was_busy(self, start: int, end: int) -> None:
+        """A client that the monitor itself keeps waiting has not fallen silent."""
+        for feed in self.progress.watermarks.feeds.values():
+            if start - feed.heard_at < IDLE_AFTER:
+                feed.heard_at += end - start
 
     def commit(self, now: int) -> bool:
         """Returns whether there was anything to commit."""
