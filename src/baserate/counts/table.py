@@ -4,16 +4,14 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numba import njit
 from numpy.typing import ArrayLike
 
 from baserate.arrays import Floats, Ints, Mask
+from baserate.sorting import number_keys
 
 # A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
 _MERGE_RATIO = 3
-# Left alone, pandas makes room for every row to differ, which no cache holds.
-_USUAL_GROUPS = 4096
 
 
 class Layout:
@@ -76,14 +74,6 @@ def _merged(parts: list[Entries]) -> Entries:
     return merged[np.flatnonzero(merged.sums.any(axis=1))]
 
 
-def count_keys(keys: Ints, signs: Floats) -> Entries:
-    """`Grouping(keys, signs).count()`. Where no row is taken back, a plain sort is quicker."""
-    if (signs != 1).any():
-        return Grouping(keys, signs).count()
-    distinct, counts = np.unique(keys, return_counts=True)
-    return Entries(distinct, counts.astype(np.float64)[:, None])
-
-
 class Grouping:
     """Signed rows grouped by key, once, for any number of sums.
 
@@ -91,20 +81,8 @@ class Grouping:
     """
 
     def __init__(self, keys: Ints, signs: Floats, presorted: bool = False) -> None:
-        flat = keys.ravel()
-        if presorted:
-            # Keys that come in sorted stretches merge faster than they hash.
-            order = np.argsort(flat, kind="stable")
-            starts = np.diff(flat[order], prepend=-1) != 0
-            self.keys, self._groups = flat[order[starts]], np.empty_like(order)
-            self._groups[order] = np.cumsum(starts) - 1
-        else:
-            codes, distinct = pd.factorize(flat, size_hint=_USUAL_GROUPS)
-            order = np.argsort(distinct)
-            place = np.empty_like(order)
-            place[order] = np.arange(len(order))
-            self.keys, self._groups = distinct[order], place[codes]
-        self._groups, self._signs = self._groups.reshape(np.atleast_2d(keys).shape), signs
+        self.keys, groups = number_keys(keys.ravel(), presorted)
+        self._groups, self._signs = groups.reshape(np.atleast_2d(keys).shape), signs
 
     def count(self) -> Entries:
         return self.sum(np.ones((len(self._signs), 1)))

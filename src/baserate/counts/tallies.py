@@ -11,7 +11,7 @@ from baserate.counts.bins import elapsed_bin
 from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import Rows
-from baserate.counts.table import Entries, Grouping, Layout, Table, count_keys
+from baserate.counts.table import Entries, Grouping, Layout, Table
 
 TALLY = Layout(bucket=25, version=6, segment=15, action=4, bin=11, outcome=2)
 END_OF_TIME = 1 << 62
@@ -73,11 +73,11 @@ class Tallies:
 
         place |= self._bucket_keys(rows.time, self.others_daily_before)
         rank = TALLY.pack(action=rows.action, bin=rows.rank)
-        self.ranks.add(count_keys(place | rank, rows.sign))
+        self.ranks.add(Grouping(place | rank, rows.sign).count())
         for tag, codes in self._tag_codes(rows).items():
             given = codes >= 0
             keys = place[:, given] | TALLY.pack(action=tag, bin=codes[given])
-            self.tags.add(count_keys(keys, rows.sign[given]))
+            self.tags.add(Grouping(keys, rows.sign[given]).count())
 
     def between(self, table: Table, start: int, end: int) -> Entries:
         return table.between(TALLY, start // self.bucket, end // self.bucket)

@@ -13,6 +13,7 @@ from baserate.counts.features import LEVELS, Channel, Feature
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import Rows
 from baserate.counts.table import Entries, Grouping, Layout, Table
+from baserate.sorting import number_keys
 
 HOURLY = Layout(hour=21, segment=15, action=4, cell=7, outcome=2)
 # A label waits under the hour that it became known, until that hour has been judged.
@@ -177,7 +178,7 @@ class Timeline:
         self.servings.add(Grouping(keys, rows.sign).count())
 
     def _add_levels(self, levels: list[Ints], hour: Ints, sign: Floats) -> None:
-        hours, index = np.unique(hour, return_inverse=True)
+        hours, index = number_keys(hour)
         parts = []
         for feature, level in enumerate(levels):
             counts = grid_total((index, level), sign, (len(hours), LEVELS))

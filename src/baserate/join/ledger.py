@@ -19,6 +19,7 @@ from baserate.join.changes import Changes
 from baserate.join.lookup import Probe
 from baserate.join.rules import NO_DECISION, Labels, Mask, Rows, number_ids, standing_decisions
 from baserate.join.store import Store
+from baserate.sorting import order_of_hashes
 
 # About 2 GB of disk. So many labels without a decision are a fault in the ids, not a delay.
 MAX_WAITING_LABELS = 100_000_000
@@ -82,7 +83,8 @@ class _Step:
         self, ledger: Ledger, decisions: pa.Table, labels: pa.Table, oldest_id: int
     ) -> None:
         self.ledger = ledger
-        keys = np.sort(np.concatenate([decisions["key"].to_numpy(), labels["key"].to_numpy()]))
+        keys = np.concatenate([decisions["key"].to_numpy(), labels["key"].to_numpy()])
+        keys = keys[order_of_hashes(keys)]
         probe = Probe(keys[np.diff(keys, prepend=~keys[:1]) != 0])
         stored = [*ledger.decisions.find(probe), *ledger.forgotten.find(probe)]
         stored = [_since(table, oldest_id) for table in stored]

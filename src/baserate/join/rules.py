@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from baserate.sorting import order_of, order_of_hashes
+
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 NO_DECISION = -1
@@ -17,7 +19,7 @@ def number_ids(*tables: pa.Table) -> tuple[list[Rows], int]:
     """Number the distinct ids from 0: each table's rows' numbers, and how many there are."""
     key = np.concatenate([table["key"].to_numpy() for table in tables])
     check = np.concatenate([table["check"].to_numpy() for table in tables])
-    order = np.argsort(key)
+    order = order_of_hashes(key)
     if (~_starts(key[order]) & _starts(check[order])).any():
         order = np.lexsort((check, key))  # Two ids share a key: too rare to sort this way always.
     starts = _starts(key[order]) | _starts(check[order])
@@ -56,7 +58,7 @@ class Labels:
     def of(cls, table: pa.Table, ids: Rows) -> Self:
         """Of identical labels only the first row is kept."""
         time, value = table["ts"].to_numpy(), table["label"].to_numpy()
-        order = np.argsort(ids)
+        order = order_of(ids).astype(np.intp)
         if not _starts(ids[order]).all():
             order = np.lexsort((value, time, ids))
         labels = cls(order, ids[order], time[order], value[order])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from baserate.errors import BaserateError
 from baserate.events.batches import as_text_columns, take
 from baserate.join.lookup import Keys, Probe, build_filter, find_rows
+from baserate.sorting import order_of_hashes
 
 # Rows are in the order of a hash, so any of them are a fair sample.
 _SAMPLED_TIMES = 1_001
@@ -35,7 +36,7 @@ class Run:
     @classmethod
     def of(cls, table: pa.Table) -> Self:
         keys = table["key"].to_numpy()
-        return cls(take(table, np.argsort(keys)) if (keys[1:] < keys[:-1]).any() else table)
+        return cls(take(table, order_of_hashes(keys)) if (keys[1:] < keys[:-1]).any() else table)
 
     @classmethod
     def open(cls, folder: Path, file: RunFile) -> Self:
