@@ -19,8 +19,8 @@ _USUAL_THRESHOLD = 5.5
 _CONCEPT_HANDICAP, _COVARIATE_HANDICAP, _STANDING_BONUS = 2, 8, 3
 # Real positives are not all alike, so scores and labels may disagree by this share of the change.
 _DISAGREEMENT = 0.15
-# About what the luckiest of the recent windows adds, in standard errors.
-_PICKED_SIGMAS = 2
+# About what the luckiest of the recent windows adds, in standard errors; at most a fifth.
+_PICKED_SIGMAS, _LEAST_KEPT = 2, 0.8
 _OFFSET_ROUNDS, _MAX_STEP, _SETTLED = 5, 1.0, 0.03
 
 
@@ -36,7 +36,7 @@ class Estimate:
     @property
     def modest(self) -> float:
         """Shrunk, as an alarm picks the window in which chance has added the most."""
-        return self.value * self.sigmas**2 / (self.sigmas**2 + _PICKED_SIGMAS**2)
+        return self.value * max(_LEAST_KEPT, self.sigmas**2 / (self.sigmas**2 + _PICKED_SIGMAS**2))
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Diagnosis:
         if not np.isfinite(scores.error):
             return standing or "concept_shift"
         if max(abs(scores.sigmas), abs(labels.sigmas)) < _PICKED_SIGMAS < abs(self.slope.sigmas):
-            return "concept_shift"
+            return standing or "concept_shift"
         slack = _DISAGREEMENT * max(abs(scores.value), abs(labels.value))
         misfit = {
             "prior_shift": (scores.value - labels.value) ** 2

@@ -11,7 +11,7 @@ from baserate.shift.evidence import LONGEST, WINDOWS, Reading
 from baserate.shift.reference import Reference
 from baserate.shift.residuals import LabelSignal
 from baserate.shift.stretch import Stretch
-from baserate.shift.tracker import LOOK_EVERY, RESTLESS, Signals
+from baserate.shift.tracker import LOOK_EVERY, RESTLESS, Cause, Signals
 
 OUTCOME, COVERAGE = "outcome", "coverage"
 _HOURLY_REACH = 48
@@ -68,6 +68,11 @@ class OutcomeSignals:
         return Reading.side_by_side(
             [labels, _together(labels, self.stretch.reference), prior, _pooled(prior, offset)]
         )
+
+    def is_of_ranking(self, cause: Cause) -> bool:
+        """Whether it shows best in a falling slope or in a feature."""
+        features = range(len(LabelSignal), len(self.signals.subjects) + STRONGEST)
+        return cause.signal in features or (cause.signal == LabelSignal.SLOPE and cause.effect < 0)
 
     def diagnose(self, hours: Ints, segment: str) -> Diagnosis:
         place = self.stretch.reference.scope.places[segment]

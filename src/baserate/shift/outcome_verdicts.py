@@ -53,7 +53,7 @@ def outcome_verdict(
     if diagnosis.slope.sigmas > max(abs(diagnosis.by_labels.sigmas), diagnosis.ranking_sigmas):
         summary = f"Scores{there} have become too timid: outcomes are more extreme than they say."
         return replace(verdict, summary=summary, impact="Ranking holds; probabilities are off.")
-    if diagnosis.ranking_sigmas < RANKING_SIGMAS - 1:
+    if diagnosis.ranking_sigmas < min(RANKING_SIGMAS - 1, abs(diagnosis.by_labels.sigmas)):
         doubt = " If positives have moved to lower scores instead, later labels will show it."
         return replace(verdict, impact=verdict.impact + doubt) if change < 0 else verdict
     return replace(

@@ -7,6 +7,7 @@ import numpy as np
 from baserate.config.time import HOUR, to_datetime
 from baserate.counts.views import View
 from baserate.shift.alert import Alert
+from baserate.shift.diagnosis import RANKING_SIGMAS
 from baserate.shift.evidence import LONGEST
 from baserate.shift.incidents import Incidents, Verdict
 from baserate.shift.outcome_signals import COVERAGE, PRIOR, STRONGEST, OutcomeSignals
@@ -59,6 +60,9 @@ def _report(
     now, reference = outcome.now, outcome.stretch.reference
     at, hours = (now + 1) * HOUR, cause.hours(now)
     diagnosis = outcome.diagnose(hours, cause.segment)
+    if outcome.is_of_ranking(cause) and diagnosis.ranking_sigmas >= RANKING_SIGMAS * 2 / 3:
+        # The alarm has already passed its own threshold; the fit need only bear it out.
+        diagnosis = replace(diagnosis, ranking_sigmas=max(diagnosis.ranking_sigmas, RANKING_SIGMAS))
     kind = diagnosis.kind(last.kind if last else None)
     verdict = outcome_verdict(cause, kind, diagnosis, reference, view.model.costs)
     if (last and _is_news(verdict, last, cause, now)) or incidents.differs(cause.key, verdict, at):

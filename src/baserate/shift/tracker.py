@@ -31,7 +31,7 @@ YOUNG_HOURS, LOOK_EVERY = 24, 3
 REWORD_HOURS = 48
 # A cause has faded once no window reaches this share of its alarm level, and is gone at once when
 # recent hours are this many standard errors short of it.
-_FADED, _GONE_SIGMAS, _GONE_HOURS = 0.6, 3, 12
+_FADED, _GONE_SIGMAS, _GONE_HOURS, _RESTLESS_GONE_HOURS = 0.6, 3, 12, 96
 # It must then stay calm for a quarter of its length, and twice that for each recent relapse.
 _PATIENCE_SHARE, _LEAST_PATIENCE, _MOST_PATIENCE = 0.25, 12, 21 * 24
 _RELAPSE_HOURS = 90 * 24
@@ -116,7 +116,7 @@ class _Subject:
     def __init__(self, tracker: Tracker, signals: Signals, subject: str) -> None:
         self.tracker, self.signals, self.subject = tracker, signals, subject
         self.now, self.scope = signals.now, signals.scope
-        self.columns = signals.columns(subject)
+        self.columns, self.restless = signals.columns(subject), signals.restless >= RESTLESS
         self.ended = [one for one in tracker.ended if one.subject == subject]
 
     @property
@@ -130,17 +130,16 @@ class _Subject:
                 reading = reading.without(
                     stale[:, None, None] & (self._overlap(cause, reading) > 0)
                 )
-        restless = self.signals.restless >= RESTLESS
         for cause in self.causes:
             if cause.is_due(self.now):
                 self._follow(cause, self._net_of_later(reading, cause))
-            if restless:
+            if self.restless:
                 # Restless segments differ too much for what is left of a change to mean anything.
                 alarming[:, cause.segment != "all" :] = False
             alarming[WINDOWS < _LEFTOVER_HOURS] &= self._overlap(cause, reading) == 0
             reading = self._explain_away(reading, cause)
         alarming &= reading.alarm >= 1
-        if restless and alarming.any():
+        if self.restless and alarming.any():
             alarming &= _sustained(reading)
         if alarming.any():
             strength = np.where(alarming, np.abs(reading.sigmas) / reading.threshold, 0)
@@ -159,7 +158,11 @@ class _Subject:
         left = self._explain_away(reading, cause) if cause is not self.causes[-1] else reading
         for later in self.causes[self.causes.index(cause) + 1 :]:
             before, left = left, self._explain_away(left, later)
-            reading = replace(reading, residual=reading.residual - before.residual + left.residual)
+            residual = reading.residual + left.residual - before.residual
+            widened = np.subtract(
+                left.least, before.least, where=np.isfinite(left.least), out=0 * residual
+            )
+            reading = replace(reading, residual=residual, least=reading.least + widened)
         return reading
 
     def _open(self, window: int, place: int, column: int) -> None:
@@ -184,7 +187,8 @@ class _Subject:
         cause.alarm = float(alarm.max())
         remaining = np.sign(cause.effect) * own.effect
         short = (abs(cause.effect) - remaining) * own.weight / own.error
-        gone = (np.maximum.accumulate(alarm) < MOVED) & (WINDOWS >= _GONE_HOURS)
+        shortest = _RESTLESS_GONE_HOURS if self.restless else _GONE_HOURS
+        gone = (np.maximum.accumulate(alarm) < MOVED) & (shortest <= WINDOWS)
         gone &= (remaining < abs(cause.effect) / 2) & (short > _GONE_SIGMAS)
         if gone.any() or (here.weight[-1].any() and alarm.max() < _FADED):
             cause.calm_since = cause.calm_since or now
@@ -235,7 +239,10 @@ class _Subject:
         where its own has too little data to tell that share."""
         place, overlap = self.scope.places[cause.segment], self._overlap(cause, reading)
         effect, weight = (part[:, place : place + 1] for part in (reading.effect, reading.weight))
-        shared = reading.weight if place == 0 else np.minimum(weight * overlap, reading.weight)
+        shares = self.scope.shares[: len(overlap), None]
+        # By its weight or by its decisions, whichever is more: weights shrink in a large shift.
+        shared = np.maximum(weight * overlap, reading.weight * overlap * shares[place] / shares)
+        shared = np.minimum(shared, reading.weight)
         # Fields are seldom quite independent, effects quite even, or a changed segment as quiet as
         # it was: what is left must be sizeable, and clearer than usual.
         taken = np.abs(effect) * ratio(shared, reading.weight, 0)
@@ -266,4 +273,6 @@ def _sustained(reading: Reading) -> Mask:
     # A part with little data gets the benefit of one standard error.
     shown += np.sqrt(np.abs(parts(reading.variance)))
     needed = _SUSTAINED * np.abs(reading.effect) * parts(reading.weight)
+    # Half of the longest window is lasting enough.
+    needed[-1, -1] = -np.inf
     return np.asarray((shown >= needed).all(axis=0))
