@@ -7,7 +7,8 @@ import numpy as np
 
 from baserate.arrays import Floats, Ints, Mask, ratio
 from baserate.shift.cycles import Cycles
-from baserate.shift.evidence import Evidence, Null, Reading, guarded, running
+from baserate.shift.evidence import Evidence, Reading, guarded, running
+from baserate.shift.null import Null
 
 # A mean over fewer decisions than this is insufficient data.
 MIN_DECISIONS = 20

@@ -13,8 +13,9 @@ from baserate.counts.timeline import HOURLY, VALIDATION_HOUR, Timeline
 from baserate.counts.views import Tally, View
 from baserate.quality.delay import Delay, fit_delay
 from baserate.quality.nowcast import fit_steady
-from baserate.shift.evidence import WINDOWS, Evidence, Null, running
+from baserate.shift.evidence import WINDOWS, Evidence, running
 from baserate.shift.feature_signals import FeatureSignals, histograms
+from baserate.shift.null import Null
 from baserate.shift.panel import Norm, Series, moments
 from baserate.shift.residuals import Crossing, LabelSignal, Moments, Residuals
 from baserate.shift.scope import MIN_REFERENCE_DECISIONS, Scope
