@@ -109,6 +109,19 @@ def test_rolling_up_and_archiving_change_no_daily_row():
     pd.testing.assert_frame_equal(rolled.daily(), detailed.daily())
 
 
+def test_a_new_alert_action_is_taken_and_a_changed_one_refused(stream, tmp_path):
+    evaluator = Evaluator(stream.config.classifiers["fraud"])
+    evaluator, _ = run(evaluator, Join(stream.config, tmp_path), parsed(stream), [3 * DAY])
+
+    def reopened(*actions):
+        classifier = configured(stream, alert_actions=actions).classifiers["fraud"]
+        return Evaluator(classifier, evaluator.snapshot())
+
+    assert reopened("review", "block").figures.daily().equals(evaluator.figures.daily())
+    with pytest.raises(BaserateError, match="alert_actions"):
+        reopened("block")
+
+
 def test_a_reset_accepts_the_new_normal_and_outlives_a_restart(tmp_path):
     shifts = [CovariateShift(12), CovariateShift(27, feature="velocity")]
     stream = simulate(29, 3_000, shifts=shifts, horizon_days=3, reference_days=10)

@@ -249,6 +249,15 @@ def test_a_model_whose_only_feature_is_always_null_is_still_judged():
     assert verdicts(flow.watch(features={"absent": "numeric"})) == [("prior_shift", "all")]
 
 
+def test_scores_that_only_rank_are_judged_and_get_no_calibration_figures():
+    flow = busy(shifts=[PriorShift(26)], seed=34)
+    flow.decisions["score"] = (600 + 40 * logit(flow.decisions["score"])).round().clip(0, 999)
+    monitor = flow.watch(score={"kind": "ranking", "range": [0, 999]})
+    assert verdicts(monitor) == [("prior_shift", "all")]
+    assert monitor.daily()["ece"].isna().all()
+    assert monitor.daily()["roc_auc"][:100].mean() > 0.9
+
+
 def test_alerts_beyond_the_review_capacity_page():
     flow = traffic(5, 3_000)
     assert verdicts(flow.watch(review_capacity=40)) == [("review_capacity_exceeded", "all")]

@@ -1,13 +1,16 @@
 """Everything that an evaluator remembers, and the settings on which it depends."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from baserate.config import Classifier, Model
 from baserate.counts.counts import Counts
-from baserate.counts.tallies import Tallies
+from baserate.counts.tallies import END_OF_TIME, Tallies
+from baserate.counts.timeline import HOURLY
 from baserate.errors import BaserateError
 from baserate.quality.nowcast import Nowcast
 from baserate.remedy.advisor import Advisor
@@ -49,6 +52,8 @@ class State:
     def adopt(self, classifier: Classifier) -> None:
         """Go on under this configuration, unless it would make the stored counts wrong."""
         settings = _counted_under(classifier.model)
+        if self._alerts_alike(classifier.model):
+            self.counted_under["alert_actions"] = settings["alert_actions"]
         for key, stored in self.counted_under.items():
             if settings.get(key, stored) != stored:
                 raise BaserateError(
@@ -58,9 +63,18 @@ class State:
                 )
         self.counted_under |= settings
 
+    def _alerts_alike(self, model: Model) -> bool:
+        """Whether every action that was taken still alerts, or not, as it did."""
+        keys = self.counts.timeline.volumes.between(HOURLY, 0, END_OF_TIME).keys
+        names = self.counts.vocabulary.actions.names
+        taken = {names[code] for code in np.unique(HOURLY.unpack(keys, "action"))}
+        changed = set(json.loads(self.counted_under["alert_actions"])) ^ set(model.alert_actions)
+        return taken.isdisjoint(changed) and not self.counts.waiting
+
 
 def _counted_under(model: Model) -> dict[str, str]:
     return {
+        "alert_actions": json.dumps(sorted(model.alert_actions)),
         "bucket": f"{model.bucket // 60_000_000}m",
         "score": model.score.model_dump_json(exclude_defaults=True),
         **{f"features.{name}": kind for name, kind in model.features.items()},

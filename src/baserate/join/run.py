@@ -11,8 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from baserate.errors import BaserateError
-from baserate.events.batches import as_text_columns, take
+from baserate.events.batches import take
 from baserate.join.lookup import Keys, Probe, build_filter, find_rows
+from baserate.join.packing import pack, unpack
 from baserate.sorting import order_of_hashes
 
 # Rows are in the order of a hash, so any of them are a fair sample.
@@ -53,14 +54,14 @@ class Run:
     def find(self, probe: Probe) -> NDArray[np.intp]:
         return find_rows(self._keys, self._filter, probe)
 
-    def rows(self) -> pa.Table:
-        return as_text_columns(self.table)
+    def rows(self, which: NDArray[np.intp] | None = None) -> pa.Table:
+        return unpack(self.table if which is None else self.table.take(which).combine_chunks())
 
     def save(self, folder: Path) -> RunFile:
         """Write the run, once, and from then on read it through the page cache."""
         if self.file is None:
             path = folder / f"{uuid.uuid4().hex}.arrow"
-            table = pa.table([_narrow(one) for one in self.table.columns], self.table.column_names)
+            table = pack(self.table)
             try:
                 with path.open("wb") as file:
                     with pa.ipc.new_file(file, table.schema) as writer:
@@ -82,11 +83,3 @@ class Run:
 def _map(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_file(file).read_all()
-
-
-def _narrow(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A text column takes a byte a row on disk, where it has few distinct values."""
-    if not pa.types.is_dictionary(column.type):
-        return column
-    index = np.min_scalar_type(-len(column.chunk(0).dictionary) - 1)
-    return column.cast(pa.dictionary(pa.from_numpy_dtype(index), pa.string()))

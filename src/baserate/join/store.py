@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from baserate.events.batches import concat, take
+from baserate.events.batches import concat
 from baserate.join.lookup import Probe
 from baserate.join.run import Run
 
@@ -35,7 +35,7 @@ class Store:
 
     def find(self, probe: Probe) -> list[pa.Table]:
         found = ((run, run.find(probe)) for run in self.runs)
-        return [take(run.table, rows) for run, rows in found if len(rows)]
+        return [run.rows(rows) for run, rows in found if len(rows)]
 
     def expire(self, before: int) -> list[pa.Table]:
         """Clear out each run that is at least half expired, and return those rows' ids and times.
@@ -48,7 +48,7 @@ class Store:
                 self.runs.remove(run)
                 old = run.table["ts"].to_numpy() < before
                 expired.append(run.table.select(["key", "check", "ts"]).filter(old))
-                self.add(take(run.table, np.flatnonzero(~old)))
+                self.add(run.rows(np.flatnonzero(~old)))
         return expired
 
 

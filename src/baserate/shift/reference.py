@@ -153,6 +153,9 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
         levels += list(features.norm.null.restless[features.signals.aspect("value")])
     restless = min(1.0, _RESTLESS_COMPANY * float(np.mean(levels)))
     score_norm = replace(score_norm, null=score_norm.null.wary(restless))
+    if delay.labels <= 0 and not (from_file or view.model.score.is_probability):
+        # Without labels, a ranking says nothing of how many positives there are.
+        score_norm.null.threshold[..., ScoreSignal.PRIOR] = np.inf
     label_null = label_null.wary(restless)
     label_null.threshold[WINDOWS < _COVERAGE_HOURS, :, LabelSignal.COVERAGE] = np.inf
     if features and features.label_null:
