@@ -143,7 +143,7 @@ class Parser:
         return chunk
 
     def _unframe(self, values: pa.Array) -> tuple[list[bytes], Failures]:
-        filled = values.fill_null(b"") if values.null_count else values
+        filled = values.cast(pa.large_binary()).fill_null(b"") if values.null_count else values
         texts = filled.to_numpy(zero_copy_only=False).tolist()
         return self._registry.unframe(texts) if self._registry else (texts, {})
 

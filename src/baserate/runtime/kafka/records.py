@@ -35,7 +35,7 @@ class Records:
     offsets: NDArray[np.int64]
     timestamps: NDArray[np.int64]  # Microseconds.
     keys: pa.LargeBinaryArray
-    values: pa.LargeBinaryArray
+    values: pa.BinaryViewArray  # Of the fetch's own bytes, which are not copied.
     next_offset: int
 
     @property
@@ -114,11 +114,18 @@ def _unpack(body: bytes, headers: list[int], first_offset: int, next_offset: int
     buffers = [None, pa.py_buffer(edges), pa.py_buffer(body)]
     tiles = pa.Array.from_buffers(pa.large_binary(), edges.size - 1, buffers)
     wanted = np.flatnonzero(offsets >= first_offset)
-    keys, values = (
-        tiles.take(pa.array(4 * wanted + 2 * field, mask=nulls[wanted, field])) for field in (0, 1)
-    )
+    keys = tiles.take(pa.array(4 * wanted, mask=nulls[wanted, 0]))
+    values = _view(tiles, 4 * wanted + 2, nulls[wanted, 1])
     timestamps = timestamps[wanted] * _MICROSECONDS_PER_MILLISECOND
     return Records(offsets[wanted], timestamps, keys, values, next_offset)
+
+
+def _view(tiles: pa.Array, rows: NDArray[np.intp], nulls: NDArray[np.bool_]) -> pa.Array:
+    """Arrow's `take` has no kernel for views, each of which is 16 bytes."""
+    _, views, *data = tiles.cast(pa.binary_view()).buffers()
+    taken = pa.py_buffer(np.frombuffer(views, "V16").take(rows).view(np.uint8))
+    valid = pa.array(~nulls).buffers()[1]
+    return pa.Array.from_buffers(pa.binary_view(), len(rows), [valid, taken, *data])
 
 
 @numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
