@@ -18,7 +18,7 @@ from baserate.runtime.kafka.transactions import Position
 
 # The broker answers a fetch once it has enough for a full step, or after this wait. An event waits
 # for three fetches on its way to the metrics, and an idle worker wakes this often.
-FETCH_WAIT_MS = 500
+FETCH_WAIT_MS = 300
 STEP_BYTES = 4 << 20
 # Larger steps save no more CPU time, and take more memory.
 PARTITION_FETCH_BYTES = 6 << 20

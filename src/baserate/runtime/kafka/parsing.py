@@ -25,10 +25,10 @@ from baserate.runtime.process import wall_time
 log = logging.getLogger(__name__)
 
 # A step has a fixed cost all down the line, so records gather until their number times their
-# wait reaches this: three seconds at ten records a second, and one at a hundred.
-WORTH_A_STEP = 100 * SECOND
+# wait reaches this: five seconds at ten records a second, and half a second at a thousand.
+WORTH_A_STEP = 250 * SECOND
 # Even with no records the shards must hear that time passes, and that nothing is unread.
-REPORT_EVERY = 4 * SECOND
+REPORT_EVERY = 5 * SECOND
 # In a backfill, a partition this far ahead of one with lag waits, so that little is held unjudged.
 LONGEST_LEAD = 2 * DAY
 

@@ -1,7 +1,8 @@
 """One step's output and the positions that it was made from, committed together or not at all."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
@@ -39,7 +40,7 @@ class Position:
     note: str = ""
 
 
-def write(producer: KafkaProducer, records: list[Outgoing]) -> None:
+def write(producer: KafkaProducer, records: list[Outgoing], seconds: float = WRITE_SECONDS) -> None:
     sent = [
         producer.send(one.to.topic, one.value, one.key, partition=one.to.partition)
         for one in records
@@ -47,20 +48,20 @@ def write(producer: KafkaProducer, records: list[Outgoing]) -> None:
     # Wait for each: after a failed send kafka-python can start afresh by itself, and then report
     # the commit of nothing as a success.
     for record, receipt in zip(records, sent, strict=True):
-        record.offset = receipt.get(WRITE_SECONDS).offset
+        record.offset = receipt.get(seconds).offset
 
 
 class Transactions:
     """After any error the outcome is unknown: close this, and start from what Kafka has."""
 
     def __init__(self, kafka: Kafka, worker_id: str, positions_topic: str) -> None:
-        self._timeout = kafka.session_timeout / SECOND
+        self._patience = 2 * kafka.session_timeout / SECOND
         self._positions = TopicPartition(positions_topic, 0)
         self._producer = open_producer(
             kafka,
             transactional_id=worker_id,
             # An open transaction holds up its topics' readers, so it ends with the session.
-            transaction_timeout_ms=round(self._timeout * 1000),
+            transaction_timeout_ms=kafka.session_timeout * 1000 // SECOND,
             allow_auto_create_topics=False,
             batch_size=BATCH_BYTES,
             max_request_size=REQUEST_BYTES,
@@ -73,7 +74,7 @@ class Transactions:
 
     def commit(
         self,
-        records: Iterable[Outgoing],
+        records: list[Outgoing],
         positions: Callable[[], Mapping[TopicPartition, Position]],
         membership: ConsumerGroupMetadata,
     ) -> None:
@@ -81,19 +82,13 @@ class Transactions:
 
         `positions` is called once the records have landed, so that a note may name their offsets.
         """
-
-        def transact() -> None:
-            self._producer.begin_transaction()
-            write(self._producer, list(records))
-            reached = positions()
-            write(self._producer, [self._spare_copy(*item) for item in reached.items()])
-            offsets = {
-                key: OffsetAndMetadata(at.offset, at.note, -1) for key, at in reached.items()
-            }
-            self._producer.send_offsets_to_transaction(offsets, membership)
-            self._producer.commit_transaction()
-
-        self._in_time(transact)
+        self._producer.begin_transaction()
+        write(self._producer, records, self._patience)
+        reached = positions()
+        write(self._producer, [self._spare_copy(*item) for item in reached.items()], self._patience)
+        offsets = {key: OffsetAndMetadata(at.offset, at.note, -1) for key, at in reached.items()}
+        self._in_time(partial(self._producer.send_offsets_to_transaction, offsets, membership))
+        self._in_time(self._producer.commit_transaction)
 
     def close(self) -> None:
         try:
@@ -109,7 +104,8 @@ class Transactions:
         )
 
     def _in_time(self, call: Callable[[], Any]) -> None:
+        """A call that is given up on keeps all it refers to, so it must refer to no task."""
         try:
-            in_background(call, "commit").result(2 * self._timeout)
+            in_background(call, "commit").result(self._patience)
         except TimeoutError:
             raise KafkaTimeoutError("the broker did not finish a transaction in time") from None
