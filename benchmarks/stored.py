@@ -27,6 +27,7 @@ from baserate.join.join import Join
 from baserate.outputs.prometheus import Exporter, RuntimeMetrics
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.process import folder_bytes, reuse_freed_memory
+from baserate.shift.scope import MAX_JUDGED_SEGMENTS
 from benchmarks.meter import Cost, heap_bytes, timed
 from benchmarks.rivals import shown, times_faster
 from benchmarks.stream import START, TIME, as_json, as_lines, make_stream, times_of
@@ -149,9 +150,11 @@ def stored(folder, decisions=50_000_000, days=10):
     return {"throughput_kept": times_faster(many, few), "1000000": at_few, str(decisions): at_many}
 
 
-def segments(folder, decisions=500_000, days=5):
+def segments(folder, decisions=1_500_000, days=4):
     """10,000 segments and 100 features: each hour's evaluation, and a scrape after it."""
-    shops = {"shop": [f"s{number}" for number in range(10_000)]}
+    names = [f"s{number}" for number in range(10_000)]
+    # As many as can be judged are made busy enough to be.
+    shops = {"shop": names + 20 * names[:MAX_JUDGED_SEGMENTS]}
     stream = make_stream(decisions, days, features=100, segments=shops)
     stages = Stages(stream.settings, folder)
     evaluator, lock = stages.evaluator, RLock()

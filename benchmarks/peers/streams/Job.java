@@ -36,7 +36,8 @@ public final class Job {
         .addSource("events", Serdes.ByteArray().deserializer(), Serdes.ByteArray().deserializer(),
             args[1], args[2])
         .addProcessor("join", Joiner::new, "events")
-        .addStateStore(Boolean.getBoolean("cacheRows") ? rows.withCachingEnabled() : rows, "join")
+        // No cache for rows: an id is written once in a commit, and a cache measured far slower.
+        .addStateStore(rows, "join")
         .addStateStore(counts.withCachingEnabled(), "join");
     try (var streams = new KafkaStreams(topology, settings(args[0], args[1] + "-job", args[3]))) {
       streams.start();
@@ -110,7 +111,7 @@ public final class Job {
       var table = (BlockBasedTableConfig) options.tableFormatConfig();
       options.setTableFormatConfig(table.setBlockCache(BLOCKS));
       options.setCompressionType(CompressionType.NO_COMPRESSION);
-      options.setWriteBufferSize(Long.getLong("writeBufferMb", 64) << 20);
+      options.setWriteBufferSize(Long.getLong("writeBufferMb", 8) << 20);
       options.setMemtablePrefixBloomSizeRatio(0.1).setMemtableWholeKeyFiltering(true);
     }
 

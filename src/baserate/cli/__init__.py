@@ -1,5 +1,6 @@
 """The `baserate` command. Commands import what they need when run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 
@@ -58,3 +59,5 @@ def app() -> None:
     except BaserateError as error:
         print(f"baserate: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Looking through the libraries' objects on the way out takes 0.3 s.

@@ -24,12 +24,13 @@ def serve(
     from baserate.config import load_config
     from baserate.runtime.embedded.serve import started
     from baserate.runtime.logs import start_logging
-    from baserate.runtime.process import on_stop_signal
+    from baserate.runtime.process import on_stop_signal, reuse_freed_memory
 
     # Until the monitor is ready it has acknowledged nothing, and can simply be left.
     on_stop_signal(sys.exit)
     settings = load_config(config)
     start_logging()
+    reuse_freed_memory()
     with started(settings, data, host, port) as (monitor, _):
         # From another thread, as the signal may find this one holding a lock that `stop` takes.
         on_stop_signal(lambda: Thread(target=monitor.stop).start())
