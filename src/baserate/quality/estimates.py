@@ -23,8 +23,13 @@ class Estimates:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         seen, decided = sheet.by_side(sheet.positive), sheet.by_side(sheet.decided)
-        coming = np.maximum(sheet.by_side(sheet.coming_positive), 0)
-        settled = sheet.by_side(sheet.positive + sheet.negative + sheet.coming_negative) + coming
+        pending = sheet.by_side(sheet.pending)
+        # With nothing pending, decisions and their labels cancel only up to a rounding error.
+        coming, coming_negative = (
+            sheet.by_side(factor).clip(0, pending)
+            for factor in (sheet.coming_positive, sheet.coming_negative)
+        )
+        settled = sheet.by_side(sheet.positive + sheet.negative) + coming + coming_negative
         noise = sheet.pending * sheet.chance_positive * (1 - sheet.chance_positive)
         variance = sheet.by_side(noise) + sheet.by_side(noise * sheet.doubt) ** 2
 
@@ -41,7 +46,7 @@ class Estimates:
         self.counted = np.where(weighted, decided, settled)
         self.never_known = np.maximum(decided - self.counted, 0)
         self.positives = np.minimum(seen + unseen, self.counted)
-        most = np.where(weighted, decided, seen + sheet.by_side(sheet.pending))
+        most = np.where(weighted, decided, seen + pending)
         low, high = _count_interval(unseen, np.maximum(variance, 0))
         self.low, self.high = seen + low, np.minimum(seen + high, np.minimum(most, self.counted))
 
