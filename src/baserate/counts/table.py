@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from numba import njit
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from baserate.arrays import Floats, Ints, Mask
 from baserate.sorting import number_keys
@@ -87,10 +87,10 @@ class Grouping:
     def count(self) -> Entries:
         return self.sum(np.ones((len(self._signs), 1)))
 
-    def sum(self, values: Floats, wanted: Mask | None = None) -> Entries:
+    def sum(self, values: NDArray[np.floating], wanted: Mask | None = None) -> Entries:
         return self.sum_parts([values], wanted)
 
-    def sum_parts(self, parts: list[Floats], wanted: Mask | None = None) -> Entries:
+    def sum_parts(self, parts: list[NDArray[np.floating]], wanted: Mask | None = None) -> Entries:
         """The rows' values come in consecutive parts, which are not worth copying into one."""
         keys, groups = self.keys, self._groups
         if wanted is not None and not wanted.all():

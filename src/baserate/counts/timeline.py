@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from baserate.arrays import Floats, Ints, grid_total
 from baserate.config import Model
@@ -197,7 +198,5 @@ def by_decision_hour(incoming: Ints) -> Ints:
     )
 
 
-def _matrix(columns: list[np.ndarray]) -> Floats:
-    return np.array([np.ones(len(columns[0])), *columns], np.float32).T.astype(
-        np.float64, order="C"
-    )
+def _matrix(columns: list[np.ndarray]) -> NDArray[np.float32]:
+    return np.array([np.ones(len(columns[0]), np.float32), *columns], np.float32).T.copy()

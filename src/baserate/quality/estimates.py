@@ -48,7 +48,8 @@ class Estimates:
         self.positives = np.minimum(seen + unseen, self.counted)
         most = np.where(weighted, decided, seen + pending)
         low, high = _count_interval(unseen, np.maximum(variance, 0))
-        self.low, self.high = seen + low, np.minimum(seen + high, np.minimum(most, self.counted))
+        self.low = np.minimum(seen + low, self.positives)
+        self.high = np.minimum(seen + high, np.minimum(most, self.counted))
 
         delay = sheet.nowcast.delay
         self.weighted = np.asarray(weighted.any(axis=0))

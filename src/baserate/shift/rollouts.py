@@ -78,7 +78,7 @@ class Rollouts:
         for name, mix in mixes.items() if decisions >= _ENOUGH_DECISIONS else ():
             before = self.mixes.setdefault(name, mix)
             moved = sum(max(share - before.get(value, 0), 0) for value, share in mix.items())
-            noise = np.sqrt(sum(share * (1 - share) for share in before.values()) / decisions)
+            noise = np.sqrt(sum(share * abs(1 - share) for share in before.values()) / decisions)
             if moved > _MOVED_SHARE + _MOVED_SIGMAS * noise:
                 changes[name] = _rising(name, mix, before)
                 self.mixes[name], self.changed[name] = mix, now
