@@ -33,7 +33,8 @@ def find_rows(keys: Keys, words: Keys, probe: Probe) -> NDArray[np.intp]:
     """The rows of `keys`, whose filter is `words`, that hold any of the probe's."""
     spans = np.empty((2, len(probe.keys)), np.intp)
     first, counts = spans[:, : _find(keys, words, probe.keys, probe.bits, spans)]
-    return np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+    rows: NDArray[np.intp] = np.repeat(first - np.cumsum(counts) + counts, counts)
+    return rows + np.arange(len(rows))
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]

@@ -11,9 +11,9 @@ from pathlib import Path
 from baserate.errors import BaserateError
 
 # glibc's `mallopt` settings, by their numbers: one arena, which serves blocks of up to 32 MB and
-# keeps up to 256 MB that is free.
+# keeps up to 128 MB that is free.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_ALLOCATOR = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 256 << 20}
+_ALLOCATOR = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 128 << 20}
 
 
 @contextmanager

@@ -27,6 +27,9 @@ log = logging.getLogger(__name__)
 # A step has a fixed cost all down the line, so records gather until their number times their
 # wait reaches this: five seconds at ten records a second, and half a second at a thousand.
 WORTH_A_STEP = 250 * SECOND
+# With this many records unread, speed matters more than delay, so a step gathers several fetches.
+BACKLOG = 200_000
+BACKLOG_STEP_BYTES = 32 << 20
 # Even with no records the shards must hear that time passes, and that nothing is unread.
 REPORT_EVERY = 5 * SECOND
 # In a backfill, a partition this far ahead of one with lag waits, so that little is held unjudged.
@@ -106,7 +109,8 @@ class Parsing:
         count = sum(len(records.offsets) for task in tasks for records in task.gathered)
         # A wall clock that is set back must not stop the work.
         waited = abs(step.now - self._reported_at)
-        return count * waited >= WORTH_A_STEP or waited >= REPORT_EVERY or step.last
+        worth = count * waited >= WORTH_A_STEP and not _can_grow(tasks)
+        return worth or waited >= REPORT_EVERY or step.last
 
     def _parse(self, topic: str, tasks: list[InputTask], step: Step) -> Batch:
         """One call for all of a topic's partitions, since each call has a fixed cost."""
@@ -157,6 +161,12 @@ class Parsing:
         slowest = min(filter(None, times.values()), default=0)
         for task in tasks:
             task.paused = times.get(task, 0) > slowest + LONGEST_LEAD
+
+
+def _can_grow(tasks: list[InputTask]) -> bool:
+    unread = sum(task.lag or 0 for task in tasks if not task.paused)
+    held = sum(one.values.get_total_buffer_size() for task in tasks for one in task.gathered)
+    return unread >= BACKLOG and held < BACKLOG_STEP_BYTES
 
 
 def _joined(arrays: list[pa.Array]) -> pa.Array:
