@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/baserate demo --out out/demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos.run --faults $(or $(FAULTS),100) --seed $(or $(SEED),0)

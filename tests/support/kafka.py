@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,8 @@ def kafka_jars():
         partial = tempfile.mkdtemp(dir=jars.parent)
         options = ["-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
         subprocess.run(["mvn", "-q", "-B", "-f", POM, COPY_JARS, *options], check=True)
-        Path(partial).rename(jars)
+        with suppress(OSError):  # Another test process has fetched them meanwhile.
+            Path(partial).rename(jars)
     return jars
 
 
