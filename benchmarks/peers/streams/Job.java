@@ -111,7 +111,7 @@ public final class Job {
       var table = (BlockBasedTableConfig) options.tableFormatConfig();
       options.setTableFormatConfig(table.setBlockCache(BLOCKS));
       options.setCompressionType(CompressionType.NO_COMPRESSION);
-      options.setWriteBufferSize(Long.getLong("writeBufferMb", 8) << 20);
+      options.setWriteBufferSize(8 << 20);
       options.setMemtablePrefixBloomSizeRatio(0.1).setMemtableWholeKeyFiltering(true);
     }
 
