@@ -1,12 +1,13 @@
 """The changes that can be planted in a simulated stream. Days count from the stream's start."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import inf
 from typing import ClassVar
 
 
 @dataclass(frozen=True)
-class Shift:
+class Shift(ABC):
     start_day: float
     end_day: float = inf
     segment: str = "all"  # Or `region=eu`, or `region=eu,product=card`.
@@ -14,8 +15,8 @@ class Shift:
     kind: ClassVar[str]  # The kind of incident that it should open.
 
     @property
-    def description(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def description(self) -> str: ...
 
 
 @dataclass(frozen=True)
