@@ -65,6 +65,8 @@ class Faults:
         return f"frozen {step}"
 
     def restart_broker(self):
+        for worker in (worker for worker in self.fleet.workers if worker.running):
+            worker.await_ready()  # One that is still starting would exit, as it should.
         gently = self.chance.random() < 0.5
         self.broker.restart(gently)
         return f"broker {'restarted' if gently else 'killed'}"

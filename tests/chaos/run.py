@@ -67,7 +67,9 @@ def strike(faults, history, receiver, count, say):
             if worker.process.poll() == -signal.SIGBUS:
                 worker.start()
             assert worker.process.poll() in (None, 0), worker.log.read_text()[-3000:]
-        return fleet.decisions_counted() >= fleet.decisions_sent
+        excess = fleet.decisions_counted() - fleet.decisions_sent
+        assert excess <= 0, f"fault {number} doubled {excess} decisions"
+        return excess == 0
 
     deck = chain.from_iterable(faults.deck() for _ in repeat(None))
     with ThreadPoolExecutor(1) as feeder:

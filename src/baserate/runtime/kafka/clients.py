@@ -10,6 +10,7 @@ from kafka.errors import KafkaError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from baserate.config.kafka import Kafka, Secret, Tls
+from baserate.config.time import SECOND
 from baserate.errors import BaserateError
 
 CONNECT_TIMEOUT_MS = 10_000
@@ -21,6 +22,11 @@ Client = TypeVar("Client")
 
 class KafkaUnreachableError(BaserateError):
     """No broker let us in. It may be restarting."""
+
+
+def patience(kafka: Kafka) -> float:
+    """Seconds to wait for a call that may have to sit out a dead worker's session."""
+    return 2 * kafka.session_timeout / SECOND
 
 
 def open_consumer(kafka: Kafka, **settings: Any) -> KafkaConsumer:

@@ -7,23 +7,23 @@ recover covers a lost broker, a timed-out transaction and being fenced.
 import logging
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from functools import partial
 
 from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 from kafka.structs import ConsumerGroupMetadata
 
-from baserate.runtime.kafka.assignor import Assignor, Claim
-from baserate.runtime.kafka.clients import open_admin
+from baserate.runtime.kafka.clients import patience
+from baserate.runtime.kafka.connection import Connection
 from baserate.runtime.kafka.evaluating import EvaluationTask
-from baserate.runtime.kafka.group import Group
 from baserate.runtime.kafka.joining import ShardTask
 from baserate.runtime.kafka.parsing import InputTask, Parsing
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.shard_cache import drop_unused
 from baserate.runtime.kafka.state import WorkerState
 from baserate.runtime.kafka.task import Start, Step, Task
-from baserate.runtime.kafka.transactions import Position, Transactions
+from baserate.runtime.kafka.threads import in_time
+from baserate.runtime.kafka.transactions import Position
 from baserate.runtime.process import wall_time
 
 log = logging.getLogger(__name__)
@@ -32,24 +32,15 @@ LOG_RESTORE_EVERY_SECONDS = 5
 
 
 class Session:
-    def __init__(self, state: WorkerState, resources: ExitStack) -> None:
+    def __init__(self, state: WorkerState, connection: Connection) -> None:
         self._state, self._topics = state, state.topics
         self._tasks: dict[TopicPartition, Task] = {}
         self._settled: ConsumerGroupMetadata | None = None
         self._restore_logged_at = 0.0
         self._parsing = Parsing(state.config, state.kafka)
-        self._assignor = Assignor(self._claim)
-        self._admin = resources.enter_context(open_admin(state.kafka))
-        self._topics.prepare(self._admin)
-        transactions = Transactions(state.kafka, state.worker_id, self._topics.positions)
-        self._transactions = resources.enter_context(closing(transactions))
-        self._transactions.begin()
-        group = Group(state.kafka, state.worker_id, self._assignor)
-        self._group = resources.enter_context(closing(group))
-        resources.callback(self._close_tasks)
-        self._group.join(
-            [*self._topics.inputs, self._topics.rows, self._topics.changes], self._admin
-        )
+        self._admin, self._transactions = connection.admin, connection.transactions
+        self._group, self._assignor = connection.group, connection.assignor
+        self._patience = patience(state.kafka)
 
     def run(self) -> None:
         """Returns once the worker has been asked to stop, and has saved all that it holds."""
@@ -82,6 +73,8 @@ class Session:
     def _work(self, fetched: dict[TopicPartition, Records], step: Step) -> None:
         for partition, records in fetched.items():
             task = self._tasks[partition]
+            if len(records.offsets) and records.offsets[0] < task.offset:
+                raise KafkaError(f"{partition} went back to an offset that is counted already")
             task.read(records, step)
             task.offset = records.next_offset
         inputs = [task for task in self._tasks.values() if isinstance(task, InputTask)]
@@ -111,7 +104,7 @@ class Session:
 
     def _trim(self, trims: dict[TopicPartition, int]) -> None:
         try:
-            self._admin.delete_records(trims)
+            in_time(partial(self._admin.delete_records, trims), self._patience, "trimming")
         except KafkaError as error:
             log.warning("could not trim the internal topics, which grow meanwhile: %s", error)
         shards = [str(key.partition) for key in self._tasks if key.topic == self._topics.rows]
@@ -141,7 +134,8 @@ class Session:
     ) -> list[Start]:
         if not partitions:
             return []
-        described = self._admin.describe_topics(sorted({one.topic for one in partitions}))
+        describe = partial(self._admin.describe_topics, sorted({one.topic for one in partitions}))
+        described = in_time(describe, self._patience, "describing topics")
         ids = {topic["name"]: topic["topic_id"] or "" for topic in described}
         firsts = self._group.consumer.beginning_offsets(partitions)
         return [Start(one, ids[one.topic], firsts[one], committed.get(one)) for one in partitions]
@@ -164,7 +158,7 @@ class Session:
             )
         return task
 
-    def _close_tasks(self) -> None:
+    def close(self) -> None:
         self._state.show({}, {}, settled=False)
         for task in self._tasks.values():
             task.close()
@@ -195,8 +189,3 @@ class Session:
     def _input_partitions(self) -> dict[str, int]:
         dealt = Counter(partition.topic for partition in self._assignor.urls)
         return {topic: dealt[topic] for topic in self._topics.inputs}
-
-    def _claim(self) -> Claim:
-        saved = self._state.shards_folder.glob("*/checkpoint")
-        on_disk = frozenset((self._topics.rows, int(path.parent.name)) for path in saved)
-        return Claim(self._state.url, frozenset(self._tasks), on_disk)

@@ -11,6 +11,7 @@ from kafka import TopicPartition
 
 from baserate.config import Config
 from baserate.config.kafka import Kafka
+from baserate.runtime.kafka.assignor import Claim
 from baserate.runtime.kafka.task import Step, Task
 from baserate.runtime.kafka.topics import Topics
 
@@ -48,6 +49,11 @@ class WorkerState:
         settled: bool,
     ) -> None:
         self.tasks, self.urls, self.settled = dict(tasks), urls, settled
+
+    def claim(self) -> Claim:
+        saved = self.shards_folder.glob("*/checkpoint")
+        on_disk = frozenset((self.topics.rows, int(path.parent.name)) for path in saved)
+        return Claim(self.url, frozenset(self.tasks), on_disk)
 
     def committed(self, step: Step, seconds: float) -> None:
         self.records.update(step.read)

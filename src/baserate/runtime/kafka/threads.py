@@ -3,11 +3,16 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
+
+from kafka.errors import KafkaTimeoutError
+
+Result = TypeVar("Result")
 
 
-def in_background(call: Callable[[], object], name: str) -> Future[object]:
+def in_background(call: Callable[[], Result], name: str) -> Future[Result]:
     """Unlike an executor's threads, this one does not keep the process from ending."""
-    outcome: Future[object] = Future()
+    outcome: Future[Result] = Future()
 
     def run() -> None:
         try:
@@ -17,3 +22,11 @@ def in_background(call: Callable[[], object], name: str) -> Future[object]:
 
     threading.Thread(target=run, name=name, daemon=True).start()
     return outcome
+
+
+def in_time(call: Callable[[], Result], seconds: float, doing: str) -> Result:
+    """A call that is given up on keeps all it refers to, so it must refer to no task."""
+    try:
+        return in_background(call, doing).result(seconds)
+    except TimeoutError:
+        raise KafkaTimeoutError(f"{doing} took over {seconds:g} seconds") from None

@@ -42,6 +42,15 @@ class Topics:
         self.triggers = f"{kafka.name}-triggers"
         self.rejected = f"{kafka.name}-rejected"
 
+    @property
+    def written(self) -> list[TopicPartition]:
+        """Every partition that a worker may write to."""
+        return [
+            TopicPartition(name, index)
+            for name, layout in self._layouts().items()
+            for index in range(layout.partitions or 1)
+        ]
+
     def changes_of(self, model_name: str) -> TopicPartition:
         """By hash, so that adding a model moves no other. A model's classes stay together."""
         return TopicPartition(self.changes, zlib.crc32(model_name.encode()) % self._kafka.shards)

@@ -1,8 +1,8 @@
 """`baserate worker`: sessions one after another, until a signal or a fault that will not pass."""
 
 import logging
-from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import ExitStack
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from baserate.runtime.http.app import make_app
 from baserate.runtime.http.server import listen, serving, url_of
 from baserate.runtime.kafka.backend import WorkerBackend
 from baserate.runtime.kafka.clients import KafkaUnreachableError, explained, open_admin
+from baserate.runtime.kafka.connection import connected
 from baserate.runtime.kafka.copies import keep_copies
 from baserate.runtime.kafka.session import Session
 from baserate.runtime.kafka.shard_cache import DamagedCacheError
@@ -43,7 +44,7 @@ def run_worker(
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)
-        signalled = in_background(state.stopping.wait, "signal")
+        signalled: Future[object] = in_background(state.stopping.wait, "signal")
         # Any worker may come to send the webhooks, so each checks their secrets now.
         for name, webhook in config.webhooks.items():
             Sender(name, webhook, state.link).close()
@@ -51,7 +52,9 @@ def run_worker(
         with explained("cannot create or check the internal topics"), open_admin(kafka) as admin:
             state.topics.prepare(admin)
         with serving(make_app(WorkerBackend(state)), listener):
-            jobs = [in_background(partial(job, state), job.__name__) for job in (work, keep_copies)]
+            jobs: list[Future[object]] = [
+                in_background(partial(job, state), job.__name__) for job in (work, keep_copies)
+            ]
             wait([signalled, *jobs], return_when=FIRST_COMPLETED)
             state.stopping.set()
             finished, unfinished = wait(jobs, DRAIN_SECONDS)
@@ -63,8 +66,8 @@ def run_worker(
 def work(state: WorkerState) -> None:
     while not state.stopping.is_set():
         try:
-            with ExitStack() as resources:
-                Session(state, resources).run()
+            with connected(state) as connection, closing(Session(state, connection)) as session:
+                session.run()
         except AuthorizationError as error:
             raise BaserateError(
                 f"Kafka denies this worker a right that it needs: {error}"

@@ -1,0 +1,53 @@
+"""A session's three clients. Opening or closing them can hang when a broker dies halfway."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError, KafkaTimeoutError
+
+from baserate.runtime.kafka.assignor import Assignor
+from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_admin, patience
+from baserate.runtime.kafka.group import Group
+from baserate.runtime.kafka.state import WorkerState
+from baserate.runtime.kafka.threads import in_background, in_time
+from baserate.runtime.kafka.transactions import Transactions
+
+
+@dataclass(frozen=True)
+class Connection:
+    admin: KafkaAdminClient
+    transactions: Transactions
+    group: Group
+    assignor: Assignor
+
+
+@contextmanager
+def connected(state: WorkerState) -> Iterator[Connection]:
+    clients, seconds = ExitStack(), patience(state.kafka) + CONNECT_TIMEOUT_MS / 1000
+    opening = in_background(lambda: _connect(state, clients), "connecting")
+    try:
+        try:
+            connection = opening.result(seconds)
+        except TimeoutError:
+            raise KafkaTimeoutError(f"connecting took over {seconds:g} seconds") from None
+        yield connection
+    finally:
+
+        def close(_: object) -> None:
+            with suppress(KafkaError):
+                in_time(clients.close, seconds, "closing")
+
+        opening.add_done_callback(close)  # At once, unless the opening was given up on.
+
+
+def _connect(state: WorkerState, clients: ExitStack) -> Connection:
+    kafka, topics, assignor = state.kafka, state.topics, Assignor(state.claim)
+    admin = clients.enter_context(open_admin(kafka))
+    topics.prepare(admin)
+    transactions = Transactions(kafka, state.worker_id, topics.positions)
+    clients.enter_context(closing(transactions)).begin(admin, topics.written)
+    group = clients.enter_context(closing(Group(kafka, state.worker_id, assignor)))
+    group.join([*topics.inputs, topics.rows, topics.changes], admin)
+    return Connection(admin, transactions, group, assignor)
