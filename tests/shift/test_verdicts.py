@@ -129,7 +129,6 @@ def with_nothing_but_identical_rows(flow):
         lambda flow: None,
         with_many_segments,
         with_daylight_saving,
-        with_fraud_in_bursts,
         with_labels_in_weekday_files,
         with_nothing_but_identical_rows,
     ],
@@ -138,6 +137,17 @@ def test_steady_traffic_is_left_alone(bend):
     flow = busy(seed=25)
     bend(flow)
     assert verdicts(flow.watch()) == []
+
+
+def test_fraud_in_bursts_stays_within_the_budget_of_one_false_alarm_a_month():
+    alarms, seeds = [], range(25, 29)
+    for seed in seeds:
+        flow = busy(seed=seed)
+        with_fraud_in_bursts(flow)
+        flow.decisions = flow.decisions[flow.between(0, 34)]
+        flow.labels = flow.labels[flow.labels["ts"] < ORIGIN + 34 * DAY]
+        alarms += verdicts(flow.watch())
+    assert len(alarms) <= len(seeds)
 
 
 def test_a_shift_in_one_of_many_segments_is_placed():

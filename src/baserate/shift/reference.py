@@ -35,6 +35,8 @@ _LEAST_VARIANCE = 0.01
 _RESTLESS_COMPANY = 2
 # Over less than this, labels that are merely a little late would pass for labels that are lost.
 _COVERAGE_HOURS = 48
+# Over less than this, one burst from one extreme card would pass for a change of spread.
+_SPREAD_HOURS = 12
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,9 @@ def fit_reference(view: View, first: int, end: int) -> Reference | None:
         wanders = np.roll(features.norm.null.restless >= 1, 1) & features.signals.aspect("square")
         norm = replace(features.norm, null=features.norm.null.wary(restless))
         norm.null.threshold[..., wanders] = np.inf
+        norm.null.threshold[
+            : np.searchsorted(WINDOWS, _SPREAD_HOURS), :, features.signals.aspect("square")
+        ] = np.inf
         features = replace(features, norm=norm, label_null=features.label_null.wary(restless))
     return Reference(
         first,
