@@ -1,7 +1,9 @@
 """This worker's place in the consumer group: what it is assigned, and its right to commit."""
 
+import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, TopicPartition
@@ -12,8 +14,9 @@ from kafka.structs import ConsumerGroupMetadata
 from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.assignor import Assignor
-from baserate.runtime.kafka.clients import open_consumer
+from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_consumer, patience
 from baserate.runtime.kafka.records import Records, poll_whole_fetches
+from baserate.runtime.kafka.threads import in_time
 from baserate.runtime.kafka.transactions import Position
 
 # The broker answers a fetch once it has enough for a full step, or after this wait. An event waits
@@ -34,6 +37,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, worker_id: str, assignor: Assignor) -> None:
         self._kafka, self._worker_id = kafka, worker_id
         self._timeout_ms = kafka.session_timeout * 1000 // SECOND
+        # After a broker crash, kafka-python can stop in the middle of joining and say nothing.
+        self._patience = patience(kafka) + CONNECT_TIMEOUT_MS / 1000
+        self._joining_since = time.monotonic()
         # Taken as partitions are assigned. The consumer's own changes in the background, and once
         # it is expelled becomes a blank one, which the broker would accept from anybody.
         self.membership: ConsumerGroupMetadata | None = None
@@ -69,11 +75,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def poll(self) -> dict[TopicPartition, Records]:
         """Returns within about a fetch's wait. Each partition brings at most one `Records`."""
-        fetched = self.consumer.poll(FETCH_WAIT_MS)
+        fetched = in_time(partial(self.consumer.poll, FETCH_WAIT_MS), self._patience, "polling")
+        if not self.membership and time.monotonic() - self._joining_since > self._patience:
+            raise KafkaTimeoutError("the group dealt out no partitions in time")
         return {partition: records for partition, (records,) in fetched.items()}
 
     def on_partitions_revoked(self, revoked: Any) -> None:
-        self.membership = None
+        self.membership, self._joining_since = None, time.monotonic()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """Runs on the network thread, where anything slow would stop the heartbeats."""
@@ -84,6 +92,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def committed(self, positions_topic: str) -> dict[TopicPartition, Position]:
         """Waits for the outcome of any transaction that a previous owner left open."""
+        return in_time(partial(self._committed, positions_topic), self._patience, "reading offsets")
+
+    def first_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        call = partial(self.consumer.beginning_offsets, partitions)
+        return dict(in_time(call, self._patience, "listing offsets"))
+
+    def _committed(self, positions_topic: str) -> dict[TopicPartition, Position]:
         found = {}
         for partition in self.consumer.assignment():
             at = self.consumer.committed(partition, metadata=True, timeout_ms=3 * self._timeout_ms)

@@ -137,7 +137,7 @@ class Session:
         describe = partial(self._admin.describe_topics, sorted({one.topic for one in partitions}))
         described = in_time(describe, self._patience, "describing topics")
         ids = {topic["name"]: topic["topic_id"] or "" for topic in described}
-        firsts = self._group.consumer.beginning_offsets(partitions)
+        firsts = self._group.first_offsets(partitions)
         return [Start(one, ids[one.topic], firsts[one], committed.get(one)) for one in partitions]
 
     def _open(self, start: Start) -> Task:
