@@ -109,6 +109,14 @@ def test_rolling_up_and_archiving_change_no_daily_row():
     pd.testing.assert_frame_equal(rolled.daily(), detailed.daily())
 
 
+def test_live_windows_move_on_through_a_silence(stream, tmp_path):
+    evaluator = Evaluator(stream.config.classifiers["fraud"])
+    evaluator, _ = run(evaluator, Join(stream.config, tmp_path), parsed(stream), [3 * DAY])
+    evaluator.catch_up(evaluator.clock)
+    evaluator.advance(START + 3 * DAY + 5 * HOUR, 0)
+    assert set(evaluator.figures.windows()["window"]) == {"24h", "7d"}
+
+
 def test_a_new_alert_action_is_taken_and_a_changed_one_refused(stream, tmp_path):
     evaluator = Evaluator(stream.config.classifiers["fraud"])
     evaluator, _ = run(evaluator, Join(stream.config, tmp_path), parsed(stream), [3 * DAY])

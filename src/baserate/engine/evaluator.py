@@ -32,7 +32,8 @@ class Evaluator:
         state.adopt(classifier)
         state.counts.vocabulary.reserve(self._model)
         self._figures: Figures | None = None
-        self._finite = False
+        # Set for an input that ends, whose windows then end with its decisions.
+        self.finite = False
         setting = self._model.reference.model_dump_json()
         if setting != state.reference_setting:
             self._follow_new_reference()
@@ -42,7 +43,7 @@ class Evaluator:
     def figures(self) -> Figures:
         """Valid until the next change, and worked out only as far as it is asked."""
         if self._figures is None:
-            self._figures = Figures(self.classifier, self._state, self._finite)
+            self._figures = Figures(self.classifier, self._state, self.finite)
         return self._figures
 
     @property
@@ -55,8 +56,7 @@ class Evaluator:
         return self._state.counts.clock(self._model) or 0
 
     def catch_up(self, clock: int) -> None:
-        """For a finite input: let time pass to where any of its models has come."""
-        self._finite = True
+        """Let time pass to where another model on the same inputs has come."""
         if clock > self.clock:
             self._state.counts.others_clock, self._figures = clock, None
 

@@ -42,6 +42,8 @@ class Playback:
             name: open_evaluator(classifier, keep_detail=keep_detail)
             for name, classifier in self.config.classifiers.items()
         }
+        for evaluator in self._evaluators.values():
+            evaluator.finite = True
         self._passed = self._unsaved_rows = 0
 
     @property
