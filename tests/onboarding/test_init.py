@@ -4,6 +4,7 @@ import pytest
 
 from baserate.config import load_config
 from baserate.config.time import DAY
+from baserate.demo.simulation import simulate
 from baserate.errors import BaserateError
 from baserate.events.batches import merge
 from baserate.events.files import read_files
@@ -89,6 +90,12 @@ def test_a_handful_of_standard_events_need_no_mapping(run):
     config, model = written()
     assert list(config.models) == ["fraud"] and "inputs" not in config.model_fields_set
     assert (model.labels.horizon, model.labels.missing) == (21 * DAY, "unknown")
+
+
+def test_reviews_and_chargebacks_together_mean_that_no_label_is_a_negative(run):
+    simulate(10, 1_000).write(Path("events"))
+    run("init", "events/decisions.parquet", "events/labels.parquet")
+    assert written()[1].labels.missing == "negative"
 
 
 def test_class_scores_make_a_multiclass_model(run):

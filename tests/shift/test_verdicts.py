@@ -69,6 +69,13 @@ def test_several_causes_are_told_apart_and_each_ends_with_its_cause():
     assert found["closed"].tolist() == pytest.approx([27.5, np.nan, 31.1], abs=1, nan_ok=True)
 
 
+def test_no_calibrator_is_fitted_on_positives_alone():
+    flow = traffic(26, 3_000, shifts=[PriorShift(19, odds=4)])
+    monitor = flow.watch(labels={"horizon": "4d", "missing": "unknown"})
+    assert [kind for kind, _ in verdicts(monitor)] == ["only_positive_labels", "prior_shift"]
+    assert monitor.triggers().empty
+
+
 def test_one_bad_day_triggers_nothing():
     monitor = busy(shifts=[PriorShift(26, 27, odds=5)], seed=24).watch()
     assert verdicts(monitor) == [("prior_shift", "all")]

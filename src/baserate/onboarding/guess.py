@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from baserate.config import Config
+from baserate.config import Classifier, Config
 from baserate.config.inputs import ARRIVAL, known_encoding
 from baserate.config.model import MAX_KEEP
 from baserate.config.time import DAY, HOUR
@@ -32,6 +32,8 @@ MAX_MODELS = 10
 USUAL_HORIZON_DAYS = 30
 USUAL_REFERENCE_DAYS = 28
 COVERED_DELAYS = 0.99
+# This many labels without one negative are no chance, where positives are rare.
+TELLING_LABELS = 10
 _ROUND_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, MAX_KEEP // DAY // 2)
 
 
@@ -68,7 +70,7 @@ def guess(
     for name, classifier in survey.config.classifiers.items():
         model = ("models", classifier.model_name)
         _guess_timing(draft, model, survey.seen[name], survey)
-        _guess_missing(draft, model, survey.seen[name], bool(classifier.class_name))
+        _guess_missing(draft, model, survey.seen[name], classifier)
     survey.config = _config(draft)
     return draft, inputs, survey
 
@@ -138,7 +140,9 @@ def _guess_timing(draft: Draft, model: Key, seen: Seen, survey: Survey) -> None:
     draft.set((*model, "labels", "horizon"), f"{days}d", reason)
 
 
-def _guess_missing(draft: Draft, model: Key, seen: Seen, is_class: bool) -> None:
+def _guess_missing(draft: Draft, model: Key, seen: Seen, classifier: Classifier) -> None:
+    is_class, alerting = bool(classifier.class_name), classifier.model.alert_actions
+    allowed = seen.labels_of_others(alerting) if seen.labels and seen.decisions else pd.Series()
     if not seen.labels:
         value, reason = (
             "unknown",
@@ -149,6 +153,8 @@ def _guess_missing(draft: Draft, model: Key, seen: Seen, is_class: bool) -> None
             "negative",
             "Only positives have labels, so no label by then means a negative.",
         )
+    elif len(allowed) >= TELLING_LABELS and allowed.all() and not is_class:
+        value, reason = "negative", "Outside the alerts, only positives have labels."
     else:
         value, reason = (
             "unknown",

@@ -57,6 +57,14 @@ class Seen:
         labels = pd.concat(self.labels, ignore_index=True)
         return labels.assign(delay=labels["ts"] - labels["key"].map(self.times()))
 
+    def labels_of_others(self, actions: Iterable[str]) -> "pd.Series[int]":
+        """The labels of the decisions that took none of these actions."""
+        labels, decisions = (
+            pd.concat(parts, ignore_index=True) for parts in (self.labels, self.decisions)
+        )
+        others = decisions["key"][~decisions["action"].isin(list(actions))]
+        return labels["label"][labels["key"].isin(others)]
+
 
 class Survey:
     def __init__(self, config: Config, parser: Parser, now: int) -> None:
@@ -106,7 +114,7 @@ class Survey:
 
     @staticmethod
     def _add_decisions(seen: Seen, table: pa.Table, max_segments: int) -> None:
-        seen.decisions.append(table.select(["key", "ts"]).to_pandas())
+        seen.decisions.append(table.select(["key", "ts", "action"]).to_pandas())
         seen.actions.update(table["action"].to_pylist())
         for name, column in zip(table.column_names, table.columns, strict=True):
             if name.startswith((SEGMENT, FEATURE)):

@@ -70,7 +70,7 @@ class Advisor:
             for cause in list(judge.outcomes.tracker.causes)
             if cause.subject == OUTCOME and not self._confirm(cause, hour, judge)
         ]
-        if hour.view.model.policy and hour.now % 24 == 0:
+        if hour.view.model.policy and hour.now % 24 == 0 and _is_identified(judge):
             triggers.append(self._rethreshold(hour, judge))
         return [trigger for trigger in triggers if trigger]
 
@@ -133,6 +133,7 @@ class Advisor:
         lasting = np.sign(offset.value) * later.by_labels.value >= abs(offset.value) / 2
         if (
             "recalibrate" in wanted
+            and _is_identified(judge)
             and lasted >= _RECALIBRATE_AFTER_HOURS
             and incident.kind != "covariate_shift"
             and whole.ranking_sigmas < _RANKING_DOUBT
@@ -215,6 +216,11 @@ class Advisor:
             features=[],
         )
         return replace(trigger, **details)
+
+
+def _is_identified(judge: Judge) -> bool:
+    """A fix fitted where only positives are labelled would take every score for a certainty."""
+    return judge.reference is not None and not judge.reference.delay.positives_only.any()
 
 
 def _outcomes(hour: Hour, judge: Judge, segment: str, first: int, end: int) -> Outcomes:
