@@ -1,5 +1,6 @@
 """A task is one partition's work. A step is what a worker's tasks commit together."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -95,11 +96,11 @@ class Task:
                 "deletes from it, and start afresh under another kafka.name"
             )
 
-    def read(self, records: Records, step: Step) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, records: Records, step: Step) -> None: ...
 
-    def position(self) -> Position:
-        raise NotImplementedError
+    @abstractmethod
+    def position(self) -> Position: ...
 
     def before_commit(self, step: Step) -> None:
         """Called on every step, whether or not the partition brought records."""
