@@ -23,6 +23,7 @@ from baserate.demo.simulation import simulate
 from baserate.runtime.embedded.monitor import Monitor
 from baserate.runtime.http.ingest import Upload
 from baserate.runtime.process import folder_bytes, wall_time
+from tests.serve.driving import in_turns
 from tests.support.serve import Api, Serve, json_lines
 
 
@@ -39,13 +40,9 @@ def cpu_seconds(serve):
 
 def posts(stream, every):
     """Each period's decisions, then its labels, with the period's end."""
-    tables = {"decisions": stream.decisions, "labels": stream.labels}
-    times = {name: table["ts"].cast(pa.int64()).to_numpy() for name, table in tables.items()}
-    for start in range(stream.start, times["decisions"][-1] + 1, every):
-        for name, table in tables.items():
-            first, end = np.searchsorted(times[name], [start, start + every])
-            if end > first:
-                yield name, json_lines(table[first:end]), start + every
+    for name, table in in_turns(stream, every):
+        period = (table["ts"][0].value - stream.start) // every
+        yield name, json_lines(table), stream.start + (period + 1) * every
 
 
 def live_records(count):
