@@ -39,7 +39,7 @@ class Worker:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         options = [f"--config={config}", f"--data={folder}", f"--port={port}"]
-        self._command = [sys.executable, "-m", program, "worker", *options]
+        self._command = [sys.executable, "-X", "faulthandler", "-m", program, "worker", *options]
         self.process = None
 
     @property
@@ -53,7 +53,12 @@ class Worker:
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        return self.process.wait(PATIENCE_SECONDS)
+        try:
+            return self.process.wait(PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)  # Logs where each thread is.
+            self.process.wait()
+            raise AssertionError(f"the worker hangs:\n{self.log.read_text()[-9000:]}") from None
 
     def get(self, path):
         return httpx.get(self.url + path, follow_redirects=True, timeout=10).raise_for_status()

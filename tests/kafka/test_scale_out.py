@@ -1,9 +1,11 @@
 """However many workers there are, and however the history reaches them, the result is replay's."""
 
+import os
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -121,3 +123,15 @@ def test_the_last_worker_takes_over_from_one_that_stops_and_one_that_dies(fleets
     eventually(lambda: held(fleet, fleet.topics.changes) == [3], "the take-over")
     fleet.workers[2].await_ready()
     fleet.await_result_of(history)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it signals one thread, found in /proc")
+def test_a_worker_stops_whichever_of_its_threads_gets_the_signal(fleets):
+    process = fleets[1].workers[0].await_ready().process
+    listening = [
+        int(thread.name)
+        for thread in list(Path(f"/proc/{process.pid}/task").iterdir())[:4]  # These last.
+        if f"SigBlk:\t{0:016}" in (thread / "status").read_text()
+    ]
+    os.kill(listening[1], signal.SIGTERM)
+    assert process.wait(30) == 0

@@ -55,7 +55,8 @@ def kafka_jars():
 class Broker:
     """One KRaft node with its data in `folder`. As a context manager, it starts and stops.
 
-    `listeners` adds listeners by security protocol, each on `ports[protocol]`.
+    `listeners` adds listeners by security protocol, each on `ports[protocol]`. A folder that has
+    data already is opened as it is.
     """
 
     def __init__(self, folder, properties=None, listeners=(), jvm=QUICK_JVM):
@@ -80,6 +81,7 @@ class Broker:
                 settings.write_text("".join(f"{k}={v}\n" for k, v in self._properties.items()))
                 cluster = base64.urlsafe_b64encode(b"baserate-testing").decode().rstrip("=")
                 storage = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", settings]
+                storage += ["--ignore-formatted"]
                 subprocess.run([*self._java, *storage], check=True, **output)
             self._process = subprocess.Popen([*self._java, "kafka.Kafka", settings], **output)
         try:
@@ -99,6 +101,19 @@ class Broker:
     def restart(self, gently=True):
         self.stop(gently)
         self.start()
+
+    def companion(self, folder, node_id):
+        """Another broker of this cluster, not yet started. This node stays the only controller."""
+        other = Broker(folder)
+        address = f"PLAINTEXT://{other.servers}"
+        other._properties |= {
+            "node.id": node_id,
+            "process.roles": "broker",
+            "controller.quorum.voters": self._properties["controller.quorum.voters"],
+            "listeners": address,
+            "advertised.listeners": address,
+        }
+        return other
 
     def __enter__(self):
         return self.start()

@@ -16,7 +16,7 @@ from baserate.demo.story import DAYS, PER_DAY, SHIFTS, planted
 from baserate.errors import BaserateError
 from baserate.runtime.embedded.serve import started
 from baserate.runtime.http.client import Client
-from baserate.runtime.process import wall_time
+from baserate.runtime.process import await_stop, wall_time
 from baserate.runtime.produce.feed import Pace, Sink, produce
 from baserate.runtime.produce.to_kafka import KafkaSink
 from baserate.runtime.produce.to_serve import ServeSink
@@ -55,7 +55,7 @@ def serve_with_traffic(
             print(f"Watch at {url}, and stop with Ctrl-C.", flush=True)
             with closing(ServeSink(Client(url, config.http.read_token()))) as sink:
                 send_traffic(stream, sink, hours_a_second, stop)
-            stop.wait()
+            await_stop(stop)
         finally:
             monitor.stop()
         running.result()

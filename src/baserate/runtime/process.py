@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Event
 
 from baserate.errors import BaserateError
 
@@ -14,6 +15,7 @@ from baserate.errors import BaserateError
 # keeps up to 128 MB that is free.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _ALLOCATOR = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 128 << 20}
+_WAKE_EVERY_SECONDS = 0.25
 
 
 @contextmanager
@@ -44,6 +46,12 @@ def on_stop_signal(stop: Callable[[], None]) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handle)
+
+
+def await_stop(stopping: Event) -> None:
+    """Any thread may be dealt a signal, but its handler runs only once the main thread wakes."""
+    while not stopping.is_set():
+        time.sleep(_WAKE_EVERY_SECONDS)
 
 
 def reuse_freed_memory() -> None:

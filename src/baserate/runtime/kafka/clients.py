@@ -16,6 +16,8 @@ from baserate.errors import BaserateError
 CONNECT_TIMEOUT_MS = 10_000
 # The library's 30 s would leave a worker idle long after its broker is back.
 LONGEST_RECONNECT_WAIT_MS = 1_000
+# An admin client cannot reach a broker that is new, or back, until it has fetched the list again.
+BROKER_LIST_AGE_MS = 5_000
 
 Client = TypeVar("Client")
 
@@ -46,7 +48,7 @@ def open_producer(kafka: Kafka, **settings: Any) -> KafkaProducer:
 
 
 def open_admin(kafka: Kafka) -> KafkaAdminClient:
-    return _connect(KafkaAdminClient, kafka, {})
+    return _connect(KafkaAdminClient, kafka, {"metadata_max_age_ms": BROKER_LIST_AGE_MS})
 
 
 @contextmanager

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, KafkaTimeoutError
 
+from baserate.runtime.kafka.absentees import Absentees
 from baserate.runtime.kafka.assignor import Assignor
 from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_admin, patience
 from baserate.runtime.kafka.group import Group
+from baserate.runtime.kafka.markers import Markers
 from baserate.runtime.kafka.state import WorkerState
 from baserate.runtime.kafka.threads import in_background, in_time
 from baserate.runtime.kafka.transactions import Transactions
@@ -21,6 +23,7 @@ class Connection:
     transactions: Transactions
     group: Group
     assignor: Assignor
+    absentees: Absentees
 
 
 @contextmanager
@@ -46,8 +49,11 @@ def _connect(state: WorkerState, clients: ExitStack) -> Connection:
     kafka, topics, assignor = state.kafka, state.topics, Assignor(state.claim)
     admin = clients.enter_context(open_admin(kafka))
     topics.prepare(admin)
-    transactions = Transactions(kafka, state.worker_id, topics.positions)
-    clients.enter_context(closing(transactions)).begin(admin, topics.written)
+    markers = Markers(admin, patience(kafka))
+    transactions = Transactions(kafka, state.worker_id, markers)
+    clients.enter_context(closing(transactions)).begin(topics.written)
     group = clients.enter_context(closing(Group(kafka, state.worker_id, assignor)))
     group.join([*topics.inputs, topics.rows, topics.changes], admin)
-    return Connection(admin, transactions, group, assignor)
+    return Connection(
+        admin, transactions, group, assignor, Absentees(kafka, markers, topics.written)
+    )

@@ -5,20 +5,17 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from kafka import KafkaAdminClient, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import TransactionState
-from kafka.errors import (
-    CoordinatorLoadInProgressError,
-    CoordinatorNotAvailableError,
-    KafkaError,
-    TransactionalIdNotFoundError,
-)
+from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata
 
 from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.clients import open_producer, patience
+from baserate.runtime.kafka.markers import Markers
 from baserate.runtime.kafka.threads import in_time
+from baserate.runtime.kafka.topics import Topics
 
 # Small records, such as rejects, share a batch; several partitions' batches share a request.
 BATCH_BYTES = 256 << 10
@@ -26,7 +23,9 @@ REQUEST_BYTES = 16 << 20
 # The library sleeps this long whenever the broker is still finishing the previous transaction.
 RETRY_WAIT_MS = 20
 WRITE_SECONDS = 60
-COORDINATOR_WAIT_SECONDS = 0.2
+# Markers follow a commit by a few milliseconds. One that takes this long has been left out.
+MARKED_WITHIN_SECONDS = 1
+_COMMITTED = (TransactionState.PREPARE_COMMIT, TransactionState.COMPLETE_COMMIT)
 
 
 @dataclass
@@ -61,10 +60,11 @@ def write(producer: KafkaProducer, records: list[Outgoing], seconds: float = WRI
 class Transactions:
     """After any error the outcome is unknown: close this, and start from what Kafka has."""
 
-    def __init__(self, kafka: Kafka, worker_id: str, positions_topic: str) -> None:
-        self._patience = patience(kafka)
+    def __init__(self, kafka: Kafka, worker_id: str, markers: Markers) -> None:
+        self._patience, self._markers = patience(kafka), markers
         self._worker_id, self._group = worker_id, kafka.name
-        self._positions = TopicPartition(positions_topic, 0)
+        self._positions = TopicPartition(Topics(kafka).positions, 0)
+        self._last_written: Collection[TopicPartition] = ()
         self._producer = open_producer(
             kafka,
             transactional_id=worker_id,
@@ -76,25 +76,16 @@ class Transactions:
             retry_backoff_ms=RETRY_WAIT_MS,
         )
 
-    def begin(self, admin: KafkaAdminClient, written: Collection[TopicPartition] = ()) -> None:
-        """Abort what this worker's previous run left open, and repeat its last outcome.
-
-        A broker that crashed can record an outcome and never mark it in the `written` partitions.
-        Our next commit there would then adopt the aborted records, and count them twice. An empty
-        transaction over those partitions, ended the same way, supplies the missing markers.
-        """
-        last = self._last_state(admin)
-        self._producer.init_transactions()
-        if last is None:
-            return
-        self._producer.begin_transaction()
-        for partition in written:
-            self._producer._transaction_manager.maybe_add_partition_to_transaction(partition)
-        self._producer.send_offsets_to_transaction({}, self._group)
-        if last in (TransactionState.PREPARE_COMMIT, TransactionState.COMPLETE_COMMIT):
-            self._producer.commit_transaction()
-        else:
-            self._producer.abort_transaction()
+    def begin(self, written: Collection[TopicPartition]) -> None:
+        """Abort what this worker's previous run left open, and see its last outcome marked."""
+        last = self._markers.last_transaction(self._worker_id)
+        # Starting erases the last outcome, so first wait until every partition could be told it.
+        self._markers.missing(written)
+        in_time(self._producer.init_transactions, self._patience, "starting transactions")
+        if last is not None:
+            # Once in any case, since the group's own partition cannot be asked what it lacks.
+            self._repeat_outcome(written, last.state in _COMMITTED)
+            self._see_marked(written, last.state in _COMMITTED)
 
     def commit(
         self,
@@ -106,6 +97,8 @@ class Transactions:
 
         `positions` is called once the records have landed, so that a note may name their offsets.
         """
+        self._see_marked(self._last_written, committed=True)
+        self._last_written = {self._positions, *(record.to for record in records)}
         self._producer.begin_transaction()
         write(self._producer, records, self._patience)
         reached = positions()
@@ -121,17 +114,30 @@ class Transactions:
         except KafkaError:
             self._producer._sender.force_close()  # It gives up before this if records are unsent.
 
-    def _last_state(self, admin: KafkaAdminClient) -> TransactionState | None:
-        deadline = time.monotonic() + self._patience
-        while True:
-            try:
-                return admin.describe_transactions([self._worker_id])[self._worker_id].state
-            except TransactionalIdNotFoundError:
-                return None
-            except (CoordinatorNotAvailableError, CoordinatorLoadInProgressError):
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(COORDINATOR_WAIT_SECONDS)
+    def _see_marked(self, partitions: Collection[TopicPartition], committed: bool) -> None:
+        """No transaction may begin while a partition takes the last one to be open."""
+        own = self._producer._transaction_manager.producer_id_and_epoch.producer_id
+        began = repeated_at = time.monotonic()
+        while any(one.producer_id == own for one in self._markers.missing(partitions)):
+            if time.monotonic() - began > self._patience:
+                raise KafkaTimeoutError("the last transaction's markers are still missing")
+            if time.monotonic() - repeated_at > MARKED_WITHIN_SECONDS:
+                self._repeat_outcome(partitions, committed)
+                repeated_at = time.monotonic()
+            time.sleep(RETRY_WAIT_MS / 1000)
+
+    def _repeat_outcome(self, partitions: Collection[TopicPartition], committed: bool) -> None:
+        """An empty transaction, ended as the last one was, supplies the markers that it lacks."""
+        producer = self._producer
+        producer.begin_transaction()
+        for partition in partitions:
+            producer._transaction_manager.maybe_add_partition_to_transaction(partition)
+        add_group = partial(producer.send_offsets_to_transaction, {}, self._group)
+        for call in (
+            add_group,
+            producer.commit_transaction if committed else producer.abort_transaction,
+        ):
+            in_time(call, self._patience, "repeating the last outcome")
 
     def _spare_copy(self, partition: TopicPartition, position: Position) -> Outgoing:
         """Kafka forgets a group's offsets a week after its last worker stops."""

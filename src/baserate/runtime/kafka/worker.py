@@ -1,7 +1,7 @@
 """`baserate worker`: sessions one after another, until a signal or a fault that will not pass."""
 
 import logging
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future, wait
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from baserate.runtime.kafka.session import Session
 from baserate.runtime.kafka.shard_cache import DamagedCacheError
 from baserate.runtime.kafka.state import WorkerState
 from baserate.runtime.kafka.threads import in_background
-from baserate.runtime.process import locked_folder, on_stop_signal, reuse_freed_memory
+from baserate.runtime.process import await_stop, locked_folder, on_stop_signal, reuse_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,6 @@ def run_worker(
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)
-        signalled: Future[object] = in_background(state.stopping.wait, "signal")
         # Any worker may come to send the webhooks, so each checks their secrets now.
         for name, webhook in config.webhooks.items():
             Sender(name, webhook, state.link).close()
@@ -55,8 +54,9 @@ def run_worker(
             jobs: list[Future[object]] = [
                 in_background(partial(job, state), job.__name__) for job in (work, keep_copies)
             ]
-            wait([signalled, *jobs], return_when=FIRST_COMPLETED)
-            state.stopping.set()
+            for job in jobs:
+                job.add_done_callback(lambda _: state.stopping.set())
+            await_stop(state.stopping)
             finished, unfinished = wait(jobs, DRAIN_SECONDS)
             for job in finished:
                 job.result()
