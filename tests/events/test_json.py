@@ -134,3 +134,16 @@ def test_a_records_fate_does_not_depend_on_its_neighbours(changes):
     assert content(together) == content(apart)
     assert together.notes == apart.notes
     assert len(column(together, "key")) + len(together.rejected) == len(records)
+
+
+@pytest.mark.parametrize(
+    "halves", [(b',"more":[{}', b"{}]}"), (b',"more":[{}', b",{}]}"), (b',"more":"}', b'{"}')]
+)
+def test_two_bad_records_never_make_up_for_each_other(halves):
+    """One value that spans two records, beside two values in one, leaves the count right."""
+    whole, using = json.dumps(GOOD | {"more": 1}).encode(), parser()
+    first, second = halves
+    values = pa.array([whole, json.dumps(GOOD).encode()[:-1] + first, second, whole + whole])
+    using.records("decisions", values[:1], "topic", np.arange(1))  # Teaches it the keys.
+    batch = using.records("decisions", values, "topic", np.arange(4))
+    assert reasons(batch) == [(position, "invalid_json") for position in (1, 2, 3)]

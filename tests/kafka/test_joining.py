@@ -73,7 +73,7 @@ def step_to(task, log, end):
     messages, step = log[task.offset : end], Step(START + end * DAY)
     keys, values = (pa.array([getattr(m, name) for m in messages]) for name in ("key", "value"))
     offsets = np.arange(task.offset, end)
-    task.read(Records(offsets, offsets, keys, values, end), step)
+    task.read(Records(offsets, offsets, keys, values, end, leader_epoch=0), step)
     task.offset = end
     task.before_commit(step)
     if not task.restoring:

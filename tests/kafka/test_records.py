@@ -11,7 +11,7 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka import records as reader
+from baserate.runtime.kafka import fetching, records
 from baserate.runtime.kafka.clients import open_admin, open_consumer, open_producer
 from tests.support.kafka import create_topics
 
@@ -45,7 +45,7 @@ def read(kafka, topic, start, whole, **settings):
     partition = TopicPartition(topic, 0)
     with open_consumer(kafka, fetch_max_wait_ms=10, **settings) as consumer:
         if whole:
-            reader.poll_whole_fetches(consumer)
+            fetching.poll_whole_fetches(consumer)
         consumer.assign([partition])
         consumer.seek(partition, start)
         end, found = consumer.end_offsets([partition])[partition], []
@@ -125,7 +125,7 @@ def test_gaps_left_by_compaction_and_the_brokers_own_timestamps(kafka, topic):
 
 
 def test_a_fetch_that_unpacks_too_large_is_read_in_parts(kafka, topic, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_UNPACKED_BYTES", 20_000)
+    monkeypatch.setattr(records, "MAX_UNPACKED_BYTES", 20_000)
     with open_producer(kafka, compression_type="zstd") as producer:
         send_varied(producer, topic, 60)
     assert_agrees(kafka, topic, 60)
@@ -135,7 +135,7 @@ def test_a_damaged_batch_raises_once_and_does_not_leave_the_consumer_spinning():
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1000)
     builder.append(0, 1, None, b"value", [])
     damaged = bytes(builder.build()).replace(b"value", b"valve")
-    fetch = reader._WholeFetch(0, TopicPartition("topic", 0), MemoryRecords(damaged))
+    fetch = fetching._WholeFetch(0, TopicPartition("topic", 0), MemoryRecords(damaged))
     with pytest.raises(CorruptRecordError):
         fetch.take()
     assert not fetch

@@ -27,6 +27,11 @@ def _middle_log_odds(lower: Floats) -> Floats:
 
 RANK_LOWER = _lower_edges(_RANK_STEPS)
 RANK_SCORE = expit(_middle_log_odds(RANK_LOWER))
+_RANK_UPPER = np.append(RANK_LOWER[1:], np.inf)
+# The bin of the least score that rounds to each step. Its own edge, and a tenth, may lie above.
+_LEAST_OF_STEP = (np.arange(2 * _LOG_ODDS_LIMIT * _RANK_STEPS + 1) - 0.51) / _RANK_STEPS
+_RANK_BELOW_STEP = np.searchsorted(RANK_LOWER, expit(_LEAST_OF_STEP - _LOG_ODDS_LIMIT)) - 1
+_EDGES_NEAR_A_STEP = 2
 CELL_LOWER = _lower_edges(_CELL_STEPS)
 CELL_LOG_ODDS = _middle_log_odds(CELL_LOWER)
 CELLS = len(CELL_LOWER)
@@ -39,7 +44,14 @@ ELAPSED_BINS = 256
 
 
 def rank_bin(score: Floats) -> Ints:
-    return np.searchsorted(RANK_LOWER, score, side="right") - 1
+    """Searching the edges is slow, so the log odds give the step, and a comparison the rest."""
+    step = (
+        np.clip(logit(score), -_LOG_ODDS_LIMIT, _LOG_ODDS_LIMIT) + _LOG_ODDS_LIMIT
+    ) * _RANK_STEPS
+    bin = _RANK_BELOW_STEP.take(np.rint(step).astype(np.intp))
+    for _ in range(_EDGES_NEAR_A_STEP):
+        bin += score >= _RANK_UPPER.take(bin)
+    return bin
 
 
 def elapsed_bin(microseconds: Floats | Ints) -> Ints:

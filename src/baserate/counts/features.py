@@ -5,9 +5,10 @@ from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
+from numba import njit
 from numpy.typing import NDArray
 
-from baserate.arrays import Floats, Ints
+from baserate.arrays import Floats, Ints, Mask
 from baserate.counts.names import MISSING, Names, texts
 from baserate.events.rows import FEATURE
 
@@ -78,23 +79,19 @@ class Feature:
         shares = [Channel(self.name, "category", one) for one in (*self.main_categories, None)]
         return [*shares, missing]
 
-    def encode(self, table: pa.Table) -> tuple[list[NDArray[np.generic]], Ints]:
-        """Each channel's values, and each row's histogram level."""
-        if self.categories is not None:
-            code = self.categories.encode(table, FEATURE + self.name)
-            missing = code == self.categories.codes[MISSING]
-            main = [code == self.categories.codes[one] for one in self.main_categories]
-            rest = ~np.logical_or.reduce([missing, *main])
-            return [*main, rest, missing], np.where(missing, MISSING_LEVEL, code)
-        raw = numbers(table, FEATURE + self.name)
-        missing = np.isnan(raw)
-        with np.errstate(over="ignore"):
-            value = np.arcsinh((raw - np.float32(self.centre)) / np.float32(self.scale))
-        value = np.rint(np.clip(value, -_VALUE_LIMIT, _VALUE_LIMIT) * _GRID) / _GRID
-        value[missing] = 0
-        level = np.rint(value * _LEVELS_PER_UNIT).astype(np.int64) + LEVELS // 2
-        level[missing] = MISSING_LEVEL
-        return [value, np.rint(value * value * _GRID) / _GRID, missing], level
+    def shares(self, table: pa.Table) -> tuple[list[Mask], Ints]:
+        """A categorical feature's channels, and each row's histogram level."""
+        assert self.categories is not None
+        code = self.categories.encode(table, FEATURE + self.name)
+        missing = code == self.categories.codes[MISSING]
+        main = [code == self.categories.codes[one] for one in self.main_categories]
+        rest = ~np.logical_or.reduce([missing, *main])
+        return [*main, rest, missing], np.where(missing, MISSING_LEVEL, code)
+
+    def scaled(self, table: pa.Table, out: NDArray[np.float32]) -> None:
+        """A numeric feature's values on its own scale, with NaN for missing."""
+        np.subtract(numbers(table, FEATURE + self.name), np.float32(self.centre), out=out)
+        np.arcsinh(np.divide(out, np.float32(self.scale), out=out), out=out)
 
     def original(self, value: Floats | float) -> Floats:
         """A channel value in the feature's own unit."""
@@ -103,6 +100,52 @@ class Feature:
     def level_edge(self, level: Ints) -> Floats:
         """A numeric level's lower edge, in the feature's own unit."""
         return self.original((level - LEVELS // 2 - 0.5) / _LEVELS_PER_UNIT)
+
+
+def encode_features(
+    features: list[Feature], table: pa.Table
+) -> tuple[NDArray[np.float32], NDArray[np.int16]]:
+    """For each row a count of 1 and then every channel; and for each feature, the rows' levels."""
+    starts = np.cumsum([1, *(len(feature.channels) for feature in features)])
+    channels = np.empty((len(table), starts[-1]), np.float32)
+    levels = np.empty((len(features), len(table)), np.int16)
+    numeric = np.flatnonzero([feature.categories is None for feature in features])
+    scaled = np.empty((len(numeric), len(table)), np.float32)
+    with np.errstate(over="ignore"):
+        for index, values in zip(numeric.tolist(), scaled, strict=True):
+            features[index].scaled(table, values)
+    _fill_numeric(scaled, numeric, starts, channels, levels)
+    for index, feature in enumerate(features):
+        if feature.categories is not None:
+            shares, levels[index] = feature.shares(table)
+            channels[:, starts[index] : starts[index + 1]] = np.array(shares).T
+    return channels, levels
+
+
+@njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _fill_numeric(
+    scaled: NDArray[np.float32],
+    features: Ints,
+    starts: Ints,
+    channels: NDArray[np.float32],
+    levels: NDArray[np.int16],
+) -> None:
+    limit, per_unit = np.float32(_VALUE_LIMIT), np.float32(_LEVELS_PER_UNIT)
+    for index, feature in enumerate(features):
+        for row in range(len(channels)):
+            value = np.rint(min(max(scaled[index, row], -limit), limit) * _GRID) / _GRID
+            missing = np.isnan(scaled[index, row])
+            level = np.int32(np.rint(value * per_unit)) + LEVELS // 2
+            levels[feature, row] = MISSING_LEVEL if missing else level
+            scaled[index, row] = np.float32(0) if missing else value
+    for row in range(len(channels)):
+        channels[row, 0] = 1
+        for index in range(len(features)):
+            feature, value = np.uint64(features[index]), scaled[index, row]
+            first = np.uint32(starts[feature])
+            channels[row, first] = value
+            channels[row, first + 1] = np.rint(value * value * _GRID) / _GRID
+            channels[row, first + 2] = levels[feature, row] == MISSING_LEVEL
 
 
 def level_values() -> Floats:

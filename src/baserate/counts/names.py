@@ -19,15 +19,16 @@ _RESERVED_SEGMENTS = 100
 
 def texts(table: pa.Table, columns: Sequence[str]) -> tuple[list[tuple[str, ...]], Ints]:
     """The distinct combinations of these text columns, commonest first, and each row's index."""
-    combinations: list[tuple[str, ...]] = [()]
+    combinations: list[tuple[str, ...]] = [()] if len(table) else []
     index = np.zeros(len(table), np.int64)
     for name in columns:
-        values, codes = [MISSING], np.zeros(len(table), np.int64)
-        if name in table.column_names:
-            column = table[name].combine_chunks()
-            values += column.dictionary.to_pylist()
-            codes += column.indices.fill_null(-1).to_numpy() + 1
-        pairs, index = _commonest_first(index * len(values) + codes)
+        if name not in table.column_names:
+            combinations = [(*one, MISSING) for one in combinations]
+            continue
+        column = table[name].combine_chunks()
+        values = [MISSING, *column.dictionary.to_pylist()]
+        codes = column.indices.fill_null(-1) if column.null_count else column.indices
+        pairs, index = _commonest_first(index * len(values) + 1 + codes.to_numpy())
         earlier, own = (part.tolist() for part in np.divmod(pairs, len(values)))
         combinations = [
             (*combinations[one], values[other]) for one, other in zip(earlier, own, strict=True)
@@ -36,12 +37,13 @@ def texts(table: pa.Table, columns: Sequence[str]) -> tuple[list[tuple[str, ...]
 
 
 def _commonest_first(codes: Ints) -> tuple[Ints, Ints]:
-    distinct = np.arange(min(codes.max(initial=0), len(codes)) + 1)
-    if codes.max(initial=0) > len(codes):
+    largest = int(codes.max(initial=0))
+    distinct = np.arange(min(largest, len(codes)) + 1)
+    if largest > len(codes):
         distinct, codes = np.unique(codes, return_inverse=True)
     counts = np.bincount(codes, minlength=len(distinct))
     order = np.argsort(-counts, kind="stable")
-    return distinct[order[: np.count_nonzero(counts)]], np.argsort(order)[codes]
+    return distinct[order[: np.count_nonzero(counts)]], np.argsort(order).take(codes)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """A sparse table of sums, keyed by packed integers whose highest field is a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,7 +9,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from baserate.arrays import Floats, Ints, Mask
-from baserate.sorting import number_keys
+from baserate.sorting import Order, number_keys
 
 # A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
 _MERGE_RATIO = 3
@@ -33,6 +34,10 @@ class Layout:
 
     def replace(self, keys: Ints, name: str, values: ArrayLike) -> Ints:
         return keys & ~self.pack(**{name: self.limit(name) - 1}) | self.pack(**{name: values})
+
+    def bits_of(self, name: str) -> tuple[int, int]:
+        """A field's shift and mask, for compiled code."""
+        return self._shifts[name], self.limit(name) - 1
 
     def limit(self, name: str) -> int:
         return 1 << self._bits[name]
@@ -63,15 +68,18 @@ class Entries:
 
     def reduced(self) -> "Entries":
         """Sorted, with each key once, and without those that have cancelled out."""
-        return _merged([self])
+        return merged([self])
 
 
-def _merged(parts: list[Entries]) -> Entries:
-    keys = np.concatenate([part.keys for part in parts])
-    merged = Grouping(keys, np.ones(len(keys)), presorted=True).sum_parts([p.sums for p in parts])
-    if merged.sums[:, 0].all():
-        return merged
-    return merged[np.flatnonzero(merged.sums.any(axis=1))]
+def merged(parts: list[Entries]) -> Entries:
+    """Like `reduced`, for one or more parts that are not worth copying into one."""
+    keys, groups = number_keys(np.concatenate([part.keys for part in parts]), in_stretches=True)
+    sums, first = np.zeros((len(keys), parts[0].sums.shape[1])), 0
+    for part in parts:
+        own = groups[None, first : (first := first + len(part))]
+        _add_rows(own, np.ones(len(part)), np.ascontiguousarray(part.sums), sums)
+    entries = Entries(keys, sums)
+    return entries if sums[:, 0].all() else entries[np.flatnonzero(sums.any(axis=1))]
 
 
 class Grouping:
@@ -82,30 +90,33 @@ class Grouping:
 
     def __init__(self, keys: Ints, signs: Floats, presorted: bool = False) -> None:
         self.keys, groups = number_keys(keys.ravel(), presorted)
-        self._groups, self._signs = groups.reshape(np.atleast_2d(keys).shape), signs
+        self._groups = groups.reshape(np.atleast_2d(keys).shape)
+        self._signs = np.ascontiguousarray(signs)
 
     def count(self) -> Entries:
-        return self.sum(np.ones((len(self._signs), 1)))
+        counts = np.zeros(len(self.keys))
+        _count_rows(self._groups, self._signs, counts)
+        return Entries(self.keys, counts[:, None])
 
     def sum(self, values: NDArray[np.floating], wanted: Mask | None = None) -> Entries:
-        return self.sum_parts([values], wanted)
-
-    def sum_parts(self, parts: list[NDArray[np.floating]], wanted: Mask | None = None) -> Entries:
-        """The rows' values come in consecutive parts, which are not worth copying into one."""
         keys, groups = self.keys, self._groups
         if wanted is not None and not wanted.all():
-            keys, groups = keys[wanted], np.where(wanted, np.cumsum(wanted) - 1, -1)[groups]
-        sums, first = np.zeros((len(keys), parts[0].shape[1])), 0
-        for values in parts:
-            rows = slice(first, first := first + len(values))
-            _add_rows(
-                *map(np.ascontiguousarray, (groups[:, rows], self._signs[rows], values)), sums
-            )
+            places = np.where(wanted, np.cumsum(wanted) - 1, -1).astype(groups.dtype)
+            keys, groups = keys[wanted], places[groups]
+        sums = np.zeros((len(keys), values.shape[1]))
+        _add_rows(groups, self._signs, np.ascontiguousarray(values), sums)
         return Entries(keys, sums)
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
-def _add_rows(groups: Ints, signs: Floats, values: Floats, sums: Floats) -> None:
+def _count_rows(groups: Order, signs: Floats, counts: Floats) -> None:
+    for row in range(len(signs)):
+        for segmentation in range(len(groups)):
+            counts[np.uint32(groups[segmentation, row])] += signs[row]
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _add_rows(groups: Order, signs: Floats, values: Floats, sums: Floats) -> None:
     for row in range(len(signs)):
         for segmentation in range(len(groups)):
             group, sign = groups[segmentation, row], signs[row]
@@ -130,19 +141,21 @@ class Table:
         outweighed = sizes.sum() - np.cumsum(sizes) >= _MERGE_RATIO * sizes
         if outweighed.any():
             first = int(outweighed.argmax())
-            self.runs[first:] = [_merged(self.runs[first:])]
+            self.runs[first:] = [merged(self.runs[first:])]
+
+    def slices(self, layout: Layout, start: int, end: int) -> list[Entries]:
+        """A period's entries, as views of the runs that have any."""
+        bounds = [layout.start_of(start), layout.start_of(end)]
+        parts = (run[slice(*run.keys.searchsorted(bounds))] for run in self.runs)
+        return [part for part in parts if len(part)]
 
     def between(self, layout: Layout, start: int, end: int) -> Entries:
-        bounds = [layout.start_of(start), layout.start_of(end)]
-        parts = [run[slice(*np.searchsorted(run.keys, bounds))] for run in self.runs]
-        return Entries.concat(parts, self.width)
+        return Entries.concat(self.slices(layout, start, end), self.width)
 
-    def remove(self, layout: Layout, start: int, end: int) -> Entries:
-        """Take a period out of the table, and return it."""
-        removed = self.between(layout, start, end)
+    def remove(self, layout: Layout, start: int, end: int) -> None:
         bounds = [layout.start_of(start), layout.start_of(end)]
         for index, run in enumerate(self.runs):
-            first, last = np.searchsorted(run.keys, bounds)
+            first, last = run.keys.searchsorted(bounds)
             # A few entries off the front are no reason to copy the rest. A view holds on to all.
             whole = run.sums if run.sums.base is None else run.sums.base
             if first == 0 < last and 2 * run[last:].sums.nbytes > whole.nbytes:
@@ -150,7 +163,14 @@ class Table:
             elif first < last:
                 self.runs[index] = Entries.concat([run[:first], run[last:]], self.width)
         self.runs = [run for run in self.runs if len(run)]
-        return removed
+
+    def move(
+        self, layout: Layout, start: int, end: int, rekey: Callable[[Ints], Ints], to: "Table"
+    ) -> None:
+        """Take a period out, and add it under other keys to a table, which may be this one."""
+        if parts := self.slices(layout, start, end):
+            self.remove(layout, start, end)
+            to.add(merged([Entries(rekey(part.keys), part.sums) for part in parts]))
 
     def next_time(self, layout: Layout, start: int) -> int | None:
         """The first time with an entry, from `start` on."""
@@ -160,6 +180,8 @@ class Table:
 
     def widen(self, width: int) -> None:
         """Add columns, which are zero so far."""
+        if width == self.width:
+            return
         padding = ((0, 0), (0, width - self.width))
         self.runs = [Entries(run.keys, np.pad(run.sums, padding)) for run in self.runs]
         self.width = width

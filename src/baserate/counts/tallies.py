@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class Tallies:
         rank = TALLY.pack(action=rows.action, bin=rows.rank)
         self.ranks.add(Grouping(place | rank, rows.sign).count())
         for tag, codes in self._tag_codes(rows).items():
-            given = codes >= 0
+            given = slice(None) if codes.min(initial=0) >= 0 else codes >= 0
             keys = place[:, given] | TALLY.pack(action=tag, bin=codes[given])
             self.tags.add(Grouping(keys, rows.sign[given]).count())
 
@@ -89,11 +90,8 @@ class Tallies:
             (self.ranks, self.others_daily_before, others_before),
             (self.tags, self.others_daily_before, others_before),
         ):
-            if start < end:
-                old = table.remove(TALLY, start // self.bucket, end // self.bucket)
-                days = self._bucket_keys(TALLY.unpack(old.keys, "bucket") * self.bucket, end)
-                keys = TALLY.replace(old.keys, "bucket", 0) | days
-                table.add(Entries(keys, old.sums).reduced())
+            by_day = partial(self._by_day, before=end)
+            table.move(TALLY, start // self.bucket, end // self.bucket, by_day, table)
         self.cells_daily_before = max(self.cells_daily_before, cells_before)
         self.others_daily_before = max(self.others_daily_before, others_before)
 
@@ -102,8 +100,13 @@ class Tallies:
             table.remove(TALLY, 0, time // self.bucket)
 
     def _bucket_keys(self, time: Ints, daily_before: int) -> Ints:
-        start = np.where(time < daily_before, time // DAY * DAY, time)
-        return TALLY.pack(bucket=start // self.bucket)
+        if time.min(initial=daily_before) < daily_before:
+            time = np.where(time < daily_before, time // DAY * DAY, time)
+        return TALLY.pack(bucket=time // self.bucket)
+
+    def _by_day(self, keys: Ints, before: int) -> Ints:
+        days = self._bucket_keys(TALLY.unpack(keys, "bucket") * self.bucket, before)
+        return TALLY.replace(keys, "bucket", 0) | days
 
     def _tag_codes(self, rows: Rows) -> dict[Tag, Ints]:
         """Each row's code under each tag that applies, or -1."""
@@ -132,7 +135,7 @@ class Tallies:
         plausible = len(values) < self.versions.limit // 2
         if plausible:
             for position, (version,) in enumerate(values):
-                latest = int(rows.time[index == position].max())
+                latest = int(rows.time.max(initial=0, where=index == position))
                 if version in self.versions.codes or not rows.are_labels:
                     self.version_last_seen[version] = max(
                         latest, self.version_last_seen.get(version, 0)
@@ -152,18 +155,20 @@ class Tallies:
         last_seen.pop(oldest, None)
         code = versions.codes[version] = versions.codes.pop(oldest)
         versions.names[code] = version
+
+        def as_other(keys: Ints) -> Ints:
+            old = TALLY.unpack(keys, "version")
+            return TALLY.replace(keys, "version", np.where(old == code, 0, old))
+
         for table in (self.cells, self.ranks, self.tags):
-            entries = table.remove(TALLY, 0, END_OF_TIME)
-            old = TALLY.unpack(entries.keys, "version")
-            keys = TALLY.replace(entries.keys, "version", np.where(old == code, 0, old))
-            table.add(Entries(keys, entries.sums).reduced())
+            table.move(TALLY, 0, END_OF_TIME, as_other, table)
 
 
 def sums_of(score: Floats, amount: Floats, propensity: Floats) -> Floats:
     """Each decision's row of `Sum` columns; NaN stands for no amount or no propensity."""
     weight = np.divide(1, propensity, out=np.ones(len(propensity)), where=propensity > 0)
-    columns = [
-        np.ones(len(score)),
+    columns: list[Floats | float] = [
+        1.0,
         score,
         score**2,
         -np.log(np.maximum(1 - score, _LEAST_CHANCE)),
@@ -172,4 +177,10 @@ def sums_of(score: Floats, amount: Floats, propensity: Floats) -> Floats:
         weight - 1,
         weight * (weight - 1),
     ]
-    return np.asarray(np.rint(np.stack(columns, axis=1) * _GRID) / _GRID)
+    sums = np.empty((len(score), len(Sum)))
+    for index, column in enumerate(columns):
+        sums[:, index] = column
+    sums *= _GRID
+    np.rint(sums, out=sums)
+    sums *= 1 / _GRID
+    return sums

@@ -1,19 +1,20 @@
 """The tables behind detection: hourly, and stamped so that no verdict sees a later label."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.arrays import Floats, Ints, grid_total
+from baserate.arrays import Floats, Ints, total
 from baserate.config import Model
 from baserate.config.time import HOUR
-from baserate.counts.features import LEVELS, Channel, Feature
+from baserate.counts.features import LEVELS, MISSING_LEVEL, Channel, Feature, encode_features
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import Rows
-from baserate.counts.table import Entries, Grouping, Layout, Table
+from baserate.counts.table import Entries, Grouping, Layout, Table, merged
 from baserate.sorting import number_keys
 
 HOURLY = Layout(hour=21, segment=15, action=4, cell=7, outcome=2)
@@ -48,6 +49,9 @@ class Timeline:
     # Segments with codes below these have their features in `channel_sums`, and in `crossed`.
     watched_segments: int = 1
     crossed_segments: int = 1
+    # Squares are left out, as their link with labels is too heavy-tailed to test. So is whether a
+    # feature is missing, until it first is.
+    crossed_channels: list[int] = field(default_factory=list)
     scores: Table = field(default_factory=Table)
     crossed: Table = field(default_factory=Table)  # The count, then each crossed channel.
     incoming_scores: Table = field(default_factory=Table)
@@ -68,11 +72,6 @@ class Timeline:
     def channels(self) -> list[Channel]:
         return [channel for feature in self.features for channel in feature.channels]
 
-    @property
-    def crossed_channels(self) -> list[int]:
-        """Squares are left out: their link with labels is too heavy-tailed to test."""
-        return [index for index, one in enumerate(self.channels) if one.aspect != "square"]
-
     def unscaled(self, model: Model) -> list[str]:
         scaled = {feature.name for feature in self.features}
         return [name for name in model.features if name not in scaled]
@@ -87,8 +86,7 @@ class Timeline:
             self.features.append(scale(name, sample))
             self.counted_from[name] = from_hour
         self.channel_sums.widen(1 + len(self.channels))
-        self.crossed.widen(1 + len(self.crossed_channels))
-        self.incoming_crossed.widen(1 + len(self.crossed_channels))
+        self._cross(missing=())
 
     def add(self, rows: Rows) -> None:
         hour = rows.time // HOUR
@@ -96,7 +94,6 @@ class Timeline:
             layout, scores, crossed = INCOMING, self.incoming_scores, self.incoming_crossed
             known = rows.known // HOUR
             keys = INCOMING.pack(known=known, age=known - hour, positive=rows.outcome - 1)
-
         else:
             layout, scores, crossed = HOURLY, self.scores, self.crossed
             keys = HOURLY.pack(hour=hour)
@@ -112,15 +109,21 @@ class Timeline:
             self.volumes.add(Entries(HOURLY.replace(large.keys, "cell", 0), large.sums).reduced())
         if not self.features:
             return
-        encoded = [feature.encode(rows.table) for feature in self.features]
-        channels = [values for own, _ in encoded for values in own]
+        channels, levels = encode_features(self.features, rows.table)
+        self._cross(
+            [
+                self.features[one].name
+                for one in np.flatnonzero(levels.max(axis=1, initial=0) == MISSING_LEVEL)
+            ]
+        )
+        columns = [0, *(1 + index for index in self.crossed_channels)]
         followed = layout.unpack(grouping.keys, "segment") < self.crossed_segments
-        crossed.add(grouping.sum(_matrix([channels[i] for i in self.crossed_channels]), followed))
+        crossed.add(grouping.sum(channels.take(columns, axis=1), followed))
         if not rows.are_labels:
             grouping = Grouping(HOURLY.pack(hour=hour, segment=rows.segment), rows.sign)
             followed = HOURLY.unpack(grouping.keys, "segment") < self.watched_segments
-            self.channel_sums.add(grouping.sum(_matrix(channels), followed))
-            self._add_levels([level for _, level in encoded], hour, rows.sign)
+            self.channel_sums.add(grouping.sum(channels, followed))
+            self._add_levels(levels, hour, rows.sign)
 
     def settle(self, known_before: int) -> None:
         """File the labels that were known before this hour under their decisions' hours."""
@@ -128,21 +131,21 @@ class Timeline:
             (self.incoming_scores, self.scores),
             (self.incoming_crossed, self.crossed),
         ):
-            due = incoming.remove(INCOMING, 0, known_before)
-            if len(due):
-                settled.add(Entries(by_decision_hour(due.keys), due.sums).reduced())
+            incoming.move(INCOMING, 0, known_before, by_decision_hour, settled)
 
-    def labelled(self, crossed: bool, first: int, last: int) -> tuple[Entries, Ints]:
-        """Score counts, or crossed sums, of the hours `first` to `last`, with the labels known by
-        the end of `last`; and the hour by which each entry was known."""
-        settled = (self.crossed if crossed else self.scores).between(HOURLY, first, last + 1)
-        table = self.incoming_crossed if crossed else self.incoming_scores
-        incoming = table.between(INCOMING, first, last + 1)
-        keys = by_decision_hour(incoming.keys)
-        inside = HOURLY.unpack(keys, "hour") >= first
-        entries = Entries.concat([settled, Entries(keys, incoming.sums)[inside]], table.width)
-        known = INCOMING.unpack(incoming.keys[inside], "known")
-        return entries, np.append(HOURLY.unpack(settled.keys, "hour"), known)
+    def labelled(self, crossed: bool, first: int, last: int) -> list[tuple[Entries, Ints]]:
+        """Score counts, or crossed sums, with the labels known by the end of `last`; and the hour
+        by which each entry was known. The parts cover the hours `first` to `last`, and earlier."""
+        settled, incoming = self.scores, self.incoming_scores
+        if crossed:
+            settled, incoming = self.crossed, self.incoming_crossed
+        return [
+            (part, HOURLY.unpack(part.keys, "hour"))
+            for part in settled.slices(HOURLY, first, last + 1)
+        ] + [
+            (Entries(by_decision_hour(part.keys), part.sums), INCOMING.unpack(part.keys, "known"))
+            for part in incoming.slices(INCOMING, first, last + 1)
+        ]
 
     def drop_before(self, hour: int) -> None:
         for table in (self.scores, self.crossed, self.channel_sums, self.volumes):
@@ -178,15 +181,27 @@ class Timeline:
         keys = SERVING.pack(hour=hour, degraded=degraded, serving=codes[index])
         self.servings.add(Grouping(keys, rows.sign).count())
 
-    def _add_levels(self, levels: list[Ints], hour: Ints, sign: Floats) -> None:
+    def _add_levels(self, levels: NDArray[np.int16], hour: Ints, sign: Floats) -> None:
         hours, index = number_keys(hour)
-        parts = []
+        parts, first_of_hour = [], index.astype(np.intp) * LEVELS
         for feature, level in enumerate(levels):
-            counts = grid_total((index, level), sign, (len(hours), LEVELS))
-            row, occupied = np.nonzero(counts)
-            keys = LEVEL.pack(hour=hours[row], feature=feature, level=occupied)
-            parts.append(Entries(keys, counts[row, occupied, None]))
-        self.levels.add(Entries.concat(parts, 1).reduced())
+            counts = total(first_of_hour + level, sign, len(hours) * LEVELS)
+            occupied = np.flatnonzero(counts)
+            row, level = np.divmod(occupied, LEVELS)
+            keys = LEVEL.pack(hour=hours[row], feature=feature, level=level)
+            parts.append(Entries(keys, counts[occupied, None]))
+        self.levels.add(merged(parts))
+
+    def _cross(self, missing: Collection[str]) -> None:
+        crossed = set(self.crossed_channels)
+        self.crossed_channels += [
+            index
+            for index, one in enumerate(self.channels)
+            if index not in crossed
+            and (one.feature in missing if one.aspect == "missing" else one.aspect != "square")
+        ]
+        for table in (self.crossed, self.incoming_crossed):
+            table.widen(1 + len(self.crossed_channels))
 
 
 def by_decision_hour(incoming: Ints) -> Ints:
@@ -196,7 +211,3 @@ def by_decision_hour(incoming: Ints) -> Ints:
         outcome=INCOMING.unpack(incoming, "positive") + 1,
         **{name: INCOMING.unpack(incoming, name) for name in ("segment", "action", "cell")},
     )
-
-
-def _matrix(columns: list[np.ndarray]) -> NDArray[np.float32]:
-    return np.array([np.ones(len(columns[0]), np.float32), *columns], np.float32).T.copy()

@@ -131,10 +131,13 @@ class JudgedView(View):
         return Tally.of(Entries.concat([], 1), HOUR)
 
     def _counts(self, start: int, end: int, segment: int | None) -> Tally:
-        entries, _ = self.counts.timeline.labelled(False, start // HOUR, self.clock // HOUR)
-        entries = entries[HOURLY.unpack(entries.keys, "hour") < end // HOUR]
+        parts = self.counts.timeline.labelled(False, start // HOUR, self.clock // HOUR)
+        entries = Entries.concat([part for part, _ in parts], 1)
+        hour = HOURLY.unpack(entries.keys, "hour")
+        wanted = (hour >= start // HOUR) & (hour < end // HOUR)
         if segment is not None:
-            entries = entries[HOURLY.unpack(entries.keys, "segment") == segment]
+            wanted &= HOURLY.unpack(entries.keys, "segment") == segment
+        entries = entries[np.flatnonzero(wanted)]
         hour, segments, action, cell, outcome = (
             HOURLY.unpack(entries.keys, name)
             for name in ("hour", "segment", "action", "cell", "outcome")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from baserate.events.rows import TEXT, Batch, Rejected
@@ -18,7 +19,10 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def take(table: pa.Table, rows: NDArray[np.intp]) -> pa.Table:
-    return as_text_columns(table.take(rows).combine_chunks())
+    """Arrow would check the rows' bounds again for each column."""
+    if len(rows) and not 0 <= rows.min() <= rows.max() < len(table):
+        raise IndexError(f"a row is outside the table's {len(table)}")
+    return as_text_columns(pc.take(table, rows, boundscheck=False).combine_chunks())
 
 
 def as_text_columns(table: pa.Table) -> pa.Table:

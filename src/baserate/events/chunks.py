@@ -1,13 +1,16 @@
 """Raw records, a bounded number at a time, before any of their fields is looked at."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.cells import as_text, plain
+from baserate.events.cells import as_text, mask, plain
 from baserate.events.limits import SHOWN_LENGTH
 from baserate.events.records import Failures, Rows
 
@@ -16,18 +19,26 @@ from baserate.events.records import Failures, Rows
 class JsonChunk:
     """One JSON text for each record, and its line, row or offset."""
 
-    texts: list[bytes]
+    texts: pa.Array  # Of bytes, with no nulls. A line keeps its ending.
     positions: NDArray[np.int64]
     failures: Failures = field(default_factory=dict)
     # Fields that came beside the records, such as their Kafka keys.
     outside: dict[str, pa.Array] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, texts: list[bytes], first_position: int) -> Self:
+        return cls(pa.array(texts, pa.large_binary()), numbered(first_position, len(texts)))
+
     def show(self, rows: Rows) -> list[str | None]:
-        texts = map(self.texts.__getitem__, rows.tolist())
+        texts = self._plain.take(rows).to_numpy(zero_copy_only=False)
         return [text[:SHOWN_LENGTH].decode(errors="replace").rstrip() or None for text in texts]
 
     def as_json(self) -> list[bytes]:
-        return self.texts
+        return [text.removesuffix(b"\n") for text in self._plain.to_numpy(zero_copy_only=False)]
+
+    @cached_property
+    def _plain(self) -> pa.Array:
+        return self.texts.cast(pa.large_binary())
 
 
 @dataclass
@@ -53,16 +64,18 @@ def numbered(first: int, count: int) -> NDArray[np.int64]:
     return np.arange(first, first + count, dtype=np.int64)
 
 
-def split_lines(data: bytes, first_position: int) -> JsonChunk:
-    """Blank lines are no records, but they count towards line numbers."""
-    lines = data.split(b"\n")
-    if not lines[-1]:
-        lines.pop()
+def split_lines(data: bytes, first_position: int) -> tuple[JsonChunk, int]:
+    """Blank lines are no records, but they count towards line numbers. Also returns the next."""
+    characters = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(characters[:-1] == ord("\n")) + 1
+    edges = np.concatenate([[0], ends, [len(data)] if data else []]).astype(np.int64)
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
+    lines = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
     positions = numbered(first_position, len(lines))
-    if all(lines) and not any(map(bytes.isspace, lines)):
-        return JsonChunk(lines, positions)
-    kept = [row for row, line in enumerate(lines) if line.strip()]
-    return JsonChunk([lines[row] for row in kept], positions[kept])
+    if (characters[edges[:-1]] <= ord(" ")).any():
+        kept = mask(pc.match_substring_regex(lines, r"[^\s\v]"))
+        lines, positions = lines.filter(kept), positions[kept]
+    return JsonChunk(lines, positions), first_position + len(edges) - 1
 
 
 def _as_json(table: pa.Table, rows: Rows) -> list[bytes]:

@@ -90,7 +90,7 @@ def _avro_chunks(stream: io.BufferedIOBase, source: str) -> Iterator[JsonChunk]:
     try:
         texts = map(msgspec.json.encode, fastavro.reader(stream))  # type: ignore[arg-type]
         while some := list(islice(texts, ROWS_AT_ONCE // 4)):
-            yield JsonChunk(some, numbered(first, len(some)))
+            yield JsonChunk.of(some, first)
             first += len(some)
     except Exception as error:  # fastavro has no error type of its own for damaged data.
         raise BaserateError(f"cannot read {source} past record {first - 1}: {error!r}") from None
@@ -106,7 +106,7 @@ def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
             block = block.replace(b"\r", b"\n")
         end = block.rfind(b"\n") + 1
         if end:
-            yield pending + block[:end] if pending else block[:end]
+            yield b"".join([pending, memoryview(block)[:end]])
             pending = block[end:]
         else:
             pending = (pending + block)[: MAX_DOCUMENT_BYTES + 1]
@@ -128,13 +128,13 @@ def _text_chunks(
     if _JSON_DOCUMENT.match(start):
         document = _whole(blocks, source)
         if texts := _items(document):
-            yield JsonChunk(texts, numbered(1, len(texts)))
+            yield JsonChunk.of(texts, 1)
             return
         blocks = iter([document])
     line = 1
     for block in blocks:
-        yield split_lines(block, line)
-        line += block.count(b"\n")
+        chunk, line = split_lines(block, line)
+        yield chunk
 
 
 def _whole(blocks: Iterator[bytes], source: str) -> bytes:

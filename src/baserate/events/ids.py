@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numba import njit
 from numpy.typing import NDArray
 
 from baserate.events.cells import PADDING, UNUSABLE, as_text, mask
@@ -10,7 +11,7 @@ from baserate.events.limits import MAX_ID_BYTES
 from baserate.events.records import Records
 
 # The hash is stored, so none of these may ever change. The seeds are digits of pi.
-_SEEDS = np.array([[0x243F6A8885A308D3], [0x13198A2E03707344]], np.uint64)
+_SEEDS = (np.uint64(0x243F6A8885A308D3), np.uint64(0x13198A2E03707344))
 _MULTIPLIERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))  # SplitMix64's.
 _WORD = 8
 _LAST_ASCII = 127
@@ -39,25 +40,35 @@ def read_ids(records: Records) -> pa.Array:
 
 def hash_ids(ids: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
     """Two SplitMix64 chains over the length and then each little-endian word of the UTF-8."""
-    offsets = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1, ids.offset * 4)
-    starts, lengths = offsets[:-1].astype(np.intp), np.diff(offsets).astype(np.intp)
+    edges = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1, ids.offset * 4).copy()
     padded = np.concatenate([_bytes(ids), np.zeros(_WORD, np.uint8)])
     word_at = np.ndarray((len(padded) - _WORD + 1,), "<u8", padded, strides=(1,))
-    state = _mix(_SEEDS + lengths.astype(np.uint64))
-    shortest = lengths.min(initial=MAX_ID_BYTES)
-    for done in range(0, lengths.max(initial=0), _WORD):
-        rows = slice(None) if done < shortest else np.flatnonzero(lengths > done)
-        words = word_at[starts[rows] + done] & _LOW_BYTES[np.minimum(lengths[rows] - done, _WORD)]
-        state[:, rows] = _mix(state[:, rows] ^ words)
-    return state[0], state[1].astype(np.uint32)
+    keys, checks = np.empty(len(ids), np.uint64), np.empty(len(ids), np.uint32)
+    _hash(word_at, edges, keys, checks)
+    return keys, checks
 
 
-def _mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    for shift, multiplier in zip((30, 27), _MULTIPLIERS, strict=True):
-        state ^= state >> np.uint64(shift)
-        state *= multiplier
-    state ^= state >> np.uint64(31)
-    return state
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _hash(
+    word_at: NDArray[np.uint64],
+    edges: NDArray[np.int32],
+    keys: NDArray[np.uint64],
+    checks: NDArray[np.uint32],
+) -> None:
+    for row in range(len(keys)):
+        length = np.uint64(edges[row + 1] - edges[row])
+        key, check = _mix(_SEEDS[0] + length), _mix(_SEEDS[1] + length)
+        for start in range(edges[row], edges[row + 1], _WORD):
+            word = word_at[start] & _LOW_BYTES[min(edges[row + 1] - start, _WORD)]
+            key, check = _mix(key ^ word), _mix(check ^ word)
+        keys[row], checks[row] = key, check
+
+
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _mix(state: np.uint64) -> np.uint64:
+    state = (state ^ state >> np.uint64(30)) * _MULTIPLIERS[0]
+    state = (state ^ state >> np.uint64(27)) * _MULTIPLIERS[1]
+    return state ^ state >> np.uint64(31)
 
 
 def _bytes(texts: pa.Array) -> NDArray[np.uint8]:

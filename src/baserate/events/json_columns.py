@@ -1,4 +1,4 @@
-"""JSON records to columns. Each record is decoded alone, so a bad one cannot touch another."""
+"""JSON records to columns. A bad record cannot touch another."""
 
 import json
 import math
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from baserate.events.cells import NOT_UTF8_TEXT, alike, first_present, from_python
 from baserate.events.fields import Field, locate
+from baserate.events.json_lines import braced_lines
 from baserate.events.json_shape import Shape
 from baserate.events.limits import MAX_RECORD_BYTES
 from baserate.events.records import Failures, Reason
@@ -31,18 +32,13 @@ class JsonColumns:
         self._lock = Lock()
         self._compile()
 
-    def read(self, texts: list[bytes]) -> tuple[dict[str, pa.Array], Failures]:
+    def read(self, texts: pa.Array) -> tuple[dict[str, pa.Array], Failures]:
         """A column for each field that the records have, with nulls for unreadable records."""
         failures: Failures = {}
-        if max(map(len, texts), default=0) > MAX_RECORD_BYTES:
-            too_large = f"the record is over {MAX_RECORD_BYTES:,} bytes"
-            large = [row for row, text in enumerate(texts) if len(text) > MAX_RECORD_BYTES]
-            failures = dict.fromkeys(large, ("too_large", too_large))
-            texts = [b"{}" if row in failures else text for row, text in enumerate(texts)]
         parts = []
         with self._lock:
             for start in range(0, len(texts), RECORDS_AT_ONCE):
-                objects, failed = self._decode(texts[start : start + RECORDS_AT_ONCE])
+                objects, failed = self._decode(texts.slice(start, RECORDS_AT_ONCE))
                 failures |= {start + row: failure for row, failure in failed.items()}
                 parts.append((len(objects), self._columns(objects)))
         names = {name for _, columns in parts for name in columns}
@@ -63,7 +59,22 @@ class JsonColumns:
             for path in paths:
                 self._readers.setdefault(path, []).append(field)
 
-    def _decode(self, texts: list[bytes]) -> tuple[list[Any], Failures]:
+    def _decode(self, block: pa.Array) -> tuple[list[Any], Failures]:
+        if (lines := braced_lines(block)) is not None:
+            with suppress(*_UNREADABLE):
+                if len(objects := self._decoder.decode_lines(lines)) == len(block):
+                    return objects, {}
+        texts, large = block.to_numpy(zero_copy_only=False).tolist(), Failures()
+        if max(map(len, texts)) > MAX_RECORD_BYTES:
+            rows = [row for row, text in enumerate(texts) if len(text) > MAX_RECORD_BYTES]
+            large = dict.fromkeys(
+                rows, ("too_large", f"the record is over {MAX_RECORD_BYTES:,} bytes")
+            )
+            texts = [b"{}" if row in large else text for row, text in enumerate(texts)]
+        objects, failures = self._decode_each(texts)
+        return objects, large | failures
+
+    def _decode_each(self, texts: list[bytes]) -> tuple[list[Any], Failures]:
         objects: list[Any] = []
         failures: Failures = {}
         remaining, decoder = iter(texts), self._decoder
@@ -78,7 +89,7 @@ class JsonColumns:
                     failures[len(objects)] = _explain(texts[len(objects)], final)
                     objects.append(None)
         # What was decoded before a new key was learnt has the old type.
-        return (objects, failures) if self._decoder is decoder else self._decode(texts)
+        return (objects, failures) if self._decoder is decoder else self._decode_each(texts)
 
     def _second_try(self, text: bytes, error: Exception) -> Any:
         """Decode a record that has a new key, or JSON as other programs really write it."""

@@ -76,7 +76,7 @@ class Parser:
         first_position: int = 1,
         now: int | None = None,
     ) -> Batch:
-        return self.chunk(input, split_lines(data, first_position), source, now)
+        return self.chunk(input, split_lines(data, first_position)[0], source, now)
 
     def table(
         self,
@@ -136,16 +136,18 @@ class Parser:
             failures |= dict.fromkeys(tombstones, ("tombstone", "the record has no value"))
         chunk = JsonChunk(texts, np.asarray(offsets, np.int64), failures)
         if keys is not None and self.needs_keys(input):
-            plain = pa.array(self._unframe(keys)[0], pa.binary()) if self._registry else keys
+            plain = self._unframe(keys)[0] if self._registry else keys
             chunk.outside["id"] = pc.ascii_trim(as_text(plain), '"')  # A JSON key has quotes.
         if timestamps is not None and self.settings(input).fields.ts in (TIMESTAMP, ARRIVAL):
             chunk.outside["ts"] = pa.array(timestamps, _INSTANT)
         return chunk
 
-    def _unframe(self, values: pa.Array) -> tuple[list[bytes], Failures]:
+    def _unframe(self, values: pa.Array) -> tuple[pa.Array, Failures]:
         filled = values.cast(pa.large_binary()).fill_null(b"") if values.null_count else values
-        texts = filled.to_numpy(zero_copy_only=False).tolist()
-        return self._registry.unframe(texts) if self._registry else (texts, {})
+        if not self._registry:
+            return filled, {}
+        texts, failures = self._registry.unframe(filled.to_numpy(zero_copy_only=False).tolist())
+        return pa.array(texts, pa.large_binary()), failures
 
     def chunk(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Batch:
         return check(self.read(input, chunk, source, now), self._config, now)

@@ -101,5 +101,5 @@ def _parts(column: pa.Array, inside: list[str]) -> Iterator[tuple[str, pa.Array]
             yield step, pc.list_element(pc.if_else(long_enough, column, None), int(step))
     elif pa.types.is_string(kind):  # Databases export an object as JSON text.
         reader = JsonColumns([Field(place, "label", (place,)) for place in inside])
-        texts = column.fill_null("{}").cast(pa.binary()).to_pylist()
+        texts = column.fill_null("{}").cast(pa.binary())
         yield from reader.read(texts)[0].items()

@@ -84,7 +84,7 @@ class _Step:
     ) -> None:
         self.ledger = ledger
         keys = np.concatenate([decisions["key"].to_numpy(), labels["key"].to_numpy()])
-        keys = keys[order_of_hashes(keys)]
+        keys = keys.take(order_of_hashes(keys))
         probe = Probe(keys[np.diff(keys, prepend=~keys[:1]) != 0])
         stored = [*ledger.decisions.find(probe), *ledger.forgotten.find(probe)]
         stored = [_since(table, oldest_id) for table in stored]

@@ -1,51 +1,106 @@
-"""A run's text columns on disk: a byte or two a row for all of them, where few mixes occur."""
+"""A table's rows as fixed-width records, so that a stored row is one read of memory or disk."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from baserate.events.batches import as_text_columns, take
-from baserate.sorting import number_keys
+from baserate.events.batches import as_text_columns
+from baserate.events.rows import TEXT
 
-# One dictionary column, whose values are the mixes of texts that the rows have.
-_MIX = "texts"
-# With fewer rows than this to a mix, listing the mixes would save little.
-_ROWS_PER_MIX = 20
+Packed = NDArray[np.void]
 
-
-def pack(table: pa.Table) -> pa.Table:
-    names = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
-    if len(names) > 1:
-        table = _mixed(table, names)
-    return pa.table([_narrow(column) for column in table.columns], table.column_names)
+_WORD_BITS = 64
 
 
-def unpack(table: pa.Table) -> pa.Table:
-    """Rows of a packed table, as they were before."""
-    if _MIX in table.column_names:
-        mix = table[_MIX].combine_chunks()
-        table = table.drop_columns(_MIX)
-        for name, column in zip(mix.dictionary.type.names, mix.dictionary.flatten(), strict=True):
-            table = table.append_column(name, column.take(mix.indices))
-    return as_text_columns(table)
+@dataclass(frozen=True)
+class _Text:
+    """Where a text's code is. Code 0 is null, and the rest follow the sorted `values`."""
+
+    values: pa.Array
+    word: str
+    shift: int
+
+    @property
+    def bits(self) -> int:
+        return len(self.values).bit_length()
 
 
-def _mixed(table: pa.Table, names: list[str]) -> pa.Table:
-    mixes, mix = np.zeros(1, np.int64), np.zeros(len(table), np.int64)
-    for name in names:
-        column = table[name].combine_chunks()
-        codes = column.indices.fill_null(len(column.dictionary)).to_numpy()
-        mixes, mix = number_keys(mix * (len(column.dictionary) + 1) + codes)
-        if len(mixes) * _ROWS_PER_MIX > len(table):
-            return table
-    examples = np.empty(len(mixes), np.intp)
-    examples[mix] = np.arange(len(table))
-    texts = take(table.select(names), examples).to_struct_array().combine_chunks()
-    return table.drop_columns(names).append_column(_MIX, pa.DictionaryArray.from_arrays(mix, texts))
+@dataclass(frozen=True, eq=False)
+class Packing:
+    """`template` has no rows, but the columns, and each text column's values as its dictionary."""
+
+    template: pa.RecordBatch
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        columns = [_no_rows(column) for column in table.columns]
+        return cls(pa.RecordBatch.from_arrays(columns, table.column_names))
+
+    def matches(self, other: Self) -> bool:
+        return self.template.schema == other.template.schema and all(
+            text.values.equals(other._texts[name].values) for name, text in self._texts.items()
+        )
+
+    @cached_property
+    def dtype(self) -> np.dtype[np.void]:
+        numbers = [one for one in self.template.schema if one.type != TEXT]
+        largest = {text.word: (1 << text.shift + text.bits) - 1 for text in self._texts.values()}
+        return np.dtype(
+            [(one.name, one.type.to_pandas_dtype()) for one in numbers]
+            + [(word, np.min_scalar_type(value)) for word, value in largest.items()]
+        )
+
+    def pack(self, table: pa.Table) -> Packed:
+        """A missing number becomes NaN."""
+        packed = np.zeros(len(table), self.dtype)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if text := self._texts.get(name):
+                column = _whole(column)
+                codes = np.append(1 + pc.index_in(column.dictionary, text.values).to_numpy(), 0)
+                codes = (codes.astype(np.uint64) << text.shift).astype(self.dtype[text.word])
+                indices = column.indices.fill_null(-1) if column.null_count else column.indices
+                packed[text.word] |= codes.take(indices.to_numpy())
+            else:
+                packed[name] = column.to_numpy()
+        return packed
+
+    def unpack(self, packed: Packed) -> pa.Table:
+        columns = []
+        for name in self.template.schema.names:
+            if text := self._texts.get(name):
+                codes = (packed[text.word] >> text.shift & (1 << text.bits) - 1).astype(np.int32)
+                indices = pa.array(codes - 1, mask=None if codes.all() else codes == 0)
+                columns.append(pa.DictionaryArray.from_arrays(indices, text.values, safe=False))
+            else:
+                columns.append(pa.array(packed[name].copy()))
+        return as_text_columns(pa.Table.from_arrays(columns, schema=self.template.schema))
+
+    @cached_property
+    def _texts(self) -> dict[str, _Text]:
+        """Codes share words, so a few small vocabularies take one byte in all."""
+        texts, word, used = {}, 0, 0
+        for name, column in zip(self.template.schema.names, self.template.columns, strict=True):
+            if column.type == TEXT:
+                bits = len(column.dictionary).bit_length()
+                if used + bits >= _WORD_BITS:
+                    word, used = word + 1, 0
+                texts[name] = _Text(column.dictionary, f"texts {word}", used)
+                used += bits
+        return texts
 
 
-def _narrow(column: pa.ChunkedArray) -> pa.Array:
-    column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if not pa.types.is_dictionary(column.type):
-        return column
-    index = pa.from_numpy_dtype(np.min_scalar_type(-len(column.dictionary) - 1))
-    return pa.DictionaryArray.from_arrays(column.indices.cast(index), column.dictionary, safe=False)
+def _no_rows(column: pa.ChunkedArray) -> pa.Array:
+    """Sorted texts make runs of the same traffic alike, whichever text each met first."""
+    whole = _whole(column)
+    if whole.type != TEXT:
+        return pa.nulls(0, whole.type)
+    return pa.DictionaryArray.from_arrays(pa.nulls(0, TEXT.index_type), whole.dictionary.sort())
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from baserate.events.batches import concat
 from baserate.join.lookup import Probe
-from baserate.join.run import Run
+from baserate.join.run import PackedRows, Run
 
 # Merging six runs at a time rewrites a row two or three times in its life.
 _FAN_IN = 6
@@ -20,22 +20,18 @@ _FULL_RUN = 300_000
 
 class Store:
     def __init__(self, runs: Iterable[Run] = ()) -> None:
-        self.runs = list(runs)
+        self.runs: list[Run] = []
+        for run in runs:
+            run.rows = self._packed_alike(run.rows)
+            self.runs.append(run)
 
     def add(self, table: pa.Table) -> None:
-        if not table.num_rows:
-            return
-        run = Run.of(table)
-        peers = [other for other in self.runs if _tier(other) == _tier(run)]
-        if len(run) >= _FULL_RUN or len(peers) + 1 < _FAN_IN:
-            self.runs.append(run)
-        else:
-            self.runs = [other for other in self.runs if other not in peers]
-            self.add(concat([one.rows() for one in (*peers, run)]))
+        if table.num_rows:
+            self._add([PackedRows.of(table)])
 
     def find(self, probe: Probe) -> list[pa.Table]:
-        found = ((run, run.find(probe)) for run in self.runs)
-        return [run.rows(rows) for run, rows in found if len(rows)]
+        found = [run.rows.take(rows) for run in self.runs if len(rows := run.find(probe))]
+        return [part.table() for part in PackedRows.together(found)]
 
     def expire(self, before: int) -> list[pa.Table]:
         """Clear out each run that is at least half expired, and return those rows' ids and times.
@@ -46,10 +42,28 @@ class Store:
         for run in [run for run in self.runs if run.median_time < before]:
             if run in self.runs:  # An earlier remainder may have been merged with it.
                 self.runs.remove(run)
-                old = run.table["ts"].to_numpy() < before
-                expired.append(run.table.select(["key", "check", "ts"]).filter(old))
-                self.add(run.rows(np.flatnonzero(~old)))
+                packed = run.rows.packed
+                old = packed["ts"] < before
+                ids = {"key": run.rows.keys, "check": packed["check"], "ts": packed["ts"]}
+                expired.append(pa.table({name: column[old] for name, column in ids.items()}))
+                if not old.all():
+                    self._add([run.rows.take(np.flatnonzero(~old))])
         return expired
+
+    def _add(self, parts: list[PackedRows]) -> None:
+        run = Run.of(parts)
+        run.rows = self._packed_alike(run.rows)
+        peers = [other for other in self.runs if _tier(other) == _tier(run)]
+        if len(run) >= _FULL_RUN or len(peers) + 1 < _FAN_IN:
+            self.runs.append(run)
+        else:
+            self.runs = [other for other in self.runs if other not in peers]
+            self._add([one.rows for one in (*peers, run)])
+
+    def _packed_alike(self, rows: PackedRows) -> PackedRows:
+        """Equal packings become one object, so that telling them apart costs nothing later."""
+        known = dict.fromkeys(run.rows.packing for run in self.runs)
+        return replace(rows, packing=next(filter(rows.packing.matches, known), rows.packing))
 
 
 def _tier(run: Run) -> int:

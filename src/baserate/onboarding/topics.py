@@ -12,7 +12,7 @@ from baserate.events.chunks import Chunk
 from baserate.events.rows import Input
 from baserate.onboarding.survey import Survey
 from baserate.runtime.kafka.clients import open_consumer
-from baserate.runtime.kafka.records import poll_whole_fetches
+from baserate.runtime.kafka.fetching import poll_whole_fetches
 
 PATIENCE_SECONDS = 15
 

@@ -220,12 +220,14 @@ def _fit_features(
             norm, series, signals.series(timeline, scope, VALIDATION_HOUR, VALIDATION_HOUR + 1)
         )
 
-    crossed, cell = np.array(timeline.crossed_channels), HOURLY.unpack(entries.keys, "cell")
+    # The table's order of columns depends on when each was first needed.
+    crossed, columns = np.unique(np.array(timeline.crossed_channels, int), return_index=True)
+    cell = HOURLY.unpack(entries.keys, "cell")
     # A feature that was added later, or was always null, has no usual link with anything.
     since = np.array([timeline.counted_from[signals.channels[one].feature] for one in crossed])
     seen = (since <= first) & series.counts[:, 0, crossed].any(axis=0)
     varies = seen & (norm.noise.variance[0, crossed] >= _LEAST_VARIANCE)
-    crossed, columns = crossed[varies], np.flatnonzero(varies) + 1
+    crossed, columns = crossed[varies], columns[varies] + 1
     by_cell = np.column_stack([total(cell, entries.sums[:, one], CELLS) for one in (0, *columns)])
     unit = signals.deviation[0, crossed]
     crossing = Crossing.fit(

@@ -3,27 +3,26 @@
 They work from the first early label, because a missing label is evidence too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from baserate.arrays import Floats, Ints, Mask, expit, ratio
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED, MAX_ACTIONS, POSITIVE
-from baserate.counts.table import Entries, Grouping
-from baserate.counts.timeline import ARRIVAL, HOURLY, Timeline
+from baserate.counts.timeline import ARRIVAL, Timeline
 from baserate.quality.delay import Delay
 from baserate.quality.likelihood import surprise_and_information
 from baserate.shift.evidence import Evidence, guarded
+from baserate.shift.label_rows import LabelRows
 from baserate.shift.scope import Scope
 
 # Labels that are this few say nothing of a slope, however they fall.
 _GUARD_LABELS = 3
-# A segment's hourly feature means lean on those of `all` as on this many decisions of its own.
-_BORROWED_DECISIONS = 20
 # Coverage is judged on decisions that should mostly have their labels by now.
 _MOSTLY_LABELLED = 0.5
 # Where few positives came, their scores count as if at least this share of those due had.
@@ -32,9 +31,8 @@ _FEWEST_POSITIVES = 0.25
 _LABELS_BOTH = 0.1
 # Any label may come sooner than the reference ever saw.
 _EARLY = 1e-3
-# A feature counts as no further out than this, so that a few wild values make no slope.
-_WILD_DEVIATIONS = 3
 EVERY_SEGMENT = -1
+_NO_COLUMNS = np.empty(0, np.int64)
 
 
 class LabelSignal(IntEnum):
@@ -125,14 +123,14 @@ class Residuals:
         self._channels = len(crossing.deviation) if crossing else 0
         self._parts = []
         if self._crossed < len(scope):
-            entries, known = timeline.labelled(False, first, now)
-            wanted = scope.positions[HOURLY.unpack(entries.keys, "segment")] >= self._crossed
-            self._parts.append(_Part.of(entries, known, wanted, scope, end, np.empty(0, np.int64)))
+            places = range(self._crossed, len(scope))
+            counted = timeline.labelled(False, first, now)
+            self._parts.append(LabelRows.of(counted, scope, places, range(first, end), _NO_COLUMNS))
         if crossing:
-            entries, known = timeline.labelled(True, first, now)
-            wanted = scope.positions[HOURLY.unpack(entries.keys, "segment")] >= 0
-            part = _Part.of(entries, known, wanted, scope, end, crossing.columns)
-            self._parts.append(part.centred(crossing, first, self._crossed))
+            counted, places = timeline.labelled(True, first, now), range(self._crossed)
+            part = LabelRows.of(counted, scope, places, range(first, end), crossing.columns)
+            part.centre(crossing.mean, crossing.deviation, self._crossed)
+            self._parts.append(part)
 
     def moments(
         self, now: int, spans: Ints, log_odds: Floats, place: int = EVERY_SEGMENT
@@ -146,7 +144,7 @@ class Residuals:
         chance = expit(log_odds)
         for part in self._parts:
             _accumulate(
-                np.searchsorted(part.fields[:, 0], spans), part.fields, part.counts, part.features,
+                part.starts_of(spans), part.fields, part.counts, part.features,
                 now, place, chance, self._deliveries[now - self._first], self._arrived,
                 self._labels_both, scores, features,
             )  # fmt: skip
@@ -158,48 +156,6 @@ class Residuals:
         """Sums over the last hours, for each of the rising `lengths`."""
         spans = self.moments(now, now + 1 - np.append(0, lengths), log_odds, place)
         return Moments(spans.scores.cumsum(axis=0), spans.features.cumsum(axis=0))
-
-
-@dataclass(frozen=True)
-class _Part:
-    fields: Ints  # Hour, known, place, action, cell and outcome, in order of hour.
-    counts: Floats
-    features: Floats
-
-    @classmethod
-    def of(
-        cls, entries: Entries, known: Ints, wanted: Mask, scope: Scope, end: int, columns: Ints
-    ) -> Self:
-        rows = np.flatnonzero(wanted & (entries.keys < HOURLY.start_of(end)))
-        rows = rows[np.argsort(entries.keys[rows], kind="stable")]
-        keys = entries.keys[rows]
-        hour, segment, action, cell, outcome = (
-            HOURLY.unpack(keys, name) for name in ("hour", "segment", "action", "cell", "outcome")
-        )
-        fields = np.column_stack(
-            [hour, known[rows], scope.positions[segment], action, cell, outcome]
-        )
-        return cls(fields, entries.sums[rows, 0], entries.sums.take(columns, 1).take(rows, 0))
-
-    def centred(self, crossing: Crossing, first: int, segments: int) -> Self:
-        """Features as deviations from what is usual at their score, in their hour and segment."""
-        hour, _, place, _, cell, outcome = self.fields.T
-        features = self.features - self.counts[:, None] * crossing.mean[cell]
-        slot = (hour - first) * segments + place
-        grouping = Grouping(slot, (outcome == DECIDED) * 1.0)
-        hours = int(hour.max(initial=first)) - first + 1
-        counts, moved = (np.zeros((hours * segments, width)) for width in (1, features.shape[1]))
-        counts[grouping.keys] = grouping.sum(self.counts[:, None]).sums
-        moved[grouping.keys] = grouping.sum(features).sums
-        counts, moved = (part.reshape(hours, segments, part.shape[1]) for part in (counts, moved))
-        overall = moved[:, :1] / (counts[:, :1] + _BORROWED_DECISIONS)
-        usual = (moved + _BORROWED_DECISIONS * overall) / (counts + _BORROWED_DECISIONS)
-        features -= self.counts[:, None] * usual.reshape(hours * segments, features.shape[1]).take(
-            slot, 0
-        )
-        features /= crossing.deviation
-        limit = _WILD_DEVIATIONS * np.abs(self.counts[:, None])
-        return replace(self, features=features.clip(-limit, limit, out=features))
 
 
 def _deliveries(timeline: Timeline, first: int, now: int) -> Ints:
@@ -215,7 +171,7 @@ def _deliveries(timeline: Timeline, first: int, now: int) -> Ints:
 @njit(cache=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _accumulate(
     bounds: Ints,
-    fields: Ints,
+    fields: NDArray[np.int32],
     counts: Floats,
     channels: Floats,
     now: int,

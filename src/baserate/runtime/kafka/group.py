@@ -15,7 +15,8 @@ from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.assignor import Assignor
 from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_consumer, patience
-from baserate.runtime.kafka.records import Records, poll_whole_fetches
+from baserate.runtime.kafka.fetching import poll_whole_fetches
+from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.threads import in_time
 from baserate.runtime.kafka.transactions import Position
 

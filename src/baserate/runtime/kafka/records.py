@@ -1,29 +1,42 @@
-"""Whole fetches from kafka-python, as Arrow arrays, through one of its private classes.
+"""A partition's fetched bytes as Arrow arrays, with no Python statement for each record."""
 
-Its `poll()` builds Python objects for each record, which costs more than all the rest of our work.
-"""
-
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numpy as np
 import pyarrow as pa
-from kafka import KafkaConsumer, TopicPartition
-from kafka.consumer.fetcher import Fetcher
+from crc32c import crc32c
+from kafka import codec
 from kafka.errors import CorruptRecordError
-from kafka.net.transport import KafkaTCPTransport
-from kafka.protocol.consumer import IsolationLevel
 from numpy.typing import NDArray
 
+from baserate.arrays import Ints, Mask
 from baserate.errors import BaserateError
 
 # Bounds memory however well a topic compresses. The rest of a fetch is fetched again.
 MAX_UNPACKED_BYTES = 32 << 20
-_RECEIVE_BYTES = 1 << 20
+
+# Kafka's record batch, as its protocol documents it.
 _BATCH_FORMAT = 2
+_HEADER = np.dtype(
+    [
+        *[("base_offset", ">i8"), ("length", ">i4"), ("leader_epoch", ">i4"), ("format", "i1")],
+        *[("checksum", ">u4"), ("attributes", ">i2"), ("last_step", ">i4")],
+        *[("base_time", ">i8"), ("latest_time", ">i8"), ("producer", ">i8")],
+        *[("producer_epoch", ">i2"), ("base_sequence", ">i4"), ("count", ">i4")],
+    ]
+)
+_LENGTH_AT, _LENGTH_COUNTS_FROM, _CHECKED_FROM = 8, 12, 21
+_CODEC, _BROKERS_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
+_DECOMPRESSORS: dict[int, Callable[[Any], Any]] = {
+    0: memoryview,
+    1: codec.gzip_decode,
+    2: lambda body: codec.snappy_decode(bytes(body)),
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
 _MICROSECONDS_PER_MILLISECOND = 1000
 _NULL = -1
 
@@ -32,11 +45,12 @@ _NULL = -1
 class Records:
     """Consecutive records of a partition; there may be none, where only markers were passed."""
 
-    offsets: NDArray[np.int64]
-    timestamps: NDArray[np.int64]  # Microseconds.
-    keys: pa.LargeBinaryArray
+    offsets: Ints
+    timestamps: Ints  # Microseconds.
+    keys: pa.BinaryViewArray
     values: pa.BinaryViewArray  # Of the fetch's own bytes, which are not copied.
     next_offset: int
+    leader_epoch: int
 
     @property
     def offset(self) -> int:
@@ -44,123 +58,146 @@ class Records:
         return self.next_offset
 
 
-def poll_whole_fetches(consumer: KafkaConsumer) -> KafkaConsumer:
-    """Make the consumer's `poll()` return `Records` in place of single records."""
-    consumer._fetcher.PartitionRecords = _WholeFetch
-    KafkaTCPTransport._sock_recv = _receive_in_bulk
-    return consumer
-
-
-def _receive_in_bulk(transport: Any, stock: Any = KafkaTCPTransport._sock_recv) -> Any:
-    """The stock method reads 4 KB at a time. It still meets every error, and the stream's end."""
-    with suppress(OSError):
-        if data := transport._sock.recv(_RECEIVE_BYTES):
-            return data, None
-    return stock(transport)
-
-
-class _WholeFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
-    def _unpack_records(
-        self, partition: TopicPartition, fetched: Any, *_: Any
-    ) -> Iterator[Records]:
-        try:
-            headers: list[int] = []
-            bodies, size, last = [], 0, None
-            for batch in fetched:
-                self._check(partition, batch)
-                last = batch
-                if self._is_data(batch):
-                    batch._maybe_uncompress()
-                    bodies.append(memoryview(batch._buffer)[batch._pos :])
-                    logged_at = batch.max_timestamp if batch.timestamp_type else _NULL
-                    header = batch.records_count, batch.base_offset, batch.first_timestamp
-                    headers += (*header, logged_at)
-                    size += len(bodies[-1])
-                    if size > MAX_UNPACKED_BYTES:
-                        break
-            if last is not None:
-                records = _unpack(b"".join(bodies), headers, self.fetch_offset, last.next_offset)
-                self.next_fetch_offset, self.leader_epoch = last.next_offset, last.leader_epoch
-                self.bytes_read = size  # Sends the partition to the back of the next fetch.
-                yield records
-        finally:
-            self.drain()  # Left undrained after an error, it would make the next poll spin.
-
-    def _check(self, partition: TopicPartition, batch: Any) -> None:
-        if batch.magic != _BATCH_FORMAT:
-            raise BaserateError(f"{partition.topic} holds records from before Kafka 0.11")
-        if not batch.validate_crc():
-            raise CorruptRecordError(f"{partition} fails its checksum at {batch.base_offset}")
-
-    def _is_data(self, batch: Any) -> bool:
-        if not batch.is_transactional:
-            return not batch.is_control_batch
-        if self.isolation_level == IsolationLevel.READ_COMMITTED:
-            self._consume_aborted_transactions_up_to(batch.last_offset)
-            # Compaction can empty a control batch, which the stock helper does not expect.
-            if batch.records_count and self._contains_abort_marker(batch):
-                self.aborted_producer_ids.discard(batch.producer_id)
-        return not batch.is_control_batch and not self._is_batch_aborted(batch)
-
-
-def _unpack(body: bytes, headers: list[int], first_offset: int, next_offset: int) -> Records:
+def unpack(fetched: bytes, first_offset: int, aborted: Iterable[tuple[int, int]]) -> Records | None:
+    """`aborted` gives each aborted transaction's producer and first offset. None: no batch."""
+    data = np.frombuffer(fetched, np.uint8)
+    edges = _batch_edges(data)
+    if len(edges) < 2:
+        return None
+    headers = _checked_headers(data, edges)
+    wanted = np.flatnonzero(_are_data(headers, aborted))
+    starts, last = edges[wanted] + _HEADER.itemsize, headers[-1]
+    if (codecs := headers["attributes"][wanted] & _CODEC).any():
+        data, starts = _decompressed(data, starts, edges[wanted + 1], codecs)
+        if len(starts) < len(wanted):
+            wanted, last = wanted[: len(starts)], headers[wanted[len(starts) - 1]]
+    kept = headers[wanted]
+    logged_at = np.where(kept["attributes"] & _BROKERS_TIME, kept["latest_time"], _NULL)
+    batches = [starts, kept["count"], kept["base_offset"], kept["base_time"], logged_at]
     try:
-        offsets, timestamps, edges, nulls = _locate(
-            np.frombuffer(body, np.uint8), np.array(headers, np.int64).reshape(-1, 4)
-        )
+        offsets, times, spans = _locate(data, np.column_stack(batches).astype(np.int64))
     except IndexError:
         raise CorruptRecordError("a record overruns its batch") from None
-    # Keys, values and the gaps between them tile the body, so Arrow can pick either out.
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(body)]
-    tiles = pa.Array.from_buffers(pa.large_binary(), edges.size - 1, buffers)
-    wanted = np.flatnonzero(offsets >= first_offset)
-    keys = tiles.take(pa.array(4 * wanted, mask=nulls[wanted, 0]))
-    values = _view(tiles, 4 * wanted + 2, nulls[wanted, 1])
-    timestamps = timestamps[wanted] * _MICROSECONDS_PER_MILLISECOND
-    return Records(offsets[wanted], timestamps, keys, values, next_offset)
+    first = np.searchsorted(offsets, first_offset)
+    return Records(
+        offsets[first:],
+        times[first:] * _MICROSECONDS_PER_MILLISECOND,
+        keys=_views(data, spans[0, first:]),
+        values=_views(data, spans[1, first:]),
+        next_offset=int(last["base_offset"] + last["last_step"] + 1),
+        leader_epoch=int(last["leader_epoch"]),
+    )
 
 
-def _view(tiles: pa.Array, rows: NDArray[np.intp], nulls: NDArray[np.bool_]) -> pa.Array:
-    """Arrow's `take` has no kernel for views, each of which is 16 bytes."""
-    _, views, *data = tiles.cast(pa.binary_view()).buffers()
-    taken = pa.py_buffer(np.frombuffer(views, "V16").take(rows).view(np.uint8))
-    valid = pa.array(~nulls).buffers()[1]
-    return pa.Array.from_buffers(pa.binary_view(), len(rows), [valid, taken, *data])
+def _checked_headers(data: NDArray[np.uint8], edges: Ints) -> NDArray[np.void]:
+    places = edges[:-1, None] + np.arange(_HEADER.itemsize)
+    headers: NDArray[np.void] = data.take(places, mode="clip").view(_HEADER)[:, 0]
+    if (headers["format"] != _BATCH_FORMAT).any():
+        raise BaserateError("a topic holds records from before Kafka 0.11")
+    checksums = list(map(crc32c, _slices(data, edges[:-1] + _CHECKED_FROM, edges[1:])))
+    if (damaged := headers["checksum"] != checksums).any():
+        raise CorruptRecordError(f"the batch at {headers['base_offset'][damaged][0]} is damaged")
+    return headers
+
+
+def _are_data(headers: NDArray[np.void], aborted: Iterable[tuple[int, int]]) -> Mask:
+    """An aborted transaction runs from its first offset to its producer's next marker."""
+    markers, transactional = (
+        headers["attributes"] & one != 0 for one in (_CONTROL, _TRANSACTIONAL)
+    )
+    are_data: Mask = ~markers
+    for producer, first_offset in aborted:
+        since = transactional & (headers["base_offset"] + headers["last_step"] >= first_offset)
+        own = np.flatnonzero(since & (headers["producer"] == producer))
+        are_data[own[np.cumsum(markers[own]) == 0]] = False
+    return are_data
+
+
+def _decompressed(
+    data: NDArray[np.uint8], starts: Ints, ends: Ints, codecs: Ints
+) -> tuple[NDArray[np.uint8], Ints]:
+    """The first bodies, as many as the bound allows, and where each now starts."""
+    bodies, edges = [], [0]
+    for body, number in zip(_slices(data, starts, ends), codecs.tolist(), strict=True):
+        bodies.append(_DECOMPRESSORS[number](body))
+        edges.append(edges[-1] + len(bodies[-1]))
+        if edges[-1] > MAX_UNPACKED_BYTES:
+            break
+    return np.frombuffer(b"".join(bodies), np.uint8), np.array(edges[:-1])
+
+
+def _slices(data: NDArray[np.uint8], starts: Ints, ends: Ints) -> Iterable[memoryview]:
+    return map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+
+
+def _views(data: NDArray[np.uint8], spans: Ints) -> pa.Array:
+    valid = pa.array(spans[:, 1] >= 0).buffers()[1]
+    buffers = [valid, pa.py_buffer(_arrow_views(data, spans)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary_view(), len(spans), buffers)
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def _arrow_views(data: NDArray[np.uint8], spans: Ints) -> NDArray[np.int32]:
+    """Arrow's 16 bytes: the length, and then up to 12 bytes, or the first 4 and where all are."""
+    views = np.zeros((len(spans), 4), np.int32)
+    as_bytes = views.view(np.uint8)
+    for row in range(len(spans)):
+        start, length = spans[row, 0], max(spans[row, 1], 0)
+        views[row, 0] = length
+        for byte in range(length if length <= 12 else 4):
+            as_bytes[row, 4 + byte] = data[start + byte]
+        if length > 12:
+            views[row, 3] = start
+    return views
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def _batch_edges(data: NDArray[np.uint8]) -> Ints:
+    """A fetch may end in part of a batch, which is left out."""
+    edges, count = np.empty(len(data) // _LENGTH_COUNTS_FROM + 1, np.int64), 0
+    edges[0] = 0
+    while edges[count] + _LENGTH_COUNTS_FROM <= len(data):
+        length = 0
+        for byte in data[edges[count] + _LENGTH_AT : edges[count] + _LENGTH_COUNTS_FROM]:
+            length = length << 8 | byte
+        end = edges[count] + _LENGTH_COUNTS_FROM + length
+        if end > len(data):
+            break
+        count += 1
+        edges[count] = end
+    return edges[: count + 1]
 
 
 @numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
-def _locate(body: NDArray[np.uint8], headers: NDArray[np.int64]) -> tuple[NDArray[Any], ...]:
-    """Each record's offset and time, where its key and value start and end, and which are null."""
-    total = headers[:, 0].sum()
-    offsets, timestamps = np.empty(total, np.int64), np.empty(total, np.int64)
-    edges, nulls = np.full(4 * total + 1, len(body), np.int64), np.empty((total, 2), np.bool_)
-    record = position = 0
-    for count, base_offset, base_timestamp, logged_at in headers:
+def _locate(data: NDArray[np.uint8], batches: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each record's offset and time, and its key's and value's start and length, -1 for null."""
+    total, record = batches[:, 1].sum(), 0
+    offsets, times = np.empty(total, np.int64), np.empty(total, np.int64)
+    spans = np.empty((2, total, 2), np.int64)
+    for position, count, base_offset, base_time, logged_at in batches:
         for _ in range(count):
-            length, position = _varint(body, position)
+            length, position = _varint(data, position)
             end = position + length
-            delay, position = _varint(body, position + 1)  # After one byte of attributes.
-            step, position = _varint(body, position)
+            delay, position = _varint(data, position + 1)  # After one byte of attributes.
+            step, position = _varint(data, position)
             offsets[record] = base_offset + step
-            timestamps[record] = base_timestamp + delay if logged_at == _NULL else logged_at
+            times[record] = base_time + delay if logged_at == _NULL else logged_at
             for field in range(2):
-                length, position = _varint(body, position)
-                nulls[record, field] = length < 0
-                edges[4 * record + 2 * field] = position
+                length, position = _varint(data, position)
+                spans[field, record, 0], spans[field, record, 1] = position, length
                 position += max(length, 0)
-                edges[4 * record + 2 * field + 1] = position
-            if not 0 <= position <= end <= len(body):
+            if not 0 <= position <= end <= len(data):
                 raise IndexError
             record, position = record + 1, end
-    return offsets, timestamps, edges, nulls
+    return offsets, times, spans
 
 
-@numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
-def _varint(body: NDArray[np.uint8], position: int) -> tuple[int, int]:
+@numba.njit(inline="always", boundscheck=True)  # type: ignore[untyped-decorator]
+def _varint(data: NDArray[np.uint8], position: int) -> tuple[int, int]:
     """A zigzag integer, seven bits to a byte, and the position after it."""
     value = shift = 0
     while True:
-        byte = int(body[position])
+        byte = int(data[position])
         value |= (byte & 0x7F) << shift
         position, shift = position + 1, shift + 7
         if byte < 0x80:

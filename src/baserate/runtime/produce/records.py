@@ -16,7 +16,7 @@ def timed(chunk: Chunk, fields: list[Field], source: str, accepted: list[pa.Tabl
     """A bad record is sent too, beside its neighbours, so that the monitor counts it."""
     positions = chunk.positions
     if isinstance(chunk, JsonChunk):
-        texts = chunk.texts
+        texts = chunk.as_json()
     else:
         texts = [*_rows(chunk, fields, source), *(text.encode() for _, text, _ in chunk.broken)]
         positions = np.append(positions, [position for position, _, _ in chunk.broken])
