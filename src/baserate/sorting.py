@@ -99,15 +99,15 @@ def _sort_spread(keys: NDArray[np.uint64], order: Ints) -> bool:
     """Deals the rows into as many piles, and sorts each by insertion. False if one is crowded."""
     piles = (keys >> _HALF) * np.uint64(len(keys)) >> _HALF
     starts = np.zeros(len(keys) + 1, np.uint32)
-    for pile in piles:
-        starts[pile + np.uint64(1)] += 1
+    for row in range(len(keys)):
+        starts[piles[row] + np.uint64(1)] += 1
     if starts.max() > _CROWDED:
         return False
-    for before in range(len(keys)):
-        starts[before + 1] += starts[before]
-    for row, pile in enumerate(piles):
-        order[starts[pile]] = row
-        starts[pile] += 1
+    for pile in range(len(keys)):
+        starts[pile + 1] += starts[pile]
+    for row in range(len(keys)):
+        order[starts[piles[row]]] = row
+        starts[piles[row]] += 1
     for place in range(1, len(keys)):
         row = order[place]
         while place and keys[order[place - 1]] > keys[row]:

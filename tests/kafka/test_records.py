@@ -126,6 +126,7 @@ def test_gaps_left_by_compaction_and_the_brokers_own_timestamps(kafka, topic):
 
 def test_a_fetch_that_unpacks_too_large_is_read_in_parts(kafka, topic, monkeypatch):
     monkeypatch.setattr(records, "MAX_UNPACKED_BYTES", 20_000)
+    monkeypatch.setattr(records, "PIECE_BYTES", 5_000)
     with open_producer(kafka, compression_type="zstd") as producer:
         send_varied(producer, topic, 60)
     assert_agrees(kafka, topic, 60)

@@ -27,6 +27,8 @@ class Frontier:
 
     def add(self, times: NDArray[np.int64]) -> None:
         self.seen += len(times)
+        if len(times) > _KEPT * _KEPT:  # A sample's latest rule out most of the rest, quickly.
+            times = times[times >= np.sort(times[:: len(times) // _KEPT**2])[-_KEPT]]
         if len(times) > _KEPT:
             times = np.partition(times, -_KEPT)[-_KEPT:]
         self.latest = sorted([*self.latest, *times.tolist()])[-_KEPT:]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from baserate.arrays import Ints
 from baserate.config import Model
+from baserate.events.cells import whole
 from baserate.events.rows import SEGMENT
 
 ALL = "all"
@@ -25,7 +26,7 @@ def texts(table: pa.Table, columns: Sequence[str]) -> tuple[list[tuple[str, ...]
         if name not in table.column_names:
             combinations = [(*one, MISSING) for one in combinations]
             continue
-        column = table[name].combine_chunks()
+        column = whole(table[name])
         values = [MISSING, *column.dictionary.to_pylist()]
         codes = column.indices.fill_null(-1) if column.null_count else column.indices
         pairs, index = _commonest_first(index * len(values) + 1 + codes.to_numpy())

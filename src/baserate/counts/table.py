@@ -11,9 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from baserate.arrays import Floats, Ints, Mask
 from baserate.sorting import Order, number_keys
 
-# A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
-_MERGE_RATIO = 3
-
 
 class Layout:
     """Named bit fields of a key, from the highest down."""
@@ -117,12 +114,15 @@ def _count_rows(groups: Order, signs: Floats, counts: Floats) -> None:
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
 def _add_rows(groups: Order, signs: Floats, values: Floats, sums: Floats) -> None:
+    # Flat, and with indexes that cannot be negative, the innermost loop has no checks.
+    width, sources, targets = values.shape[1], values.ravel(), sums.ravel()
     for row in range(len(signs)):
+        sign, source = signs[row], np.uint64(row * width)
         for segmentation in range(len(groups)):
-            group, sign = groups[segmentation, row], signs[row]
-            if group >= 0:
-                for column in range(values.shape[1]):
-                    sums[group, column] += sign * values[row, column]
+            if groups[segmentation, row] >= 0:
+                target = np.uint64(groups[segmentation, row] * width)
+                for column in range(np.uint64(width)):
+                    targets[target + column] += sign * sources[source + column]
 
 
 @dataclass
@@ -130,6 +130,8 @@ class Table:
     """A few sorted runs. Adding is cheap, and a period is a slice of each."""
 
     width: int = 1
+    # A run is merged with the later ones once they outweigh it this much: few runs, few rewrites.
+    merge_ratio: int = 3
     runs: list[Entries] = field(default_factory=list)
 
     def add(self, entries: Entries) -> None:
@@ -138,7 +140,7 @@ class Table:
             return
         self.runs.append(entries)
         sizes = np.array([len(run) for run in self.runs])
-        outweighed = sizes.sum() - np.cumsum(sizes) >= _MERGE_RATIO * sizes
+        outweighed = sizes.sum() - np.cumsum(sizes) >= self.merge_ratio * sizes
         if outweighed.any():
             first = int(outweighed.argmax())
             self.runs[first:] = [merged(self.runs[first:])]

@@ -39,6 +39,8 @@ VOLUME_SEGMENTS = 64
 _LATE_FILE_HOURS = 8 * 24
 # Beyond two weeks, a label's age to the nearest day is enough for the delay curve.
 _EXACT_AGE_HOURS = 336
+# Incoming labels share few keys and soon move on, so their runs are seldom worth merging.
+_PASSING_THROUGH = 16
 
 
 @dataclass
@@ -54,8 +56,8 @@ class Timeline:
     crossed_channels: list[int] = field(default_factory=list)
     scores: Table = field(default_factory=Table)
     crossed: Table = field(default_factory=Table)  # The count, then each crossed channel.
-    incoming_scores: Table = field(default_factory=Table)
-    incoming_crossed: Table = field(default_factory=Table)
+    incoming_scores: Table = field(default_factory=lambda: Table(1, _PASSING_THROUGH))
+    incoming_crossed: Table = field(default_factory=lambda: Table(1, _PASSING_THROUGH))
     channel_sums: Table = field(default_factory=Table)  # The count, then each channel.
     levels: Table = field(default_factory=Table)
     volumes: Table = field(default_factory=Table)  # `scores` without cells, for the first segments.

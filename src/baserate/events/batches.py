@@ -59,15 +59,18 @@ def split(batch: Batch, shards: int) -> list[Batch]:
     if shards == 1:
         return [batch]
 
-    def part(tables: dict[str, pa.Table], shard: int) -> dict[str, pa.Table]:
-        # The runs' filters use `key`, so sharding on it would leave them lopsided.
-        rows = {
-            name: np.flatnonzero(table["check"].to_numpy() % shards == shard)
-            for name, table in tables.items()
-        }
-        return {name: take(tables[name], found) for name, found in rows.items() if len(found)}
-
-    parts = [Batch(part(batch.decisions, one), part(batch.labels, one)) for one in range(shards)]
+    parts = [Batch() for _ in range(shards)]
+    sides = [
+        (batch.decisions, [part.decisions for part in parts]),
+        (batch.labels, [part.labels for part in parts]),
+    ]
+    for tables, shares in sides:
+        for name, table in tables.items():
+            # The runs' filters use `key`, so sharding on it would leave them lopsided.
+            homes = table["check"].to_numpy() % shards
+            for shard, share in enumerate(shares):
+                if len(rows := np.flatnonzero(homes == shard)):
+                    share[name] = take(table, rows)
     parts[0].rejected, parts[0].notes = batch.rejected, batch.notes
     return parts
 

@@ -1,8 +1,6 @@
 """Columns as they were written, of whatever type, and their plain text."""
 
-import struct
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -45,16 +43,19 @@ def mask(condition: pa.Array) -> Mask:
     return np.asarray(filled.to_numpy(zero_copy_only=False))
 
 
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Arrow's own way copies even a single chunk."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def is_present(column: pa.Array) -> Mask:
     return mask(column.is_valid()) if column.null_count else np.ones(len(column), bool)
 
 
 def from_python(values: Sequence[Any], kind: Kind) -> pa.Array:
     """Decoded JSON values as one array: of their own type if they share one, else as text."""
-    if kind == "number":
-        with suppress(struct.error):  # Twice as quick as Arrow, but only if none is missing.
-            packed = pa.py_buffer(struct.Struct(f"{len(values)}d").pack(*values))
-            return pa.Array.from_buffers(pa.float64(), len(values), [None, packed])
     try:
         if kind in ("text", "number"):
             return pa.array(values, pa.string() if kind == "text" else pa.float64())
@@ -113,9 +114,9 @@ def as_text(column: pa.Array) -> pa.Array:
 
 def _floats_as_text(column: pa.Array) -> pa.Array:
     numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < _EXACT_BELOW)
-    integers = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
-    if (whole | np.isnan(numbers)).all():
+    exact = (numbers == np.trunc(numbers)) & (np.abs(numbers) < _EXACT_BELOW)
+    integers = pa.array(np.where(exact, numbers, 0).astype(np.int64), mask=~exact)
+    if (exact | np.isnan(numbers)).all():
         return integers.cast(pa.string())
     texts = pc.if_else(np.isnan(numbers), None, column.cast(pa.string()))
     return pc.coalesce(integers.cast(pa.string()), texts)

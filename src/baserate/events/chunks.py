@@ -1,7 +1,6 @@
 """Raw records, a bounded number at a time, before any of their fields is looked at."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self
 
 import msgspec
@@ -19,7 +18,7 @@ from baserate.events.records import Failures, Rows
 class JsonChunk:
     """One JSON text for each record, and its line, row or offset."""
 
-    texts: pa.Array  # Of bytes, with no nulls. A line keeps its ending.
+    texts: pa.Array | pa.ChunkedArray  # Of bytes, with no nulls. A line keeps its ending.
     positions: NDArray[np.int64]
     failures: Failures = field(default_factory=dict)
     # Fields that came beside the records, such as their Kafka keys.
@@ -30,15 +29,11 @@ class JsonChunk:
         return cls(pa.array(texts, pa.large_binary()), numbered(first_position, len(texts)))
 
     def show(self, rows: Rows) -> list[str | None]:
-        texts = self._plain.take(rows).to_numpy(zero_copy_only=False)
+        texts = self.texts.take(rows).to_numpy(zero_copy_only=False)
         return [text[:SHOWN_LENGTH].decode(errors="replace").rstrip() or None for text in texts]
 
     def as_json(self) -> list[bytes]:
-        return [text.removesuffix(b"\n") for text in self._plain.to_numpy(zero_copy_only=False)]
-
-    @cached_property
-    def _plain(self) -> pa.Array:
-        return self.texts.cast(pa.large_binary())
+        return [text.removesuffix(b"\n") for text in self.texts.to_numpy(zero_copy_only=False)]
 
 
 @dataclass

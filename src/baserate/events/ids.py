@@ -18,6 +18,7 @@ _LAST_ASCII = 127
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], np.uint64)
 
 _NOT_IDS = pa.array([*UNUSABLE, "", "true", "false", "null", "None", "NaN", "nan"])
+_LONGEST_NOT_ID = pc.max(pc.binary_length(_NOT_IDS)).as_py()
 
 
 def read_ids(records: Records) -> pa.Array:
@@ -25,10 +26,12 @@ def read_ids(records: Records) -> pa.Array:
     ids = as_text(records.column("id")).fill_null("")
     if _bytes(ids).max(initial=0) > _LAST_ASCII:
         ids = pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFC"))
-    ids = pc.ascii_trim(ids, PADDING)
-    records.refuse(mask(pc.is_in(ids, _NOT_IDS)), "bad_id", "id", "not an id")
-    too_long = pc.binary_length(ids).to_numpy() > MAX_ID_BYTES
-    records.refuse(too_long, "bad_id", "id", f"an id is at most {MAX_ID_BYTES} bytes")
+    if _bytes(ids).min(initial=_LAST_ASCII) <= ord(max(PADDING)):
+        ids = pc.ascii_trim(ids, PADDING)
+    lengths = pc.binary_length(ids).to_numpy()
+    if (lengths <= _LONGEST_NOT_ID).any():
+        records.refuse(mask(pc.is_in(ids, _NOT_IDS)), "bad_id", "id", "not an id")
+    records.refuse(lengths > MAX_ID_BYTES, "bad_id", "id", f"an id is at most {MAX_ID_BYTES} bytes")
     written = _bytes(ids)
     if (written == ord("+")).any() or pa.types.is_floating(records.column("id").type):
         rounded = mask(pc.match_substring_regex(ids, r"^-?\d(\.\d+)?[eE]\+\d+$|^-?inf$"))

@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from baserate.events.cells import NOT_UTF8_TEXT, alike, first_present, from_python
-from baserate.events.fields import Field, locate
+from baserate.events.cells import NOT_UTF8_TEXT, first_present, whole
+from baserate.events.column_builder import ColumnBuilder
+from baserate.events.fields import Field, Path, locate
 from baserate.events.json_lines import braced_lines
 from baserate.events.json_shape import Shape
 from baserate.events.limits import MAX_RECORD_BYTES
@@ -35,26 +36,26 @@ class JsonColumns:
     def read(self, texts: pa.Array) -> tuple[dict[str, pa.Array], Failures]:
         """A column for each field that the records have, with nulls for unreadable records."""
         failures: Failures = {}
-        parts = []
+        columns: dict[tuple[str, Path], ColumnBuilder] = {}
         with self._lock:
             for start in range(0, len(texts), RECORDS_AT_ONCE):
-                objects, failed = self._decode(texts.slice(start, RECORDS_AT_ONCE))
+                objects, failed = self._decode(whole(texts.slice(start, RECORDS_AT_ONCE)))
                 failures |= {start + row: failure for row, failure in failed.items()}
-                parts.append((len(objects), self._columns(objects)))
-        names = {name for _, columns in parts for name in columns}
-        pieces = {
-            name: [columns[name] if name in columns else pa.nulls(size) for size, columns in parts]
-            for name in names
-        }
+                for path, values in self._shape.columns(objects):
+                    for field in self._readers.get(path, ()):
+                        if (field.name, path) not in columns:
+                            columns[field.name, path] = ColumnBuilder(field.kind, missed=start)
+                        columns[field.name, path].extend(values)
+            found = self._found if columns else {}
         return {
-            name: arrays[0] if len(arrays) == 1 else pa.concat_arrays(alike(arrays))
-            for name, arrays in pieces.items()
+            field.name: first_present([columns[field.name, path].finish() for path in paths])
+            for field, paths in found.items()
         }, failures
 
     def _compile(self) -> None:
         self._decoder = msgspec.json.Decoder(self._shape.compile())
         self._found = locate(self._fields, self._shape.paths())
-        self._readers: dict[tuple[str, ...], list[Field]] = {}
+        self._readers: dict[Path, list[Field]] = {}
         for field, paths in self._found.items():
             for path in paths:
                 self._readers.setdefault(path, []).append(field)
@@ -109,17 +110,6 @@ class JsonColumns:
             with suppress(*_UNREADABLE):
                 return self._decoder.decode(text)
         return self._decoder.decode(json.dumps(record))
-
-    def _columns(self, objects: list[Any]) -> dict[str, pa.Array]:
-        arrays = {
-            (field.name, path): from_python(values, field.kind)
-            for path, values in self._shape.columns(objects)
-            for field in self._readers.get(path, ())
-        }
-        return {
-            field.name: first_present([arrays[field.name, path] for path in paths])
-            for field, paths in self._found.items()
-        }
 
 
 def _is_dialect(text: bytes) -> bool:

@@ -14,7 +14,7 @@ _OPEN, _CLOSE, _NEWLINE, _SPACE = b"{}\n "
 def braced_lines(texts: pa.Array) -> memoryview | None:
     """None unless each is in braces, and within the limit. No JSON value can then span two texts,
     as none has a bare line break between `}` and `{`. So as many values as texts means one each."""
-    plain = texts.cast(pa.large_binary())
+    plain = texts if texts.type == pa.large_binary() else texts.cast(pa.large_binary())
     _, offsets, data = plain.buffers()
     edges = np.frombuffer(offsets, np.int64, len(plain) + 1, plain.offset * 8).copy()
     lines = np.empty(edges[-1] - edges[0] + len(plain), np.uint8)

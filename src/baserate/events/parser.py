@@ -21,7 +21,7 @@ from baserate.config.inputs import (
 )
 from baserate.errors import BaserateError
 from baserate.events.batches import merge
-from baserate.events.cells import as_text
+from baserate.events.cells import as_text, whole
 from baserate.events.checking import check
 from baserate.events.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
 from baserate.events.fields import Field, wanted_fields
@@ -132,18 +132,18 @@ class Parser:
         """Kafka records as a chunk. Raises `RegistryUnavailableError` if it needs a schema."""
         texts, failures = self._unframe(values)
         if values.null_count:
-            tombstones = np.flatnonzero(values.is_null()).tolist()
+            tombstones = np.flatnonzero(whole(values.is_null())).tolist()
             failures |= dict.fromkeys(tombstones, ("tombstone", "the record has no value"))
         chunk = JsonChunk(texts, np.asarray(offsets, np.int64), failures)
         if keys is not None and self.needs_keys(input):
-            plain = self._unframe(keys)[0] if self._registry else keys
+            plain = whole(self._unframe(keys)[0] if self._registry else keys)
             chunk.outside["id"] = pc.ascii_trim(as_text(plain), '"')  # A JSON key has quotes.
         if timestamps is not None and self.settings(input).fields.ts in (TIMESTAMP, ARRIVAL):
             chunk.outside["ts"] = pa.array(timestamps, _INSTANT)
         return chunk
 
     def _unframe(self, values: pa.Array) -> tuple[pa.Array, Failures]:
-        filled = values.cast(pa.large_binary()).fill_null(b"") if values.null_count else values
+        filled = values.fill_null(b"") if values.null_count else values
         if not self._registry:
             return filled, {}
         texts, failures = self._registry.unframe(filled.to_numpy(zero_copy_only=False).tolist())

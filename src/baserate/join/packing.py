@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from baserate.events.batches import as_text_columns
+from baserate.events.cells import whole
 from baserate.events.rows import TEXT
 
 Packed = NDArray[np.void]
@@ -60,7 +61,7 @@ class Packing:
         packed = np.zeros(len(table), self.dtype)
         for name, column in zip(table.column_names, table.columns, strict=True):
             if text := self._texts.get(name):
-                column = _whole(column)
+                column = whole(column)
                 codes = np.append(1 + pc.index_in(column.dictionary, text.values).to_numpy(), 0)
                 codes = (codes.astype(np.uint64) << text.shift).astype(self.dtype[text.word])
                 indices = column.indices.fill_null(-1) if column.null_count else column.indices
@@ -96,11 +97,8 @@ class Packing:
 
 def _no_rows(column: pa.ChunkedArray) -> pa.Array:
     """Sorted texts make runs of the same traffic alike, whichever text each met first."""
-    whole = _whole(column)
-    if whole.type != TEXT:
-        return pa.nulls(0, whole.type)
-    return pa.DictionaryArray.from_arrays(pa.nulls(0, TEXT.index_type), whole.dictionary.sort())
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.type != TEXT:
+        return pa.nulls(0, column.type)
+    return pa.DictionaryArray.from_arrays(
+        pa.nulls(0, TEXT.index_type), whole(column).dictionary.sort()
+    )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from baserate.events.batches import take
 from baserate.sorting import order_of, order_of_hashes
 
 Rows = NDArray[np.intp]
@@ -20,21 +21,24 @@ def number_ids(*tables: pa.Table) -> tuple[list[Rows], int]:
     key = np.concatenate([table["key"].to_numpy() for table in tables])
     check = np.concatenate([table["check"].to_numpy() for table in tables])
     order = order_of_hashes(key)
-    if (~_starts(key[order]) & _starts(check[order])).any():
+    starts = _starts(key.take(order))
+    if (~starts & _starts(check.take(order))).any():
         order = np.lexsort((check, key))  # Two ids share a key: too rare to sort this way always.
-    starts = _starts(key[order]) | _starts(check[order])
+        starts |= _starts(check[order])
     numbers = np.empty(len(order), np.intp)
     numbers[order] = np.cumsum(starts) - 1
-    return np.split(numbers, np.cumsum([len(table) for table in tables])[:-1]), int(starts.sum())
+    return np.split(numbers, np.cumsum([len(table) for table in tables])[:-1]), int(
+        np.count_nonzero(starts)
+    )
 
 
 def standing_decisions(decisions: pa.Table, ids: Rows, id_count: int) -> Rows:
     """Each id's row: the earliest, then the highest score, then the first of identical rows."""
     standing = np.full(id_count, NO_DECISION, np.intp)
     standing[ids] = np.arange(len(ids))
-    contested = np.flatnonzero(np.bincount(ids, minlength=id_count)[ids] > 1)
-    if len(contested):
-        rivals = decisions.take(contested)
+    if np.count_nonzero(standing != NO_DECISION) < len(ids):
+        contested = np.flatnonzero(np.bincount(ids).take(ids) > 1)
+        rivals = take(decisions, contested)
         # The other columns settle what the time and score leave open, so that order never does.
         names = ["ts", "score", *sorted(set(rivals.column_names) - {"ts", "score"})]
         plain = pa.table([_plain(rivals[name]) for name in names], names)
@@ -65,7 +69,10 @@ class Labels:
         return labels.where(_starts(labels.id) | _starts(labels.time) | _starts(labels.value))
 
     def where(self, mask: Mask) -> Self:
-        return type(self)(self.row[mask], self.id[mask], self.time[mask], self.value[mask])
+        if mask.all():
+            return self
+        kept = np.flatnonzero(mask)
+        return type(self)(self.row[kept], self.id[kept], self.time[kept], self.value[kept])
 
     def turns(self) -> tuple[Self, Self]:
         """The labels that change what stands, and those of them that overturn an earlier one."""

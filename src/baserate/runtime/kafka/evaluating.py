@@ -25,6 +25,8 @@ from baserate.shift.alert import Alert
 # Under load a snapshot is taken once the log behind it is this long, and far longer than itself.
 LONG_LOG_BYTES = 1 << 30
 LOG_PER_SNAPSHOT = 20
+# Labels spread over days of counts, so more of them at once cost less each.
+BACKLOG_COUNT_BYTES = 16 << 20
 
 
 class _Manifest(Note):
@@ -70,9 +72,10 @@ class EvaluationTask(Task):
                 step.records += map(self._announcement, lines)
                 # Sent ahead of the commit, which is safe: any successor finds the same lines.
                 self.courier.add(lines, step.now)
-        self.verdicts.count()
 
     def before_commit(self, step: Step) -> None:
+        if not step.has_backlog or self.verdicts.uncounted_bytes >= BACKLOG_COUNT_BYTES:
+            self.verdicts.count()
         if self.restoring:
             return
         if self.courier.is_holding and self._is_backfill_over(step.now):

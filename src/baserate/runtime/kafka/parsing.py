@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 # A step has a fixed cost all down the line, so records gather until their number times their
 # wait reaches this: five seconds at ten records a second, and half a second at a thousand.
 WORTH_A_STEP = 250 * SECOND
-# With this many records unread, speed matters more than delay, so a step gathers several fetches.
+# With this many records unread, a step gathers several fetches.
 BACKLOG = 200_000
 BACKLOG_STEP_BYTES = 32 << 20
 # Even with no records the shards must hear that time passes, and that nothing is unread.
@@ -109,7 +109,9 @@ class Parsing:
         count = sum(len(records.offsets) for task in tasks for records in task.gathered)
         # A wall clock that is set back must not stop the work.
         waited = abs(step.now - self._reported_at)
-        worth = count * waited >= WORTH_A_STEP and not _can_grow(tasks)
+        held = sum(one.values.get_total_buffer_size() for task in tasks for one in task.gathered)
+        can_grow = step.has_backlog and held < BACKLOG_STEP_BYTES
+        worth = count * waited >= WORTH_A_STEP and not can_grow
         return worth or waited >= REPORT_EVERY or step.last
 
     def _parse(self, topic: str, tasks: list[InputTask], step: Step) -> Batch:
@@ -163,14 +165,12 @@ class Parsing:
             task.paused = times.get(task, 0) > slowest + LONGEST_LEAD
 
 
-def _can_grow(tasks: list[InputTask]) -> bool:
-    unread = sum(task.lag or 0 for task in tasks if not task.paused)
-    held = sum(one.values.get_total_buffer_size() for task in tasks for one in task.gathered)
-    return unread >= BACKLOG and held < BACKLOG_STEP_BYTES
+def has_backlog(tasks: list[InputTask]) -> bool:
+    return sum(task.lag or 0 for task in tasks if not task.paused) >= BACKLOG
 
 
-def _joined(arrays: list[pa.Array]) -> pa.Array:
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+def _joined(arrays: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for one in arrays for chunk in one.chunks])
 
 
 def _advance_frontiers(tasks: list[InputTask], input: Input, tables: list[pa.Table]) -> None:

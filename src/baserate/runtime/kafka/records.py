@@ -1,6 +1,6 @@
 """A partition's fetched bytes as Arrow arrays, with no Python statement for each record."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ from baserate.errors import BaserateError
 
 # Bounds memory however well a topic compresses. The rest of a fetch is fetched again.
 MAX_UNPACKED_BYTES = 32 << 20
+# Records are picked out of this much at a time, while it is still in the processor's cache.
+PIECE_BYTES = 400_000
 
 # Kafka's record batch, as its protocol documents it.
 _BATCH_FORMAT = 2
@@ -47,8 +49,8 @@ class Records:
 
     offsets: Ints
     timestamps: Ints  # Microseconds.
-    keys: pa.BinaryViewArray
-    values: pa.BinaryViewArray  # Of the fetch's own bytes, which are not copied.
+    keys: pa.ChunkedArray
+    values: pa.ChunkedArray
     next_offset: int
     leader_epoch: int
 
@@ -66,24 +68,23 @@ def unpack(fetched: bytes, first_offset: int, aborted: Iterable[tuple[int, int]]
         return None
     headers = _checked_headers(data, edges)
     wanted = np.flatnonzero(_are_data(headers, aborted))
-    starts, last = edges[wanted] + _HEADER.itemsize, headers[-1]
-    if (codecs := headers["attributes"][wanted] & _CODEC).any():
-        data, starts = _decompressed(data, starts, edges[wanted + 1], codecs)
-        if len(starts) < len(wanted):
-            wanted, last = wanted[: len(starts)], headers[wanted[len(starts) - 1]]
-    kept = headers[wanted]
+    kept, last = headers[wanted], headers[-1]
     logged_at = np.where(kept["attributes"] & _BROKERS_TIME, kept["latest_time"], _NULL)
-    batches = [starts, kept["count"], kept["base_offset"], kept["base_time"], logged_at]
-    try:
-        offsets, times, spans = _locate(data, np.column_stack(batches).astype(np.int64))
-    except IndexError:
-        raise CorruptRecordError("a record overruns its batch") from None
-    first = np.searchsorted(offsets, first_offset)
+    batches = np.column_stack([kept["count"], kept["base_offset"], kept["base_time"], logged_at])
+    bodies = _slices(data, edges[wanted] + _HEADER.itemsize, edges[wanted + 1])
+    pieces, done, size = [], 0, 0
+    for plain, count in _decompressed(bodies, kept["attributes"] & _CODEC):
+        pieces.append(_records(plain, batches[done : done + count], first_offset))
+        done, size = done + count, size + len(plain)
+        if size > MAX_UNPACKED_BYTES and done < len(kept):
+            last = kept[done - 1]
+            break
+    offsets, times, keys, values = zip(*pieces, strict=True)
     return Records(
-        offsets[first:],
-        times[first:] * _MICROSECONDS_PER_MILLISECOND,
-        keys=_views(data, spans[0, first:]),
-        values=_views(data, spans[1, first:]),
+        np.concatenate(offsets),
+        np.concatenate(times) * _MICROSECONDS_PER_MILLISECOND,
+        pa.chunked_array(keys),
+        pa.chunked_array(values),
         next_offset=int(last["base_offset"] + last["last_step"] + 1),
         leader_epoch=int(last["leader_epoch"]),
     )
@@ -113,42 +114,50 @@ def _are_data(headers: NDArray[np.void], aborted: Iterable[tuple[int, int]]) -> 
     return are_data
 
 
-def _decompressed(
-    data: NDArray[np.uint8], starts: Ints, ends: Ints, codecs: Ints
-) -> tuple[NDArray[np.uint8], Ints]:
-    """The first bodies, as many as the bound allows, and where each now starts."""
-    bodies, edges = [], [0]
-    for body, number in zip(_slices(data, starts, ends), codecs.tolist(), strict=True):
-        bodies.append(_DECOMPRESSORS[number](body))
-        edges.append(edges[-1] + len(bodies[-1]))
-        if edges[-1] > MAX_UNPACKED_BYTES:
-            break
-    return np.frombuffer(b"".join(bodies), np.uint8), np.array(edges[:-1])
+def _decompressed(bodies: Iterable[memoryview], codecs: Ints) -> Iterator[tuple[Any, int]]:
+    """At least one piece: some batches' records, and how many batches that is."""
+    gathered, size = [], 0
+    for body, number in zip(bodies, codecs.tolist(), strict=True):
+        gathered.append(_DECOMPRESSORS[number](body))
+        size += len(gathered[-1])
+        if size >= PIECE_BYTES:
+            yield gathered[0] if len(gathered) == 1 else b"".join(gathered), len(gathered)
+            gathered, size = [], 0
+    yield b"".join(gathered), len(gathered)
 
 
 def _slices(data: NDArray[np.uint8], starts: Ints, ends: Ints) -> Iterable[memoryview]:
     return map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
 
 
-def _views(data: NDArray[np.uint8], spans: Ints) -> pa.Array:
-    valid = pa.array(spans[:, 1] >= 0).buffers()[1]
-    buffers = [valid, pa.py_buffer(_arrow_views(data, spans)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.binary_view(), len(spans), buffers)
+def _records(plain: Any, batches: Ints, first_offset: int) -> tuple[Ints, Ints, pa.Array, pa.Array]:
+    data = np.frombuffer(plain, np.uint8)
+    try:
+        offsets, times, spans = _locate(data, batches.astype(np.int64))
+    except IndexError:
+        raise CorruptRecordError("a record overruns its batch") from None
+    first = offsets.searchsorted(first_offset)
+    keys, values = (_as_array(data, field[first:]) for field in spans)
+    return offsets[first:], times[first:], keys, values
+
+
+def _as_array(data: NDArray[np.uint8], spans: Ints) -> pa.Array:
+    valid = np.packbits(spans[:, 1] != _NULL, bitorder="little")
+    buffers = list(map(pa.py_buffer, (valid, *_gather(data, spans))))
+    return pa.Array.from_buffers(pa.large_binary(), len(spans), buffers)
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def _arrow_views(data: NDArray[np.uint8], spans: Ints) -> NDArray[np.int32]:
-    """Arrow's 16 bytes: the length, and then up to 12 bytes, or the first 4 and where all are."""
-    views = np.zeros((len(spans), 4), np.int32)
-    as_bytes = views.view(np.uint8)
+def _gather(data: NDArray[np.uint8], spans: Ints) -> tuple[Ints, NDArray[np.uint8]]:
+    edges = np.zeros(len(spans) + 1, np.int64)
     for row in range(len(spans)):
-        start, length = spans[row, 0], max(spans[row, 1], 0)
-        views[row, 0] = length
-        for byte in range(length if length <= 12 else 4):
-            as_bytes[row, 4 + byte] = data[start + byte]
-        if length > 12:
-            views[row, 3] = start
-    return views
+        edges[row + 1] = edges[row] + max(spans[row, 1], 0)
+    gathered = np.empty(edges[-1], np.uint8)
+    for row in range(len(spans)):
+        source, target = data[spans[row, 0] :], gathered[edges[row] : edges[row + 1]]
+        for byte in range(len(target)):
+            target[byte] = source[byte]
+    return edges, gathered
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
@@ -171,10 +180,10 @@ def _batch_edges(data: NDArray[np.uint8]) -> Ints:
 @numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
 def _locate(data: NDArray[np.uint8], batches: Ints) -> tuple[Ints, Ints, Ints]:
     """Each record's offset and time, and its key's and value's start and length, -1 for null."""
-    total, record = batches[:, 1].sum(), 0
+    total, record, position = batches[:, 0].sum(), 0, 0
     offsets, times = np.empty(total, np.int64), np.empty(total, np.int64)
     spans = np.empty((2, total, 2), np.int64)
-    for position, count, base_offset, base_time, logged_at in batches:
+    for count, base_offset, base_time, logged_at in batches:
         for _ in range(count):
             length, position = _varint(data, position)
             end = position + length

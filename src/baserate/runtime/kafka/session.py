@@ -17,7 +17,7 @@ from baserate.runtime.kafka.clients import patience
 from baserate.runtime.kafka.connection import Connection
 from baserate.runtime.kafka.evaluating import EvaluationTask
 from baserate.runtime.kafka.joining import ShardTask
-from baserate.runtime.kafka.parsing import InputTask, Parsing
+from baserate.runtime.kafka.parsing import InputTask, Parsing, has_backlog
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.shard_cache import drop_unused
 from baserate.runtime.kafka.state import WorkerState
@@ -73,13 +73,14 @@ class Session:
             raise
 
     def _work(self, fetched: dict[TopicPartition, Records], step: Step) -> None:
+        inputs = [task for task in self._tasks.values() if isinstance(task, InputTask)]
+        step.has_backlog = has_backlog(inputs)
         for partition, records in fetched.items():
             task = self._tasks[partition]
             if len(records.offsets) and records.offsets[0] < task.offset:
                 raise KafkaError(f"{partition} went back to an offset that is counted already")
             task.read(records, step)
             task.offset = records.next_offset
-        inputs = [task for task in self._tasks.values() if isinstance(task, InputTask)]
         self._parsing.run(inputs, step, self._is_lagging, self._input_partitions())
         for task in self._tasks.values():
             task.before_commit(step)

@@ -23,6 +23,8 @@ OFFSET_BITS = 48
 class Step:
     now: int  # Wall time.
     last: bool = False  # The worker is stopping.
+    # So much input is unread that speed matters more than delay, and work may gather.
+    has_backlog: bool = False
     records: list[Outgoing] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)  # Input records, by input.
     rejected: Counter[tuple[str, str]] = field(default_factory=Counter)

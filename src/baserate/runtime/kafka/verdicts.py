@@ -49,6 +49,7 @@ class Verdicts:
             for one in classifiers
         }
         self._uncounted: list[dict[str, Changes]] = []
+        self.uncounted_bytes = 0
 
     @property
     def watermarks(self) -> tuple[int, int]:
@@ -70,6 +71,7 @@ class Verdicts:
         """Changes are put by until a verdict needs them, or `count` is called."""
         if message.value:
             self._uncounted.append(decode_changes(message.value))
+            self.uncounted_bytes += len(message.value)
         match header := message.header:
             case Passed():
                 before = self.watermarks
@@ -84,13 +86,14 @@ class Verdicts:
         return []
 
     def count(self) -> None:
-        parts, self._uncounted = self._uncounted, []
+        parts, self._uncounted, self.uncounted_bytes = self._uncounted, [], 0
         for name, changes in merge_changes(parts).items():
             if name in self.evaluators:
                 with self._lock:
                     self.evaluators[name].count(changes)
 
     def snapshot(self) -> bytes:
+        self.count()
         with self._lock:
             own = {name: evaluator.snapshot() for name, evaluator in self.evaluators.items()}
         return dump(msgspec.structs.replace(self._state, evaluators=self._state.evaluators | own))
