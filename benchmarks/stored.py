@@ -33,9 +33,12 @@ from benchmarks.rivals import shown, times_faster
 from benchmarks.stream import START, TIME, as_json, as_lines, make_stream, times_of
 
 STEP_ROWS = 30_000  # Of each input: about what a busy worker takes at once.
+FEW = 1_000_000
 FILL_ROWS = 250_000
 SAVE_EVERY_FILLS = 6
-MIXED_STEPS, LABEL_STEPS = 10, 10
+MIXED_STEPS, WARM_STEPS = 10, 10
+# The cost of cold labels is given after so many steps, since it falls as the files come back.
+COLD_STEPS = (1, 10, 33)
 
 
 class Stages:
@@ -88,16 +91,27 @@ def _fill(stages, template, count):
     return peak
 
 
-def _evict(folder):
-    """Drop this folder's files from the page cache, which keeps any page that is mapped."""
+def _mappings(folder):
+    """The address and size of each of this folder's files that is mapped."""
     for line in Path("/proc/self/maps").read_text().splitlines():
         if f"{folder}/" in line:
             start, end = (int(one, 16) for one in line.split()[0].split("-"))
-            span = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
-            ctypes.CDLL(None).madvise(*span, mmap.MADV_DONTNEED)
+            yield start, end - start
+
+
+def _evict(folder):
+    """Drop this folder's files from the page cache, which keeps any page that is mapped."""
+    for start, size in _mappings(folder):
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
     for path in folder.rglob("*.arrow"):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _read_in(folder):
+    """A system may drop files from the page cache by itself, and that case is measured apart."""
+    for start, size in _mappings(folder):
+        np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(start))[:: mmap.PAGESIZE].max()
 
 
 def _bytes_read():
@@ -115,20 +129,21 @@ def _with_stored(folder, count, days):
     peak = _fill(stages, template[:STEP_ROWS].take(np.arange(FILL_ROWS) % STEP_ROWS), count)
     found = {"bytes_a_decision": round((folder_bytes(folder) - empty) / count, 2)}
 
-    steps = MIXED_STEPS + 2 * LABEL_STEPS
+    steps = MIXED_STEPS + WARM_STEPS + (COLD_STEPS[-1] if count > 2 * FEW else COLD_STEPS[1])
     chosen = np.random.default_rng(0).choice(count, min(count, steps * STEP_ROWS), replace=False)
     known = pa.scalar(START + 2 * DAY, TIME)
     labels = (
         pa.table({"id": _ids(one), "ts": pa.repeat(known, len(one)), "label": 1 * (one % 50 == 0)})
         for one in np.array_split(chosen, steps)
     )
+    _read_in(folder)
     mixed = []
     for first in range(count, count + MIXED_STEPS * STEP_ROWS, STEP_ROWS):
         new = template[-STEP_ROWS:].set_column(0, "id", _ids(np.arange(first, first + STEP_ROWS)))
         mixed.append(stages.step({"decisions": new, "labels": next(labels)}))
         peak = max(peak, heap_bytes())
     mixed = shown(f"{count:,} stored", _total([*mixed, timed(stages.save, 0)]))
-    warm = _total([stages.step({"labels": next(labels)}) for _ in range(LABEL_STEPS)])
+    warm = _total([stages.step({"labels": next(labels)}) for _ in range(WARM_STEPS)])
     stages.save()
     _evict(folder)
     before, cold = _bytes_read(), [stages.step({"labels": table}) for table in labels]
@@ -136,8 +151,11 @@ def _with_stored(folder, count, days):
         raise SystemExit("some labels did not find their decisions")
     return mixed, found | {
         "peak_heap_mb": round(peak / 1e6),
-        "cold_over_warm": times_faster(shown("cold labels", _total(cold)), shown("warm", warm)),
-        "first_cold_step_over_warm": times_faster(shown("the first cold step", cold[0]), warm),
+        "warm_labels_per_cpu_second": round(warm.rate),
+        "cold_over_warm_after_labels": {
+            so_far.events: times_faster(so_far, warm)
+            for so_far in (_total(cold[:steps]) for steps in COLD_STEPS)
+        },
         "cold_mb_read": round((_bytes_read() - before) / 1e6),
     }
 
@@ -145,9 +163,9 @@ def _with_stored(folder, count, days):
 def stored(folder, decisions=50_000_000, days=10):
     """Many stored decisions against a million; and labels for those out of the page cache."""
     reuse_freed_memory()
-    few, at_few = _with_stored(folder / "few", 1_000_000, days)
+    few, at_few = _with_stored(folder / "few", FEW, days)
     many, at_many = _with_stored(folder / "many", decisions, days)
-    return {"throughput_kept": times_faster(many, few), "1000000": at_few, str(decisions): at_many}
+    return {"throughput_kept": times_faster(many, few), str(FEW): at_few, str(decisions): at_many}
 
 
 def segments(folder, decisions=1_500_000, days=4):

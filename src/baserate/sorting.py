@@ -138,8 +138,8 @@ def _number_by_bitmap(keys: Ints, squeezed: Ints, largest: int, places: Order) -
         count += _ones(words[word])
     distinct = np.empty(count, np.int64)
     for row in range(len(keys)):
-        word, lower = np.uint64(squeezed[row] >> 5), (1 << (squeezed[row] & 31)) - 1
-        place = places[row] = before[word] + _ones(words[word] & lower)
+        own, lower = np.uint64(squeezed[row] >> 5), (1 << (squeezed[row] & 31)) - 1
+        place = places[row] = before[own] + _ones(words[own] & lower)
         distinct[np.uint64(place)] = keys[row]
     return distinct
 

@@ -11,8 +11,7 @@ _KEYS_PER_WORD = 4
 _HALF, _ONE, _BIT_IN_WORD = np.uint64(32), np.uint64(1), np.uint64(63)
 _BIT_FIELDS = tuple(np.uint64(shift) for shift in (0, 6, 12, 18))
 # Keys are evenly spread, so each guess at a place is off by about the root of the last one's error.
-_GUESSES = 3
-_NEAR = 16
+_GUESSES = 4
 
 
 class Probe:
@@ -65,14 +64,22 @@ def _find(keys: Keys, words: Keys, wanted: Keys, bits: Keys, spans: NDArray[np.i
     for index, key in enumerate(wanted):
         likely[passed] = key
         passed += words[_place(key, len(words))] & bits[index] == bits[index]
-    size = len(keys)
+    # Likewise each round of guesses, for all the keys at once.
+    size, guesses = len(keys), spans[0]
+    for index in range(passed):
+        guesses[index] = _place(likely[index], size)
+    for _ in range(_GUESSES):
+        for index in range(passed):
+            error = _place(likely[index], size) - _place(keys[guesses[index]], size)
+            guesses[index] = min(max(guesses[index] + error, 0), size - 1)
     for index, key in enumerate(likely[:passed]):
-        row = home = _place(key, size)
-        for _ in range(_GUESSES):
-            row = min(max(row + home - _place(keys[row], size), 0), size - 1)
-        low, high = max(row - _NEAR, 0), min(row + _NEAR, size - 1)
-        if not keys[low] < key <= keys[high]:  # Many rows of one id can lead the guesses astray.
-            low, high = 0, size
+        row = guesses[index]
+        low, high, reach = row, row, 1
+        # Usually a step or two, but many rows of one id can lead the guesses far astray.
+        while low > 0 and keys[low] >= key:
+            low, reach = max(low - reach, 0), 2 * reach
+        while high < size and keys[high] < key:
+            high, reach = min(high + reach, size), 2 * reach
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
