@@ -16,7 +16,8 @@ from benchmarks.on_kafka import Backlog, Workers, entered, race, running_broker,
 from benchmarks.rivals import shown, times_faster
 from benchmarks.stream import make_stream, times_of
 
-LOOK_EVERY_SECONDS = 0.25
+# Waiting for the next scrape counts as delay. More often, and scraping is most of the load.
+LOOK_EVERY_SECONDS = 0.5
 SCRAPE_EVERY_SECONDS = 15
 IDLE_SECONDS = 30
 

@@ -1,5 +1,6 @@
 """Array types, and the arithmetic that every statistic shares."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,8 @@ Mask = NDArray[np.bool_]
 
 def ratio(top: ArrayLike, bottom: ArrayLike, undefined: float = np.nan) -> Floats:
     """Divide. Nothing over nothing is undefined: a zero would page someone about a quiet hour."""
-    top, bottom = np.broadcast_arrays(top, bottom)
-    quotient: Floats = np.divide(
-        top, bottom, out=np.full(top.shape, float(undefined)), where=bottom != 0
-    )
+    quotient = np.full(np.broadcast(top, bottom).shape, float(undefined))
+    np.divide(top, bottom, out=quotient, where=np.not_equal(bottom, 0))
     return quotient
 
 
@@ -26,8 +25,11 @@ def total(index: NDArray[Any], weights: ArrayLike, size: int) -> Floats:
 
 def grid_total(index: tuple[NDArray[Any], ...], weights: Floats, shape: tuple[int, ...]) -> Floats:
     """Sum weights into a dense array of the given shape."""
-    flat = np.asarray(np.ravel_multi_index(index, shape))
-    return total(flat, weights, int(np.prod(shape))).reshape(shape)
+    flat = index[0].astype(np.intp)
+    for inner, size in zip(index[1:], shape[1:], strict=True):
+        flat *= size
+        flat += inner
+    return total(flat, weights, math.prod(shape)).reshape(shape)
 
 
 def expit(log_odds: ArrayLike) -> Floats:

@@ -61,7 +61,10 @@ class Entries:
         return len(self.keys)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.keys[rows], self.sums[rows])
+        if isinstance(rows, slice):
+            return type(self)(self.keys[rows], self.sums[rows])
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return type(self)(self.keys.take(rows), self.sums.take(rows, axis=0))
 
     def reduced(self) -> "Entries":
         """Sorted, with each key once, and without those that have cancelled out."""

@@ -45,7 +45,10 @@ class Tally:
         return np.where(self.outcome == DECIDED, 1.0, -1.0)
 
     def where(self, mask: Mask) -> "Tally":
-        return self if mask.all() else Tally(*(column[mask] for column in vars(self).values()))
+        rows = np.flatnonzero(mask)
+        if len(rows) == len(mask):
+            return self
+        return Tally(*(column.take(rows, axis=0) for column in vars(self).values()))
 
 
 @dataclass(frozen=True)

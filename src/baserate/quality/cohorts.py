@@ -28,7 +28,9 @@ class Cohorts:
         keys = HOURLY.pack(
             hour=cells.time // HOUR, segment=group, action=cells.action, cell=cells.bin
         )
-        merged = Grouping(keys, cells.count, presorted=True).sum(np.eye(3)[cells.outcome])
+        merged = Grouping(keys, cells.count, presorted=True).sum(
+            np.eye(3).take(cells.outcome, axis=0)
+        )
         hour, group, action, cell = (
             HOURLY.unpack(merged.keys, name) for name in ("hour", "segment", "action", "cell")
         )

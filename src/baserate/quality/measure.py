@@ -58,7 +58,7 @@ def measure(
 
     def grouped(read: Callable[[int, int, int | None], Tally]) -> tuple[Tally, Ints]:
         tally = read(periods.start, periods.end, segment)
-        return tally, periods.index(tally) * segments + tally.segment % segments
+        return tally, periods.index(tally) * segments + (tally.segment if segment is None else 0)
 
     sheet = Sheet(view, nowcast, *grouped(view.cells), groups)
     estimates = Estimates(sheet)
@@ -110,10 +110,13 @@ def _observed(sheet: Sheet) -> Columns:
 
 
 def _ranking(view: View, ranks: Tally, group: Ints, periods: Periods, segments: int) -> Columns:
-    weights = np.eye(3)[ranks.outcome]
-    assumed = view.negative_if_missing[ranks.action] * view.mature_share(ranks)
-    weights[:, NEGATIVE] += ranks.unlabelled * assumed
-    curves = by_falling_score(group, ranks.bin, weights * ranks.sums, periods.count * segments)
+    weights = np.empty((len(group), 3))
+    for outcome in (DECIDED, NEGATIVE, POSITIVE):
+        np.multiply(ranks.count, ranks.outcome == outcome, out=weights[:, outcome])
+    if view.negative_if_missing.any():
+        assumed = view.negative_if_missing.take(ranks.action) * view.mature_share(ranks)
+        weights[:, NEGATIVE] += ranks.unlabelled * assumed * ranks.count
+    curves = by_falling_score(group, ranks.bin, weights, periods.count * segments)
     capacity = (view.model.review_capacity or np.nan) * periods.length / DAY
     return ranking_metrics(curves, view.model.fixed_fpr) | capacity_metrics(
         curves, segments, np.full(periods.count, capacity)
@@ -122,7 +125,7 @@ def _ranking(view: View, ranks: Tally, group: Ints, periods: Periods, segments: 
 
 def _tagged(view: View, tags: Tally, group: Ints, decisions: Floats) -> Columns:
     def quantiles(name: str, tag: Tag, outcome: int) -> Columns:
-        rows = (tags.action == tag) & (tags.outcome == outcome)
+        rows = np.flatnonzero((tags.action == tag) & (tags.outcome == outcome))
         curves = Curves(group[rows], tags.bin[rows], tags.sums[rows], len(decisions))
         return {
             f"{name}_{label}_seconds": elapsed_seconds(curves.quantile_bin(share))

@@ -43,12 +43,19 @@ class Sheet:
         return self.pending * self.chance_negative
 
     def total(self, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
-        return total(self.group, factor * self.cells.sums[:, column], self.groups)
+        return total(self.group, factor * self._sums[column], self.groups)
 
     def by_side(self, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
         """A row for the decisions that did not alert, and one for those that did."""
-        return self.by(self.alerted.astype(np.int64), 2, factor, column)
+        return total(self._side, factor * self._sums[column], 2 * self.groups).reshape(2, -1)
 
     def by(self, part: Ints, parts: int, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
-        weights = factor * self.cells.sums[:, column]
-        return grid_total((part, self.group), weights, (parts, self.groups))
+        return grid_total((part, self.group), factor * self._sums[column], (parts, self.groups))
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return self.cells.sums.T.copy()
+
+    @cached_property
+    def _side(self) -> Ints:
+        return self.alerted * self.groups + self.group

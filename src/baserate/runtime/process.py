@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import gc
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -59,6 +60,7 @@ def reuse_freed_memory() -> None:
     and faulting them in anew costs a fifth of a worker's time. Only a command may ask for this."""
     import pyarrow as pa
 
+    gc.freeze()  # Each full collection would spend 0.1 s on the libraries' objects.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for setting, value in _ALLOCATOR.items():
             mallopt(setting, value)

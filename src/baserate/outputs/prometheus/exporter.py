@@ -24,7 +24,7 @@ SAMPLE_COST = Metric("sample_cpu_seconds", "CPU time that reading them took.")
 EXPORTER_METRICS = [SAMPLED_AT, SAMPLE_COST]
 
 # A scrape waits for a fresh sample if the last took less CPU time than this, or is this old ...
-_QUICK_SECONDS = 0.3
+_QUICK_SECONDS = 1
 _STALE_SECONDS = 90
 # ... but not for ever, as the lock may be busy. Prometheus gives up after 10 seconds.
 _LONGEST_WAIT_SECONDS = 5

@@ -26,6 +26,10 @@ def poll_whole_fetches(consumer: KafkaConsumer) -> KafkaConsumer:
     return consumer
 
 
+def set_fetch_wait(consumer: KafkaConsumer, milliseconds: int) -> None:
+    consumer._fetcher.config["fetch_max_wait_ms"] = milliseconds
+
+
 def _receive_in_bulk(transport: Any, stock: Any = KafkaTCPTransport._sock_recv) -> Any:
     """The stock method reads 4 KB at a time. It still meets every error, and the stream's end."""
     with suppress(OSError):

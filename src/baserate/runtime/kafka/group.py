@@ -15,14 +15,18 @@ from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.assignor import Assignor
 from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_consumer, patience
-from baserate.runtime.kafka.fetching import poll_whole_fetches
+from baserate.runtime.kafka.fetching import poll_whole_fetches, set_fetch_wait
 from baserate.runtime.kafka.records import Records
 from baserate.runtime.kafka.threads import in_time
 from baserate.runtime.kafka.transactions import Position
 
 # The broker answers a fetch once it has enough for a full step, or after this wait. An event waits
-# for three fetches on its way to the metrics, and an idle worker wakes this often.
-FETCH_WAIT_MS = 300
+# for three fetches on its way to the metrics.
+FETCH_WAIT_MS = 200
+# Under a trickle, fetching is most of the work, and records gather for seconds anyway.
+QUIET_FETCH_WAIT_MS = 1_000
+QUIET_AFTER_SECONDS = 3
+TRICKLE_RECORDS = 50  # In one fetch.
 STEP_BYTES = 4 << 20
 # Larger steps save no more CPU time, and take more memory.
 PARTITION_FETCH_BYTES = 6 << 20
@@ -40,7 +44,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._timeout_ms = kafka.session_timeout * 1000 // SECOND
         # After a broker crash, kafka-python can stop in the middle of joining and say nothing.
         self._patience = patience(kafka) + CONNECT_TIMEOUT_MS / 1000
-        self._joining_since = time.monotonic()
+        self._joining_since = self._busy_at = time.monotonic()
         # Taken as partitions are assigned. The consumer's own changes in the background, and once
         # it is expelled becomes a blank one, which the broker would accept from anybody.
         self.membership: ConsumerGroupMetadata | None = None
@@ -76,7 +80,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def poll(self) -> dict[TopicPartition, Records]:
         """Returns within about a fetch's wait. Each partition brings at most one `Records`."""
-        fetched = in_time(partial(self.consumer.poll, FETCH_WAIT_MS), self._patience, "polling")
+        is_quiet = time.monotonic() - self._busy_at > QUIET_AFTER_SECONDS
+        wait_ms = QUIET_FETCH_WAIT_MS if is_quiet else FETCH_WAIT_MS
+        set_fetch_wait(self.consumer, wait_ms)
+        fetched = in_time(partial(self.consumer.poll, wait_ms), self._patience, "polling")
+        if (
+            not self.membership
+            or sum(len(one.offsets) for (one,) in fetched.values()) > TRICKLE_RECORDS
+        ):
+            self._busy_at = time.monotonic()
         if not self.membership and time.monotonic() - self._joining_since > self._patience:
             raise KafkaTimeoutError("the group dealt out no partitions in time")
         return {partition: records for partition, (records,) in fetched.items()}
