@@ -18,7 +18,7 @@ import yaml
 from benchmarks.meter import Cost, cpu_seconds, cpu_seconds_at_exit
 from benchmarks.stream import counts_of, run_together, times_of
 from tests.kafka.fleet import Worker
-from tests.support.kafka import CACHE, COPY_JARS, Broker, create_topics
+from tests.support.kafka import CACHE, COPY_JARS, QUICK_JVM, Broker, create_topics
 
 PEERS = Path(__file__).with_name("peers")
 PARTITIONS = 4
@@ -82,7 +82,9 @@ class Backlog:
     @contextmanager
     def held_back(self, path, servers, topics, per_second=0):
         """Readers see the file's records on exit: all at once, or at the pace given."""
-        command = java("Load", servers, self._batch_bytes, per_second, path, *topics.values())
+        # At a pace, the loader shares the cores, and its optimising compiler would take one.
+        arguments = servers, self._batch_bytes, per_second, path, *topics.values()
+        command = java("Load", *arguments, options=QUICK_JVM if per_second else ())
         with subprocess.Popen(command, **PIPES) as loader:
             loader.stdout.readline()
             yield
