@@ -19,7 +19,7 @@ from baserate.events.limits import MAX_RECORD_BYTES
 from baserate.events.records import Failures, Reason
 
 # Few enough for their decoded objects to stay in the processor's cache.
-RECORDS_AT_ONCE = 1024
+RECORDS_AT_ONCE = 512
 
 _UNREADABLE = (ValueError, RecursionError)  # msgspec's and Unicode's errors are ValueErrors.
 _PYTHON_NAN = re.compile(rb'": ?NaN(?=[,}])')

@@ -108,7 +108,7 @@ def read_sample(path: str, encoding: str) -> Sample:
             paths |= dict.fromkeys(_paths(decode_leniently(text), ()))
     parents = {path.rpartition(".")[0] for path in paths}
     fields = [Field(path, "label", (path,)) for path in paths if path not in parents][:_MAX_COLUMNS]
-    found = JsonColumns(fields).read(texts)[0]
+    found = JsonColumns(fields).read(pa.array(texts, pa.large_binary()))[0]
     written = {field.name: as_text(found[field.name]) for field in fields if field.name in found}
     if not written:
         raise BaserateError(f"{path} has no readable record; each line must be one JSON object")
