@@ -22,9 +22,6 @@ from baserate.cli.webhooks import webhooks
 from baserate.cli.worker import seed, worker
 from baserate.errors import BaserateError
 
-# At the usual 700, looking for garbage takes a sixth of the time that the imports do.
-_OBJECTS_PER_COLLECTION = 50_000
-
 commands = typer.Typer(
     name="baserate",
     help="Monitor classifiers whose positives are rare and whose labels come late.",
@@ -57,7 +54,6 @@ def _before_any_command() -> None:
 
 
 def app() -> None:
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         commands()
     except BaserateError as error:
