@@ -3,8 +3,10 @@
 import gzip
 import json
 import sys
+import tempfile
 import time
 from itertools import pairwise
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -27,7 +29,10 @@ _PIECE_ROWS = 2_000
 
 def compile_kernels():
     """numba compiles once per installation, which no measurement should include."""
-    through_api(make_stream(50_000))
+    stream = make_stream(150_000)
+    through_api(stream)
+    with tempfile.TemporaryDirectory() as folder:
+        through_replay(stream, Path(folder))
 
 
 def flat(table):
