@@ -21,6 +21,7 @@ CASES = {
         live.second_worker,
         live.restore,
         live.idle,
+        live.year,
         wide.start_up,
         wide.without_broker,
         wide.with_broker,

@@ -1,8 +1,9 @@
-"""A running worker: how soon events show, what a second one or a restore costs, and idling."""
+"""A running worker: how soon events show, what a second one or a restore costs, idling, ageing."""
 
 import json
 import shutil
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,16 +11,21 @@ from datetime import UTC, datetime
 import numpy as np
 from kafka import KafkaProducer
 
+from baserate.config.kafka import Kafka
 from baserate.config.time import DAY
-from baserate.runtime.process import wall_time
+from baserate.runtime.kafka.group import read_range
+from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.process import folder_bytes, wall_time
+from benchmarks.meter import heap_bytes
 from benchmarks.on_kafka import Backlog, Workers, entered, race, running_broker, spent
 from benchmarks.rivals import shown, times_faster
-from benchmarks.stream import make_stream, times_of
+from benchmarks.stream import START, make_stream, times_of
 
 # Waiting for the next scrape counts as delay. More often, and scraping is most of the load.
 LOOK_EVERY_SECONDS = 0.5
 SCRAPE_EVERY_SECONDS = 15
 IDLE_SECONDS = 30
+MEASURE_EVERY_DAYS, CHECKPOINT_SECONDS = 60, 5
 
 
 def latency(folder, decisions=1_000_000, days=4):
@@ -111,3 +117,30 @@ def idle(folder, decisions=100_000, days=10):
             found[f"percent_of_a_core_at_{per_second}_a_second"] = round(100 * share, 2)
         workers.await_events(stream.events + 10 * IDLE_SECONDS)
     return found
+
+
+def year(folder, decisions=2_700_000, days=540):
+    """MB of a worker's heap, disk and topics, by day of a steady stream with a 7-day horizon."""
+    stream, part, found = make_stream(decisions, days, horizon=7), folder / "part.load", {}
+    backlog, often = Backlog(stream, folder), {"checkpoint_every": f"{CHECKPOINT_SECONDS}s"}
+    with running_broker() as broker, entered(Workers, stream, broker, **often) as (workers, topics):
+        (worker,) = workers.workers
+        for day in range(MEASURE_EVERY_DAYS, days + 1, MEASURE_EVERY_DAYS):
+            end = START + day * DAY
+            backlog.write(part, end - MEASURE_EVERY_DAYS * DAY, end)
+            backlog.send(part, broker.servers, topics)
+            workers.await_events(backlog.events_before(end))
+            time.sleep(2 * CHECKPOINT_SECONDS)
+            sizes = {"heap": heap_bytes(worker.process.pid), "disk": folder_bytes(worker.folder)}
+            sizes |= _bytes_kept(Kafka.model_validate(workers.section))
+            found[day] = {name: round(size / 1e6, 1) for name, size in sizes.items()}
+    return found
+
+
+def _bytes_kept(kafka):
+    topics, kept = Topics(kafka), Counter()
+    for partition in topics.written:
+        if partition.topic in (topics.rows, topics.changes, topics.snapshots):
+            name = partition.topic.rpartition("-")[2]
+            kept[name] += sum(len(value) for _, value in read_range(kafka, partition))
+    return kept

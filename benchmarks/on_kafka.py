@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -58,16 +59,23 @@ class Backlog:
     def __init__(self, stream, folder, batch_bytes=PRODUCER_BATCH_BYTES):
         self.stream, self._batch_bytes = stream, batch_bytes
         self.warm_up, self.rest = folder / "warm-up.load", folder / "rest.load"
-        times = [times_of(table) for table in stream.tables.values()]
-        self.warm_events = sum(int(np.searchsorted(one, stream.warm_until)) for one in times)
-        edges = np.union1d(np.sort(np.concatenate(times))[::_SLICE_ROWS], [stream.warm_until])
-        with self.warm_up.open("wb") as first, self.rest.open("wb") as second:
-            for start, end in zip(edges, [*edges[1:], np.iinfo(np.int64).max], strict=True):
-                file = first if start < stream.warm_until else second
-                file.write(run_together(self._between(times, start, end)))
+        self._times = [times_of(table) for table in stream.tables.values()]
+        self.warm_events = self.events_before(stream.warm_until)
+        self.write(self.warm_up, 0, stream.warm_until)
+        self.write(self.rest, stream.warm_until, np.iinfo(np.int64).max)
 
-    def _between(self, times, start, end):
-        records, moments = [], []
+    def events_before(self, moment):
+        return sum(int(np.searchsorted(times, moment)) for times in self._times)
+
+    def write(self, path, start, end):
+        every = np.sort(np.concatenate(self._times))
+        edges = np.unique(every[self.events_before(start) : self.events_before(end) : _SLICE_ROWS])
+        with path.open("wb") as file:
+            for span in pairwise([*edges, end]):
+                file.write(run_together(self._between(*span)))
+
+    def _between(self, start, end):
+        times, records, moments = self._times, [], []
         for topic, (input, table) in enumerate(self.stream.tables.items()):
             rows = slice(*np.searchsorted(times[topic], [start, end]))
             moments.append(times[topic][rows])
@@ -99,10 +107,10 @@ class Backlog:
 class Workers:
     """Baserate at its defaults."""
 
-    def __init__(self, stream, servers, topics, folder, count=1):
-        section = {"bootstrap_servers": servers, "name": f"{topics['decisions']}-monitor", **topics}
-        config = folder / "baserate.yaml"
-        config.write_text(yaml.safe_dump(stream.settings | {"kafka": section}))
+    def __init__(self, stream, servers, topics, folder, count=1, **kafka):
+        name, config = f"{topics['decisions']}-monitor", folder / "baserate.yaml"
+        self.section = {"bootstrap_servers": servers, "name": name, **topics, **kafka}
+        config.write_text(yaml.safe_dump(stream.settings | {"kafka": self.section}))
         self.workers = [Worker(folder / f"data-{one}", config, "baserate") for one in range(count)]
         for worker in self.workers:
             worker.start()

@@ -55,7 +55,7 @@ class Stream:
             raise SystemExit(f"{name} counted {counts}, but the truth is {self.truth}")
 
 
-def make_stream(count, days=10, features=12, segments=SEGMENTS, start=START, seed=0):
+def make_stream(count, days=10, features=12, segments=SEGMENTS, start=START, seed=0, horizon=None):
     """`count` decisions, one in a hundred sent twice, and for each a label of random age."""
     random = np.random.default_rng(seed)
     times = start + np.sort(random.integers(days * DAY, size=count))
@@ -75,7 +75,8 @@ def make_stream(count, days=10, features=12, segments=SEGMENTS, start=START, see
         }
     )
     sent = np.repeat(np.arange(count), 1 + (random.random(count) < REPEATED_SHARE))
-    horizon, reference = (max(1, round(share * days)) for share in (HORIZON, WARM_UP))
+    shares = (max(1, round(share * days)) for share in (HORIZON, WARM_UP))
+    horizon, reference = (horizon, horizon) if horizon else shares
     known = times + random.integers(horizon * DAY, size=count)
     labels = pa.table({"id": ids, "ts": pa.array(known, TIME), "label": label.view(np.int8)})
     model = {
