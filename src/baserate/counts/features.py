@@ -91,7 +91,9 @@ class Feature:
     def scaled(self, table: pa.Table, out: NDArray[np.float32]) -> None:
         """A numeric feature's values on its own scale, with NaN for missing."""
         np.subtract(numbers(table, FEATURE + self.name), np.float32(self.centre), out=out)
-        np.arcsinh(np.divide(out, np.float32(self.scale), out=out), out=out)
+        out /= np.float32(self.scale)
+        # The inverse hyperbolic sine. numpy's own takes seven times as long without AVX-512.
+        np.copysign(np.log(np.abs(out) + np.sqrt(out * out + 1)), out, out=out)
 
     def original(self, value: Floats | float) -> Floats:
         """A channel value in the feature's own unit."""
