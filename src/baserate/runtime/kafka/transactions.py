@@ -17,9 +17,12 @@ from baserate.runtime.kafka.markers import Markers
 from baserate.runtime.kafka.threads import in_time
 from baserate.runtime.kafka.topics import Topics
 
-# Small records, such as rejects, share a batch; several partitions' batches share a request.
-BATCH_BYTES = 256 << 10
+# Small records, such as rejects, share a batch, which waits to be filled or flushed.
+BATCH_BYTES = 750_000
+LINGER_MS = 1_000
 REQUEST_BYTES = 16 << 20
+# About a batch of rejects. With more waiting, the library wakes its sender for every record.
+RECORDS_IN_FLIGHT = 1_000
 # The library sleeps this long whenever the broker is still finishing the previous transaction.
 RETRY_WAIT_MS = 20
 WRITE_SECONDS = 60
@@ -47,14 +50,17 @@ class Position:
 
 
 def write(producer: KafkaProducer, records: list[Outgoing], seconds: float = WRITE_SECONDS) -> None:
-    sent = [
-        producer.send(one.to.topic, one.value, one.key, partition=one.to.partition)
-        for one in records
-    ]
-    # Wait for each: after a failed send kafka-python can start afresh by itself, and then report
-    # the commit of nothing as a success.
-    for record, receipt in zip(records, sent, strict=True):
-        record.offset = receipt.get(seconds).offset
+    for first in range(0, len(records), RECORDS_IN_FLIGHT):
+        some = records[first : first + RECORDS_IN_FLIGHT]
+        sent = [
+            producer.send(one.to.topic, one.value, one.key, partition=one.to.partition)
+            for one in some
+        ]
+        producer.flush(seconds)
+        # Ask each: after a failed send kafka-python can start afresh by itself, and then report
+        # the commit of nothing as a success.
+        for record, receipt in zip(some, sent, strict=True):
+            record.offset = receipt.get(seconds).offset
 
 
 class Transactions:
@@ -72,6 +78,7 @@ class Transactions:
             transaction_timeout_ms=kafka.session_timeout * 1000 // SECOND,
             allow_auto_create_topics=False,
             batch_size=BATCH_BYTES,
+            linger_ms=LINGER_MS,
             max_request_size=REQUEST_BYTES,
             retry_backoff_ms=RETRY_WAIT_MS,
         )
