@@ -1,6 +1,7 @@
 """The first stage: input records become slim rows, sent to their ids' shards."""
 
 import logging
+import math
 from collections.abc import Callable
 
 import msgspec
@@ -30,6 +31,9 @@ WORTH_A_STEP = 250 * SECOND
 # With this many records unread, a step gathers several fetches.
 BACKLOG = 200_000
 BACKLOG_STEP_BYTES = 32 << 20
+# Any record may become a reject, and a transaction that outlasts the session is aborted, each
+# time that it is tried. Rejects are written about four times as fast as this.
+RECORDS_PER_SESSION_SECOND = 8_000
 # Even with no records the shards must hear that time passes, and that nothing is unread.
 REPORT_EVERY = 5 * SECOND
 # In a backfill, a partition this far ahead of one with lag waits, so that little is held unjudged.
@@ -54,8 +58,25 @@ class InputTask(Task):
     def restoring(self) -> bool:
         return False
 
+    @property
+    def unparsed(self) -> int:
+        return sum(len(records.offsets) for records in self.gathered)
+
     def read(self, records: Records, step: Step) -> None:
-        self.gathered.append(records)
+        if len(records.offsets):
+            self.gathered.append(records)
+
+    def take(self, share: float) -> list[Records]:
+        """That share of what has gathered, from its start, to be parsed in this step."""
+        taken, wanted = [], math.ceil(share * self.unparsed)
+        while wanted > 0:
+            first = self.gathered.pop(0)
+            if len(first.offsets) > wanted:
+                self.gathered.insert(0, first.part(slice(wanted, None)))
+            taken.append(first.part(slice(wanted)))
+            wanted -= len(first.offsets)
+        self.parsed_until = int(self.gathered[0].offsets[0]) if self.gathered else self.offset
+        return taken
 
     def position(self) -> Position:
         return self._position_at(self.parsed_until)
@@ -78,6 +99,7 @@ class Parsing:
         self._parser = Parser(config, label_column=kafka.labels is None)
         self._topics = Topics(kafka)
         self._shards = kafka.shards
+        self._most_records = RECORDS_PER_SESSION_SECOND * kafka.session_timeout // SECOND
         self._evaluators = {self._topics.changes_of(name) for name in config.models}
         self._reported_at = 0
 
@@ -93,34 +115,32 @@ class Parsing:
             step.records += [
                 Outgoing(to, b"", dump(gap)) for gap in gaps for to in self._evaluators
             ]
-        if tasks and self._is_due(tasks, step):
-            self._reported_at = step.now
-            batch = merge(self._parse(topic, tasks, step) for topic in self._topics.inputs)
+        count = sum(task.unparsed for task in tasks)
+        if tasks and self._is_due(tasks, count, step):
+            self._reported_at, share = step.now, self._most_records / max(count, self._most_records)
+            batch = merge(self._parse(topic, tasks, share, step) for topic in self._topics.inputs)
             step.reject(self._topics.rejected, batch.rejected, self._topics.inputs)
             batch.rejected = []
-            reports = [self._report(task, is_lagging(task)) for task in tasks]
+            reports = [self._report(task, is_lagging(task) or task.unparsed > 0) for task in tasks]
             progress = self._progress(step.now, partitions, reports)
             for shard, part in enumerate(split(batch, self._shards)):
                 to = TopicPartition(self._topics.rows, shard)
                 step.records += batch_messages(to, part, progress)
         self._keep_in_step(tasks, [task for task in tasks if is_lagging(task)])
 
-    def _is_due(self, tasks: list[InputTask], step: Step) -> bool:
-        count = sum(len(records.offsets) for task in tasks for records in task.gathered)
+    def _is_due(self, tasks: list[InputTask], count: int, step: Step) -> bool:
         # A wall clock that is set back must not stop the work.
         waited = abs(step.now - self._reported_at)
         held = sum(one.values.get_total_buffer_size() for task in tasks for one in task.gathered)
-        can_grow = step.has_backlog and held < BACKLOG_STEP_BYTES
+        can_grow = step.has_backlog and held < BACKLOG_STEP_BYTES and count < self._most_records
         worth = count * waited >= WORTH_A_STEP and not can_grow
         return worth or waited >= REPORT_EVERY or step.last
 
-    def _parse(self, topic: str, tasks: list[InputTask], step: Step) -> Batch:
+    def _parse(self, topic: str, tasks: list[InputTask], share: float, step: Step) -> Batch:
         """One call for all of a topic's partitions, since each call has a fixed cost."""
         input = self._topics.inputs[topic]
         tasks = [task for task in tasks if task.partition.topic == topic]
-        gathered = [(task, one) for task in tasks for one in task.gathered if len(one.offsets)]
-        for task in tasks:
-            task.gathered, task.parsed_until = [], task.offset
+        gathered = [(task, one) for task in tasks for one in task.take(share)]
         if not gathered:
             return Batch()
         positions = [one.offsets + (t.partition.partition << OFFSET_BITS) for t, one in gathered]
@@ -162,7 +182,8 @@ class Parsing:
         # A partition that has brought nothing valid has no time, and must not hold up the rest.
         slowest = min(filter(None, times.values()), default=0)
         for task in tasks:
-            task.paused = times.get(task, 0) > slowest + LONGEST_LEAD
+            is_ahead = times.get(task, 0) > slowest + LONGEST_LEAD
+            task.paused = is_ahead or task.unparsed >= self._most_records
 
 
 def has_backlog(tasks: list[InputTask]) -> bool:

@@ -1,8 +1,8 @@
 """A partition's fetched bytes as Arrow arrays, with no Python statement for each record."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -58,6 +58,10 @@ class Records:
     def offset(self) -> int:
         """kafka-python drops what it is handed if this is before the offset that it asked for."""
         return self.next_offset
+
+    def part(self, rows: slice) -> Self:
+        columns = ("offsets", "timestamps", "keys", "values")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
 
 def unpack(fetched: bytes, first_offset: int, aborted: Iterable[tuple[int, int]]) -> Records | None:
