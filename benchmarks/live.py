@@ -16,7 +16,7 @@ from baserate.config.time import DAY
 from baserate.runtime.kafka.group import read_range
 from baserate.runtime.kafka.topics import Topics
 from baserate.runtime.process import folder_bytes, wall_time
-from benchmarks.meter import heap_bytes
+from benchmarks.meter import Cost, heap_bytes
 from benchmarks.on_kafka import Backlog, Workers, entered, race, running_broker, spent
 from benchmarks.rivals import shown, times_faster
 from benchmarks.stream import START, make_stream, times_of
@@ -63,8 +63,10 @@ def second_worker(folder, decisions=1_000_000, days=4):
     """The CPU time of two workers together, against one's, for the same events."""
     backlog = Backlog(make_stream(decisions, days), folder)
     with running_broker() as broker:
-        one, two = (shown(f"{n} running", race(Workers, backlog, broker, count=n)) for n in (1, 2))
-    return {"cpu_of_two_over_one": times_faster(one, two)}
+        # In an order that cancels a drift in the machine's speed.
+        counts = (1, 2, 2, 1)
+        costs = [shown(f"{n} running", race(Workers, backlog, broker, count=n)) for n in counts]
+    return {"cpu_of_two_over_one": times_faster(Cost.total(costs[::3]), Cost.total(costs[1:3]))}
 
 
 def restore(folder, decisions=1_000_000, days=4):

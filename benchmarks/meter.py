@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 
@@ -13,6 +13,11 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     broker_cpu_seconds: float | None = None
+
+    @classmethod
+    def total(cls, costs):
+        each = zip(*map(astuple, costs), strict=True)
+        return cls(*(None if None in values else sum(values) for values in each))
 
     @property
     def rate(self):

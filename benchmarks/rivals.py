@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from benchmarks.meter import run
+from benchmarks.meter import Cost, run
 from benchmarks.on_kafka import (
     PEERS,
     Backlog,
@@ -41,9 +41,14 @@ def headline(folder, decisions=2_500_000, days=10):
     """A worker against Kafka Streams and the usual Python stack; then each other way in."""
     stream = make_stream(decisions, days)
     backlog = Backlog(stream, folder)
-    contenders = {"worker": Workers, "kafka_streams": KafkaStreams, "river_stack": RiverStack}
+    costs = {}
     with running_broker() as broker:
-        costs = {name: shown(name, race(one, backlog, broker)) for name, one in contenders.items()}
+        # A shared machine's speed drifts, so the short run comes before and after each long one.
+        ours = [shown("worker", race(Workers, backlog, broker))]
+        for name, peer in {"kafka_streams": KafkaStreams, "river_stack": RiverStack}.items():
+            costs[name] = shown(name, race(peer, backlog, broker))
+            ours.append(shown("worker", race(Workers, backlog, broker)))
+    costs["worker"] = shown("worker, in all", Cost.total(ours))
     costs["replay"] = shown("replay", through_replay(stream, folder))
     costs["serve"] = shown("serve", through_serve(stream, folder))
     costs["python_api"] = shown("python_api", through_api(stream))

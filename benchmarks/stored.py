@@ -68,11 +68,6 @@ class Stages:
             join.sweep()
 
 
-def _total(costs):
-    names = ("events", "cpu_seconds", "wall_seconds")
-    return Cost(*(sum(getattr(cost, name) for cost in costs) for name in names))
-
-
 def _ids(numbers):
     return pc.utf8_lpad(pa.array(numbers).cast(pa.string()), 36, "0")
 
@@ -142,8 +137,8 @@ def _with_stored(folder, count, days):
         new = template[-STEP_ROWS:].set_column(0, "id", _ids(np.arange(first, first + STEP_ROWS)))
         mixed.append(stages.step({"decisions": new, "labels": next(labels)}))
         peak = max(peak, heap_bytes())
-    mixed = shown(f"{count:,} stored", _total([*mixed, timed(stages.save, 0)]))
-    warm = _total([stages.step({"labels": next(labels)}) for _ in range(WARM_STEPS)])
+    mixed = shown(f"{count:,} stored", Cost.total([*mixed, timed(stages.save, 0)]))
+    warm = Cost.total([stages.step({"labels": next(labels)}) for _ in range(WARM_STEPS)])
     stages.save()
     _evict(folder)
     before, cold = _bytes_read(), [stages.step({"labels": table}) for table in labels]
@@ -154,7 +149,7 @@ def _with_stored(folder, count, days):
         "warm_labels_per_cpu_second": round(warm.rate),
         "cold_over_warm_after_labels": {
             so_far.events: times_faster(so_far, warm)
-            for so_far in (_total(cold[:steps]) for steps in COLD_STEPS)
+            for so_far in (Cost.total(cold[:steps]) for steps in COLD_STEPS)
         },
         "cold_mb_read": round((_bytes_read() - before) / 1e6),
     }
