@@ -12,7 +12,7 @@ from baserate.config import Config
 from baserate.outputs.prometheus import Exporter, RuntimeMetrics, exporter
 from baserate.outputs.prometheus.models import sample_models
 from baserate.outputs.prometheus.reference import reference_page
-from baserate.outputs.prometheus.series import expose
+from baserate.outputs.prometheus.series import Metric, expose
 from tests.support.prometheus import ROOT, program, run
 from tests.support.receiver import wait_until
 
@@ -71,6 +71,13 @@ def test_an_undefined_figure_is_left_out_and_a_zero_is_not():
     samples = sampled(small(["allow", "allow"], [1, 0]))
     assert values(samples, "precision_ratio") == []
     assert values(samples, "recall_ratio", **WEEK_OF_ALL) == [0]
+
+
+def test_each_value_stays_with_its_labels_as_series_come_and_go():
+    metric = Metric("share", "In %.", ("segment",))
+    for shares in ({"5%s": 0.1, "a NaN\n": 1e-9}, {"a NaN\n": 3, "5%s": 1e22}, {"b": 2, "5%s": 0}):
+        text = expose(one for name, share in shares.items() for one in metric(share, name))
+        assert {one.labels["segment"]: one.value for one in parsed(text)} == shares
 
 
 def test_a_version_called_all_does_not_replace_the_total():

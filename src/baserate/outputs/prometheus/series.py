@@ -1,8 +1,10 @@
-"""Metrics' definitions, their series, and the collector that exposes a finished sample."""
+"""Metrics' definitions, their series, and a sample of those as Prometheus's text."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from prometheus_client import generate_latest
@@ -10,6 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 PREFIX = "baserate_"
+
+_Labelled = tuple[tuple[str, ...], ...]  # Each series' label values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +41,39 @@ class Series(NamedTuple):
     value: float
 
 
-class SampleCollector(Collector):
-    """Exposes series that were sampled earlier, so it needs no lock."""
+@dataclass
+class _Blanks(Collector):
+    """A metric's series, with NaN for each value."""
 
-    def __init__(self, sample: Iterable[Series]) -> None:
-        self._sample = tuple(sample)
+    metric: Metric
+    labelled: _Labelled
 
-    def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
-        families: dict[Metric, CounterMetricFamily | GaugeMetricFamily] = {}
-        for metric, labels, value in self._sample:
-            if metric not in families:
-                family = CounterMetricFamily if metric.type == "counter" else GaugeMetricFamily
-                families[metric] = family(metric.name, metric.help, labels=metric.labels)
-            families[metric].add_metric(labels, value)
-        return iter(families.values())
+    def collect(self) -> list[CounterMetricFamily | GaugeMetricFamily]:
+        kind = CounterMetricFamily if self.metric.type == "counter" else GaugeMetricFamily
+        family = kind(self.metric.name, self.metric.help, labels=self.metric.labels)
+        for labels in self.labelled:
+            family.add_metric(labels, math.nan)
+        return [family]
 
 
 def expose(sample: Iterable[Series]) -> bytes:
-    return generate_latest(SampleCollector(sample))
+    by_metric = defaultdict(list)
+    for metric, labels, value in sample:
+        by_metric[metric].append((labels, float(value)))
+    texts = []
+    for metric, series in by_metric.items():
+        labelled, values = zip(*sorted(series), strict=True)
+        texts.append(_template_of(metric)(labelled) % values)
+    return b"".join(texts)
+
+
+@cache
+def _template_of(metric: Metric) -> Callable[[_Labelled], bytes]:
+    """Writing names and labels is half of a scrape's work, and they seldom change."""
+
+    @lru_cache(maxsize=1)
+    def template(labelled: _Labelled) -> bytes:
+        text = generate_latest(_Blanks(metric, labelled))
+        return text.replace(b"%", b"%%").replace(b" NaN\n", b" %r\n")
+
+    return template
