@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
 from kafka import KafkaProducer
@@ -25,7 +26,8 @@ from benchmarks.stream import START, make_stream, times_of
 LOOK_EVERY_SECONDS = 0.5
 SCRAPE_EVERY_SECONDS = 15
 IDLE_SECONDS = 30
-MEASURE_EVERY_DAYS, CHECKPOINT_SECONDS = 60, 5
+MEASURE_EVERY_DAYS = 60
+SETTLE_SECONDS = 12
 
 
 def latency(folder, decisions=1_000_000, days=4):
@@ -123,16 +125,20 @@ def idle(folder, decisions=100_000, days=10):
 
 def year(folder, decisions=2_700_000, days=540):
     """MB of a worker's heap, disk and topics, by day of a steady stream with a 7-day horizon."""
-    stream, part, found = make_stream(decisions, days, horizon=7), folder / "part.load", {}
-    backlog, often = Backlog(stream, folder), {"checkpoint_every": f"{CHECKPOINT_SECONDS}s"}
-    with running_broker() as broker, entered(Workers, stream, broker, **often) as (workers, topics):
+    start, part, found = START - days * DAY, folder / "part.load", {}  # Kafka refuses the future.
+    stream = make_stream(decisions, days, start=start, horizon=7)
+    backlog = Backlog(stream, folder)
+    hurried = {"program": "benchmarks.hurried", "checkpoint_every": "3s"}
+    with running_broker() as broker, entered(Workers, stream, broker, **hurried) as entry:
+        workers, topics = entry
         (worker,) = workers.workers
         for day in range(MEASURE_EVERY_DAYS, days + 1, MEASURE_EVERY_DAYS):
-            end = START + day * DAY
-            backlog.write(part, end - MEASURE_EVERY_DAYS * DAY, end)
-            backlog.send(part, broker.servers, topics)
-            workers.await_events(backlog.events_before(end))
-            time.sleep(2 * CHECKPOINT_SECONDS)
+            # The last day goes apart, since rows are cleared out as later ones arrive.
+            for first, last in pairwise((day - MEASURE_EVERY_DAYS, day - 1, day)):
+                backlog.write(part, start + first * DAY, start + last * DAY)
+                backlog.send(part, broker.servers, topics)
+                workers.await_events(backlog.events_before(start + last * DAY))
+                time.sleep(SETTLE_SECONDS)
             sizes = {"heap": heap_bytes(worker.process.pid), "disk": folder_bytes(worker.folder)}
             sizes |= _bytes_kept(Kafka.model_validate(workers.section))
             found[day] = {name: round(size / 1e6, 1) for name, size in sizes.items()}

@@ -107,11 +107,11 @@ class Backlog:
 class Workers:
     """Baserate at its defaults."""
 
-    def __init__(self, stream, servers, topics, folder, count=1, **kafka):
+    def __init__(self, stream, servers, topics, folder, count=1, program="baserate", **kafka):
         name, config = f"{topics['decisions']}-monitor", folder / "baserate.yaml"
         self.section = {"bootstrap_servers": servers, "name": name, **topics, **kafka}
         config.write_text(yaml.safe_dump(stream.settings | {"kafka": self.section}))
-        self.workers = [Worker(folder / f"data-{one}", config, "baserate") for one in range(count)]
+        self.workers = [Worker(folder / f"data-{one}", config, program) for one in range(count)]
         for worker in self.workers:
             worker.start()
 
