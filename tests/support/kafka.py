@@ -65,7 +65,8 @@ class Broker:
         self.servers = f"127.0.0.1:{self.ports['PLAINTEXT']}"
         self._java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._java += ["-cp", f"{kafka_jars()}/*"]
-        self._properties = self._default_properties() | (properties or {})
+        self._given = properties or {}
+        self._properties = self._default_properties() | self._given
         self._process = None
 
     @property
@@ -104,7 +105,7 @@ class Broker:
 
     def companion(self, folder, node_id):
         """Another broker of this cluster, not yet started. This node stays the only controller."""
-        other = Broker(folder)
+        other = Broker(folder, self._given)
         address = f"PLAINTEXT://{other.servers}"
         other._properties |= {
             "node.id": node_id,
