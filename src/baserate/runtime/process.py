@@ -67,6 +67,12 @@ def reuse_freed_memory() -> None:
         pa.set_memory_pool(pa.system_memory_pool())
 
 
+def release_freed_memory() -> None:
+    """glibc gives back only the top of its heap by itself, so a backlog's peak would stay."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 def folder_bytes(folder: Path) -> int:
     total = 0
     for path in folder.rglob("*"):

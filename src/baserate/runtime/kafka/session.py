@@ -24,7 +24,7 @@ from baserate.runtime.kafka.state import WorkerState
 from baserate.runtime.kafka.task import Start, Step, Task
 from baserate.runtime.kafka.threads import in_time
 from baserate.runtime.kafka.transactions import Position
-from baserate.runtime.process import wall_time
+from baserate.runtime.process import release_freed_memory, wall_time
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +104,8 @@ class Session:
             task.after_commit(step)
         if step.trims:
             self._trim(step.trims)
+            if not step.has_backlog:
+                release_freed_memory()
 
     def _trim(self, trims: dict[TopicPartition, int]) -> None:
         try:

@@ -41,6 +41,8 @@ def run_worker(
     reuse_freed_memory()
     for name in _NOISY:
         logging.getLogger(f"kafka.{name}").setLevel(logging.CRITICAL)
+    # It warns every few milliseconds for as long as its broker is down.
+    logging.getLogger("kafka.coordinator").setLevel(logging.ERROR)
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)
