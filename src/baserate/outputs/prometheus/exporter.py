@@ -24,12 +24,12 @@ SAMPLE_COST = Metric("sample_cpu_seconds", "CPU time that reading them took.")
 EXPORTER_METRICS = [SAMPLED_AT, SAMPLE_COST]
 
 # A scrape waits for a fresh sample if the last took less CPU time than this, or is this old ...
-_QUICK_SECONDS = 1
+_QUICK_SECONDS = 0.25
 _STALE_SECONDS = 90
 # ... but not for ever, as the lock may be busy. Prometheus gives up after 10 seconds.
 _LONGEST_WAIT_SECONDS = 5
-# Slow sampling holds up counting, so it rests for this many times its own length.
-_REST = 9
+# Sampling holds up counting, so one that takes this long rests for so many times its own length.
+_SLOW_SECONDS, _REST = 1, 9
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Exporter:
     def scrape(self) -> bytes:
         """Blocks, so call it from a thread, and never with `lock` held."""
         age, cost = time.time() - (self._latest.at or 0), self._latest.cpu_seconds
-        waits, rested = cost < _QUICK_SECONDS or age > _STALE_SECONDS, age > _REST * cost
+        waits = cost < _QUICK_SECONDS or age > _STALE_SECONDS
+        rested = cost < _SLOW_SECONDS or age > _REST * cost
         with self._starting:
             if self._sampling is None or (self._sampling.done() and (waits or rested)):
                 self._sampling = self._sampler.submit(self._sample)
