@@ -7,6 +7,7 @@ The jars come from Maven Central on first use, or from the folder that `BASERATE
 import base64
 import hashlib
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -32,9 +33,11 @@ class KafkaMissingError(Exception):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the system's own range, so that no connection takes it before its server starts."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(10_000, 32_768)))
+            return probe.getsockname()[1]
 
 
 def kafka_jars():
