@@ -169,7 +169,8 @@ class Broker:
 def create_topics(servers, **partitions):
     """Create a topic for each keyword, under a name no other test has. Returns those names."""
     names = {key: f"{key}-{uuid.uuid4().hex[:8]}" for key in partitions}
-    topics = {names[key]: {"num_partitions": count} for key, count in partitions.items()}
+    kept = {"configs": {"retention.ms": "-1"}}  # Or the broker deletes back-dated records mid-test.
+    topics = {names[key]: {"num_partitions": count} | kept for key, count in partitions.items()}
     with KafkaAdminClient(bootstrap_servers=servers) as admin:
         admin.create_topics(topics, wait_for_metadata=True)
     return names
