@@ -32,7 +32,8 @@ class Playback:
     ) -> None:
         history = {"history": _WHOLE_HISTORY}
         models = {name: model.model_copy(update=history) for name, model in config.models.items()}
-        self.config = Config.model_validate(dict(config) | {"models": models})
+        sections = {name: getattr(config, name) for name in Config.model_fields}
+        self.config = Config.model_validate(sections | {"models": models})
         self.alerts: list[Alert] = []
         self.triggers: list[Trigger] = []
         self._on_rejected = on_rejected
