@@ -125,7 +125,7 @@ def idle(folder, decisions=100_000, days=10):
 
 def year(folder, decisions=2_700_000, days=540):
     """MB of a worker's heap, disk and topics, by day of a steady stream with a 7-day horizon."""
-    start, part, found = START - days * DAY, folder / "part.load", {}  # Kafka refuses the future.
+    start, found = START - days * DAY, {}  # Kafka refuses the future.
     stream = make_stream(decisions, days, start=start, horizon=7)
     backlog = Backlog(stream, folder)
     hurried = {"program": "benchmarks.hurried", "checkpoint_every": "3s"}
@@ -135,7 +135,7 @@ def year(folder, decisions=2_700_000, days=540):
         for day in range(MEASURE_EVERY_DAYS, days + 1, MEASURE_EVERY_DAYS):
             # The last day goes apart, since rows are cleared out as later ones arrive.
             for first, last in pairwise((day - MEASURE_EVERY_DAYS, day - 1, day)):
-                backlog.write(part, start + first * DAY, start + last * DAY)
+                part = backlog.write("part", start + first * DAY, start + last * DAY)
                 backlog.send(part, broker.servers, topics)
                 workers.await_events(backlog.events_before(start + last * DAY))
                 time.sleep(SETTLE_SECONDS)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -57,22 +58,29 @@ class Backlog:
     """A stream as two files for the loader, each in order of time: the warm-up, and the rest."""
 
     def __init__(self, stream, folder, batch_bytes=PRODUCER_BATCH_BYTES):
-        self.stream, self._batch_bytes = stream, batch_bytes
-        self.warm_up, self.rest = folder / "warm-up.load", folder / "rest.load"
+        self.stream, self._folder, self._batch_bytes = stream, folder, batch_bytes
         self._times = [times_of(table) for table in stream.tables.values()]
         self.warm_events = self.events_before(stream.warm_until)
-        self.write(self.warm_up, 0, stream.warm_until)
-        self.write(self.rest, stream.warm_until, np.iinfo(np.int64).max)
+
+    @cached_property
+    def warm_up(self):
+        return self.write("warm-up", 0, self.stream.warm_until)
+
+    @cached_property
+    def rest(self):
+        return self.write("rest", self.stream.warm_until, np.iinfo(np.int64).max)
 
     def events_before(self, moment):
         return sum(int(np.searchsorted(times, moment)) for times in self._times)
 
-    def write(self, path, start, end):
+    def write(self, name, start, end):
+        path = self._folder / f"{name}.load"
         every = np.sort(np.concatenate(self._times))
         edges = np.unique(every[self.events_before(start) : self.events_before(end) : _SLICE_ROWS])
         with path.open("wb") as file:
             for span in pairwise([*edges, end]):
                 file.write(run_together(self._between(*span)))
+        return path
 
     def _between(self, start, end):
         times, records, moments = self._times, [], []

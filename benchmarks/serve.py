@@ -4,7 +4,6 @@ python -m benchmarks.serve [bulk] [small] [idle] [scrape] [fresh] [year]
 """
 
 import json
-import os
 import re
 import sys
 import tempfile
@@ -23,6 +22,7 @@ from baserate.demo.simulation import simulate
 from baserate.runtime.embedded.monitor import Monitor
 from baserate.runtime.http.ingest import Upload
 from baserate.runtime.process import folder_bytes, wall_time
+from benchmarks.meter import cpu_seconds, heap_bytes
 from tests.serve.driving import in_turns
 from tests.support.serve import Api, Serve, json_lines
 
@@ -31,11 +31,6 @@ from tests.support.serve import Api, Serve, json_lines
 def running(settings):
     with tempfile.TemporaryDirectory() as folder, Serve(settings, folder) as serve:
         yield serve
-
-
-def cpu_seconds(serve):
-    fields = Path(f"/proc/{serve.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def posts(stream, every):
@@ -65,11 +60,14 @@ def bulk():
     """Posts of about 12,000 records, with a label for every decision, detection on."""
     stream = simulate(4, 300_000, label_negatives=True, horizon_days=1, reference_days=2)
     with running(stream.settings) as serve:
-        before, events = cpu_seconds(serve), 0
+        before, events = cpu_seconds(serve.process.pid), 0
         for name, body, _ in posts(stream, HOUR):
             events += serve.api.post(f"/v1/{name}", content=body).json()["accepted"]
         serve.api.read("models")
-        return {"events": events, "per_cpu_second": round(events / (cpu_seconds(serve) - before))}
+        return {
+            "events": events,
+            "per_cpu_second": round(events / (cpu_seconds(serve.process.pid) - before)),
+        }
 
 
 def small():
@@ -84,11 +82,11 @@ def small():
                     for id in range(client, len(records), clients):
                         api.ingest("decisions", [as_of_now(records[id], f"{clients}-{id}")])
 
-            before = cpu_seconds(serve)
+            before = cpu_seconds(serve.process.pid)
             with ThreadPoolExecutor(clients) as pool:
                 list(pool.map(send, range(clients)))
             serve.api.read("models")
-            spent = cpu_seconds(serve) - before
+            spent = cpu_seconds(serve.process.pid) - before
             found[f"posts_per_cpu_second_{clients}_clients"] = round(len(records) / spent)
     return found
 
@@ -102,17 +100,17 @@ def idle(seconds=30):
         time.sleep(15)
         serve.api.get("/metrics")
         for name, size, each in (("none", 0, 1), ("1_post_of_10", 10, 1), ("10_posts_of_1", 1, 10)):
-            before, began = cpu_seconds(serve), time.monotonic()
+            before, began = cpu_seconds(serve.process.pid), time.monotonic()
             for tick in range(seconds * each):
                 if size:
                     some = [as_of_now(records[id], f"{name}-{tick}-{id}") for id in range(size)]
                     serve.api.ingest("decisions", some)
                 time.sleep(max(0, began + (tick + 1) / each - time.monotonic()))
-            share = (cpu_seconds(serve) - before) / (time.monotonic() - began)
+            share = (cpu_seconds(serve.process.pid) - before) / (time.monotonic() - began)
             found[f"percent_of_a_core_{name}"] = round(100 * share, 2)
-        before = cpu_seconds(serve)
+        before = cpu_seconds(serve.process.pid)
         serve.api.get("/metrics").raise_for_status()
-        found["cpu_seconds_a_scrape"] = round(cpu_seconds(serve) - before, 2)
+        found["cpu_seconds_a_scrape"] = round(cpu_seconds(serve.process.pid) - before, 2)
     return found
 
 
@@ -206,11 +204,6 @@ def year(days=540, per_day=5_000):
                         "heap_growth": round((heap_bytes() - heap_before) / 1e6),
                     }
     return found
-
-
-def heap_bytes():
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return int(status["RssAnon"].split()[0]) * 1024
 
 
 if __name__ == "__main__":

@@ -80,8 +80,11 @@ class Tallies:
             keys = place[:, given] | TALLY.pack(action=tag, bin=codes[given])
             self.tags.add(Grouping(keys, rows.sign[given]).count())
 
-    def between(self, table: Table, start: int, end: int) -> Entries:
-        return table.between(TALLY, start // self.bucket, end // self.bucket)
+    def between(self, table: Table, start: int, end: int, segment: int | None) -> Entries:
+        parts = table.slices(TALLY, start // self.bucket, end // self.bucket)
+        if segment is not None:
+            parts = [part[TALLY.unpack(part.keys, "segment") == segment] for part in parts]
+        return Entries.concat(parts, table.width)
 
     def roll_up(self, cells_before: int, others_before: int) -> None:
         """Merge each day's buckets, before these midnights."""

@@ -10,7 +10,7 @@ from baserate.config.time import DAY, HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELL_LOWER, RANK_LOWER
 from baserate.counts.counts import Counts
 from baserate.counts.rows import DECIDED
-from baserate.counts.table import Entries
+from baserate.counts.table import Entries, Table
 from baserate.counts.tallies import TALLY, Sum, sums_of
 from baserate.counts.timeline import ARRIVAL, HOURLY
 
@@ -78,16 +78,13 @@ class View:
         return self.counts.buckets_from(self.model, self.clock)
 
     def cells(self, start: int, end: int, segment: int | None = None) -> Tally:
-        tallies = self.counts.tallies
-        return self._unpack(tallies.between(tallies.cells, start, end), segment)
+        return self._read(self.counts.tallies.cells, start, end, segment)
 
     def ranks(self, start: int, end: int, segment: int | None = None) -> Tally:
-        tallies = self.counts.tallies
-        return self._unpack(tallies.between(tallies.ranks, start, end), segment)
+        return self._read(self.counts.tallies.ranks, start, end, segment)
 
     def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
-        tallies = self.counts.tallies
-        return self._unpack(tallies.between(tallies.tags, start, end), segment)
+        return self._read(self.counts.tallies.tags, start, end, segment)
 
     def arrivals(self, start: int) -> Entries:
         return self.counts.timeline.arrivals.between(ARRIVAL, start // HOUR, self.clock // HOUR + 1)
@@ -100,10 +97,8 @@ class View:
         by_day = np.clip((self.mature_before - ranks.time // DAY * DAY) / DAY, 0, 1)
         return np.where(ranks.time < self.buckets_from, by_day, self.is_mature(ranks))
 
-    def _unpack(self, entries: Entries, segment: int | None) -> Tally:
-        if segment is not None:
-            entries = entries[TALLY.unpack(entries.keys, "segment") == segment]
-        return Tally.of(entries, self.bucket)
+    def _read(self, table: Table, start: int, end: int, segment: int | None) -> Tally:
+        return Tally.of(self.counts.tallies.between(table, start, end, segment), self.bucket)
 
 
 class JudgedView(View):

@@ -29,7 +29,7 @@ class JsonChunk:
         return cls(pa.array(texts, pa.large_binary()), numbered(first_position, len(texts)))
 
     def show(self, rows: Rows) -> list[str | None]:
-        texts = self.texts.take(rows).to_numpy(zero_copy_only=False)
+        texts = (self.texts[row].as_py() for row in rows.tolist())  # `take` would copy every chunk.
         return [text[:SHOWN_LENGTH].decode(errors="replace").rstrip() or None for text in texts]
 
     def as_json(self) -> list[bytes]:

@@ -6,9 +6,8 @@ from kafka import TopicPartition
 
 from baserate.config.kafka import Kafka
 from baserate.runtime.kafka.group import read_range
-from baserate.runtime.kafka.messages import MESSAGE_BYTES
 from baserate.runtime.kafka.task import Step
-from baserate.runtime.kafka.transactions import Outgoing
+from baserate.runtime.kafka.transactions import MESSAGE_BYTES, Outgoing
 
 # The first offset of a value's chunks, and the one after their last.
 Span = tuple[int, int]

@@ -18,12 +18,10 @@ from baserate.events.batches import encode, take
 from baserate.events.rows import Batch, Input
 from baserate.join.changes import Changes, encode_changes
 from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.transactions import Outgoing
+from baserate.runtime.kafka.transactions import MESSAGE_BYTES, Outgoing
 
 # Of all that the workers keep in Kafka and on disk.
 FORMAT = 1
-# With Arrow's framing and a header, this stays under a broker's default limit of 1 MiB.
-MESSAGE_BYTES = 750_000
 # A generous allowance for a column's schema and framing, which `nbytes` leaves out.
 _COLUMN_BYTES = 500
 

@@ -104,7 +104,7 @@ class Session:
             task.after_commit(step)
         if step.trims:
             self._trim(step.trims)
-            if not step.has_backlog:
+            if not (step.has_backlog or step.last):
                 release_freed_memory()
 
     def _trim(self, trims: dict[TopicPartition, int]) -> None:

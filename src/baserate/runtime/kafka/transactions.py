@@ -17,8 +17,9 @@ from baserate.runtime.kafka.markers import Markers
 from baserate.runtime.kafka.threads import in_time
 from baserate.runtime.kafka.topics import Topics
 
+# With Arrow's framing and a header, this stays under a broker's default limit of 1 MiB.
+MESSAGE_BYTES = 750_000
 # Small records, such as rejects, share a batch, which waits to be filled or flushed.
-BATCH_BYTES = 750_000
 LINGER_MS = 1_000
 REQUEST_BYTES = 16 << 20
 # About a batch of rejects. With more waiting, the library wakes its sender for every record.
@@ -77,7 +78,7 @@ class Transactions:
             # An open transaction holds up its topics' readers, so it ends with the session.
             transaction_timeout_ms=kafka.session_timeout * 1000 // SECOND,
             allow_auto_create_topics=False,
-            batch_size=BATCH_BYTES,
+            batch_size=MESSAGE_BYTES,
             linger_ms=LINGER_MS,
             max_request_size=REQUEST_BYTES,
             retry_backoff_ms=RETRY_WAIT_MS,
