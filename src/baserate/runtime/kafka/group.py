@@ -42,7 +42,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, worker_id: str, assignor: Assignor) -> None:
         self._kafka, self._worker_id = kafka, worker_id
         self._timeout_ms = kafka.session_timeout * 1000 // SECOND
-        # After a broker crash, kafka-python can stop in the middle of joining and say nothing.
         self._patience = patience(kafka) + CONNECT_TIMEOUT_MS / 1000
         self._joining_since = self._busy_at = time.monotonic()
         # Taken as partitions are assigned. The consumer's own changes in the background, and once
@@ -75,8 +74,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             former = [one["member_id"] for one in members if one["client_id"] == self._worker_id]
             if former:
                 admin.remove_group_members(self._kafka.name, list(map(MemberToRemove, former)))
-        self.consumer.topics()  # The leader deals out only the partitions that it knows of.
         self.consumer.subscribe(list(topics), listener=self)
+        self.consumer.topics()  # The leader deals out only the partitions that it knows of.
 
     def poll(self) -> dict[TopicPartition, Records]:
         """Returns within about a fetch's wait. Each partition brings at most one `Records`."""
@@ -95,6 +94,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.membership, self._joining_since = None, time.monotonic()
+        # kafka-python forgets why it was joining if the reason was new partitions, and a poll ends
+        # before the join does. It would then neither finish nor send heartbeats.
+        self.consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """Runs on the network thread, where anything slow would stop the heartbeats."""
