@@ -1,23 +1,42 @@
-"""TLS and each SASL mechanism, on a real broker that demands them."""
+"""TLS, each SASL mechanism and a worker's rights, on a real broker that demands them."""
 
 import base64
 import json
 import shutil
+import signal
 import subprocess
 import time
 
 import pytest
+import yaml
 from kafka import TopicPartition
-from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.runtime.kafka import clients
 from baserate.runtime.kafka.group import read_range
+from tests.kafka.fleet import PATIENCE_SECONDS, Fleet
 from tests.support.kafka import broker_or_skip, create_topics
 
 PASSWORD = "correct-horse"
 MODULES = "org.apache.kafka.common.security"
+# As docs/kafka.md lists them.
+RIGHTS = {
+    "inputs": ["READ"],
+    "group": ["READ"],
+    "own topics": ["CREATE", "READ", "WRITE", "DELETE", "DESCRIBE_CONFIGS"],
+    "transactions": ["WRITE"],
+}
 
 
 def self_signed(folder, name):
@@ -49,6 +68,8 @@ def broker(tmp_path_factory):
         "ssl.truststore.location": folder / "client.crt",
         "listener.name.ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": ",".join(logins).upper(),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:monitor;User:CN=client",
     } | {
         f"listener.name.sasl_ssl.{name}.sasl.jaas.config": f"{MODULES}.{login}"
         for name, login in logins.items()
@@ -56,8 +77,9 @@ def broker(tmp_path_factory):
     with broker_or_skip(folder, properties=properties, listeners=["SSL", "SASL_SSL"]) as broker:
         with clients.open_admin(Kafka(bootstrap_servers=broker.servers)) as admin:
             for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
-                user = UserScramCredentialUpsertion("monitor", mechanism, PASSWORD)
-                assert admin.alter_user_scram_credentials([user]) == {"monitor": None}
+                for name in ("monitor", "worker"):
+                    user = UserScramCredentialUpsertion(name, mechanism, PASSWORD)
+                    assert admin.alter_user_scram_credentials([user]) == {name: None}
         yield broker
 
 
@@ -124,3 +146,62 @@ def test_a_missing_secret_is_named(broker, monkeypatch):
     monkeypatch.delenv("KAFKA_PASSWORD")
     with pytest.raises(BaserateError, match="KAFKA_PASSWORD is not set"):
         clients.open_admin(settings(broker, login("PLAIN")))
+
+
+def fleet_with_rights(broker, folder, settings, without=None):
+    """Its workers sign in as a user who has `RIGHTS` and no others."""
+    fleet = Fleet(broker.servers, folder, settings, checkpoint_every="2s")
+    signed_in = {
+        "bootstrap_servers": f"127.0.0.1:{broker.ports['SASL_SSL']}",
+        "tls": {"ca_file": str(broker.folder / "broker.crt")},
+        "sasl": login("SCRAM-SHA-512") | {"username": "worker"},
+    }
+    fleet.config.write_text(
+        yaml.safe_dump(settings | {"kafka": fleet.settings["kafka"] | signed_in})
+    )
+    name, prefixed = fleet.kafka.name, ACLResourcePatternType.PREFIXED
+    resources = {
+        "inputs": [ResourcePattern(ResourceType.TOPIC, topic) for topic in fleet.inputs.values()],
+        "group": [ResourcePattern(ResourceType.GROUP, name)],
+        "own topics": [ResourcePattern(ResourceType.TOPIC, f"{name}-", prefixed)],
+        "transactions": [ResourcePattern(ResourceType.TRANSACTIONAL_ID, f"{name}-", prefixed)],
+    }
+    granted = [
+        ACL("User:worker", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
+        for kind, operations in RIGHTS.items()
+        for operation in operations
+        for resource in resources[kind]
+        if (kind, operation) != without
+    ]
+    with clients.open_admin(fleet.kafka) as admin:
+        assert not admin.create_acls(granted)["failed"]
+    return fleet
+
+
+def test_a_worker_needs_no_more_than_the_documented_rights(broker, history, tmp_path):
+    with fleet_with_rights(broker, tmp_path, history.settings) as fleet:
+        fleet.send(history.events[:2_000])
+        worker = fleet.add()
+        fleet.await_counted()
+        worker.stop(signal.SIGKILL)
+        fleet.send(history.events[2_000:4_000])
+        worker.start()
+        fleet.await_counted()
+        assert fleet.decisions_counted() == fleet.decisions_sent
+        assert worker.stop() == 0
+        assert "authoriz" not in worker.log.read_text().lower()
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        (("inputs", "READ"), "denies this user the right to read"),
+        (("own topics", "DESCRIBE_CONFIGS"), "grant DescribeConfigs"),
+        (("group", "READ"), "GroupAuthorizationFailed"),
+    ],
+)
+def test_a_worker_that_lacks_a_right_stops_and_names_it(broker, history, tmp_path, right, message):
+    with fleet_with_rights(broker, tmp_path, history.settings, without=right) as fleet:
+        worker = fleet.add()
+        assert worker.process.wait(PATIENCE_SECONDS) == 2
+        assert message in worker.log.read_text()

@@ -6,7 +6,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource
-from kafka.errors import TopicAlreadyExistsError, for_code
+from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
@@ -57,6 +57,10 @@ class Topics:
 
     def prepare(self, admin: KafkaAdminClient) -> None:
         """Create what is missing and refuse what is wrong."""
+        # To a consumer, a topic that it may not read looks like one that does not exist yet.
+        for topic in admin.describe_topics(list(self.inputs)):
+            if for_code(topic["error_code"]) is TopicAuthorizationFailedError:
+                raise BaserateError(f"Kafka denies this user the right to read {topic['name']}")
         layouts = self._layouts()
         brokers = len(admin.describe_cluster()["brokers"])
         replication = self._kafka.replication or min(SAFE_REPLICATION, brokers)
@@ -115,6 +119,8 @@ def _faults(
         for key, value in layout.required.items()
         if key in settings and settings[key]["value"] != value
     ]
+    if not settings and "DESCRIBE_CONFIGS" not in (topic["authorized_operations"] or ()):
+        faults.append(f"the settings of {name} cannot be checked; grant DescribeConfigs on it")
     if layout.partitions not in (None, len(partitions)):
         faults.append(
             f"topic {name} has {len(partitions)} partitions and needs {layout.partitions}; "
