@@ -138,6 +138,7 @@ class Broker:
 
     def _default_properties(self):
         addresses = {name: f"{name}://127.0.0.1:{port}" for name, port in self.ports.items()}
+        for_clients = [address for name, address in addresses.items() if name != "CONTROLLER"]
         protocols = {name: name for name in self.ports} | {"CONTROLLER": "PLAINTEXT"}
         return {
             "process.roles": "broker,controller",
@@ -146,7 +147,7 @@ class Broker:
             "controller.listener.names": "CONTROLLER",
             "inter.broker.listener.name": "PLAINTEXT",
             "listeners": ",".join(addresses.values()),
-            "advertised.listeners": ",".join(addresses.values()),
+            "advertised.listeners": ",".join(for_clients),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "log.dirs": self.folder / "data",
             "auto.create.topics.enable": "false",
