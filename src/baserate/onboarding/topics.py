@@ -35,7 +35,8 @@ def _latest(
         numbers = consumer.partitions_for_topic(topic)
         if not numbers:
             raise BaserateError(
-                f"Kafka has no topic {topic!r}; create it, or correct kafka.{input}"
+                f"Kafka has no topic {topic!r} that this user may read; create it, grant the "
+                f"right, or correct kafka.{input}"
             )
         partitions = [TopicPartition(topic, number) for number in numbers]
         consumer.assign(partitions)

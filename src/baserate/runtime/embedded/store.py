@@ -141,7 +141,8 @@ class Store:
         self._write_files()
         if self.must_checkpoint:
             self.pipeline.join.sweep()
-            self._journal.shrink()
+            if self._since.bytes < _CHECKPOINT_BYTES:  # Under load the space is soon needed again.
+                self._journal.shrink()
             size = sum(map(len, values.values()))
             self._since = _SinceCheckpoint(now, size, time.thread_time() - started)
             self.must_checkpoint = False
