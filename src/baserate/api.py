@@ -7,8 +7,10 @@ from typing import Any, Self, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
+from pydantic import ValidationError
 
 from baserate.config import Config, load_config
+from baserate.config.problems import explain
 from baserate.config.time import parse_duration
 from baserate.engine.classes import class_averages, confusion
 from baserate.engine.figures import Figures
@@ -20,7 +22,7 @@ from baserate.runtime.playback import Playback, combined
 from baserate.runtime.sorter import STEP_ROWS
 from baserate.shift.alert import Alert
 
-Events: TypeAlias = pd.DataFrame | pa.Table
+Events: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
 
 
 class Monitor:
@@ -42,11 +44,11 @@ class Monitor:
         if isinstance(config, str | Path):
             config = load_config(Path(config))
         elif not isinstance(config, Config):
-            config = Config.model_validate(config)
+            config = _checked(config)
         self._parsers = {alone: Parser(config, label_column=alone) for alone in (False, True)}
         self._rejected: list[Rejected] = []
         self._playback = Playback(config, self._rejected.extend, keep_detail=True)
-        self._calls = 0
+        self._calls, self._is_closed = 0, False
 
     def add(self, decisions: Events | None = None, labels: Events | None = None) -> Self:
         """Play these events, in any order, and judge the hours that they complete.
@@ -54,6 +56,13 @@ class Monitor:
         Counts never depend on how events are split over calls. Verdicts do not either, if each call
         brings both inputs up to the same time. Without `labels`, a `label` column is read.
         """
+        if self._is_closed:
+            raise BaserateError("the monitor is closed; add events inside its `with` block")
+        sides: dict[Input, Events | None] = {"decisions": decisions, "labels": labels}
+        for input, events in sides.items():
+            if not isinstance(events, Events | None):
+                kind = type(events).__name__
+                raise BaserateError(f"{input} must be a pandas or Arrow table, not a {kind}")
         self._calls += 1
         parser = self._parsers[labels is None]
 
@@ -63,7 +72,6 @@ class Monitor:
                 part = _arrow(events[first : first + STEP_ROWS])
                 yield parser.table(input, part, f"{input} of call {self._calls}", first + 1)
 
-        sides: dict[Input, Events | None] = {"decisions": decisions, "labels": labels}
         every = (batch for input, events in sides.items() for batch in batches(input, events))
         self._playback.play(every, may_forget=False)
         return self
@@ -107,6 +115,7 @@ class Monitor:
         return figures[model]
 
     def close(self) -> None:
+        self._is_closed = True
         self._playback.close()
 
     def __enter__(self) -> Self:
@@ -116,19 +125,28 @@ class Monitor:
         self.close()
 
 
+def _checked(settings: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:  # Its own text shows the values, which may be secret.
+        raise BaserateError("\n".join(what for _, what in explain(error, settings))) from None
+
+
 def _arrow(events: Events) -> pa.Table:
     if not isinstance(events, pd.DataFrame):
-        return events
-    events = events if events.index.names == [None] else events.reset_index()
-    return pa.table({str(name): _column(column) for name, column in events.items()})
+        return pa.table(events)
+    only_in_index = [name for name in events.index.names if name and name not in events.columns]
+    events = events.reset_index(only_in_index) if only_in_index else events
+    columns = [_column(column) for _, column in events.items()]
+    return pa.table(columns, names=list(map(str, events.columns)))
 
 
 def _column(column: "pd.Series[Any]") -> pa.Array:
     try:
         return pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
-        # Mixed types go in as text, so that each value is checked alone.
-        if not isinstance(column.dropna().iloc[0], dict):
+    except (pa.ArrowException, TypeError, OverflowError):
+        # Mixed types, and those that Arrow lacks, go in as text, so each value is checked alone.
+        if not isinstance(next(iter(column.dropna()), None), dict):
             return pa.array(column.astype("string"), from_pandas=True)
         nested = _arrow(pd.DataFrame([row if isinstance(row, dict) else {} for row in column]))
         return nested.to_struct_array()

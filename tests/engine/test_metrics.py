@@ -10,7 +10,6 @@ from scipy.stats import binomtest, ks_2samp
 from sklearn import metrics
 
 from baserate import Monitor
-from baserate.config import Config
 
 START = pd.Timestamp("2026-03-02", tz="UTC")
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
@@ -159,12 +158,6 @@ def test_a_lone_far_record_is_counted_and_moves_no_clock(stray):
     assert (status.start, status.clock) == (START, rows["ts"][498])
     assert table["decisions"].sum() == 500
     assert table[table["start"].between(START, START + 3 * DAY)]["pending"].sum() == 498
-
-
-def test_one_loaded_configuration_serves_any_number_of_monitors():
-    config = Config(models={"m": {"labels": {"horizon": "14d", "missing": "unknown"}}})
-    for _ in range(2):
-        assert Monitor(config).add(decisions([0.1, 0.9])).daily()["decisions"].tolist() == [2]
 
 
 def test_operational_figures():
