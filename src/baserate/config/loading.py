@@ -101,8 +101,8 @@ def _anchored(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         return folder / value.expanduser()
     if isinstance(value, Section):
-        fields = {name: getattr(value, name) for name in type(value).model_fields}
-        return type(value).model_construct(value.model_fields_set, **_anchored(fields, folder))
+        fields = _anchored(value.by_key(), folder)
+        return type(value).model_construct(value.model_fields_set, **fields)
     if isinstance(value, dict):
         return {name: _anchored(item, folder) for name, item in value.items()}
     if type(value) in (tuple, list):

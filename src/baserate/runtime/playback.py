@@ -32,8 +32,7 @@ class Playback:
     ) -> None:
         history = {"history": _WHOLE_HISTORY}
         models = {name: model.model_copy(update=history) for name, model in config.models.items()}
-        sections = {name: getattr(config, name) for name in Config.model_fields}
-        self.config = Config.model_validate(sections | {"models": models})
+        self.config = Config.model_validate(config.by_key() | {"models": models})
         self.alerts: list[Alert] = []
         self.triggers: list[Trigger] = []
         self._on_rejected = on_rejected

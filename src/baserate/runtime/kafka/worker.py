@@ -30,8 +30,12 @@ log = logging.getLogger(__name__)
 RETRY_AFTER_SECONDS = 1
 # Within the 30 s that Kubernetes allows. A step that is cut off is simply done again elsewhere.
 DRAIN_SECONDS = 25
-# These repeat each lost connection, or complain whenever a step keeps the network thread waiting.
-_NOISY = ("cluster", "net.connection", "net.transport", "net.selector")
+_LOG_LEVELS = {
+    # These repeat each lost connection, or complain whenever a step keeps the network waiting.
+    **dict.fromkeys(("cluster", "net.connection", "net.transport", "net.selector"), "CRITICAL"),
+    # It warns every few milliseconds for as long as its broker is down.
+    "coordinator": "ERROR",
+}
 _PASSING = (KafkaError, KafkaUnreachableError, RegistryUnavailableError, DamagedCacheError, OSError)
 
 
@@ -39,10 +43,8 @@ def run_worker(
     config: Config, kafka: Kafka, folder: Path, host: str, port: int, advertise: str | None
 ) -> None:
     reuse_freed_memory()
-    for name in _NOISY:
-        logging.getLogger(f"kafka.{name}").setLevel(logging.CRITICAL)
-    # It warns every few milliseconds for as long as its broker is down.
-    logging.getLogger("kafka.coordinator").setLevel(logging.ERROR)
+    for name, level in _LOG_LEVELS.items():
+        logging.getLogger(f"kafka.{name}").setLevel(level)
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)
