@@ -14,8 +14,8 @@ from kafka import KafkaProducer
 
 from baserate.config.kafka import Kafka
 from baserate.config.time import DAY
-from baserate.runtime.kafka.group import read_range
-from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.kafka.client.group import read_range
+from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.process import folder_bytes, wall_time
 from benchmarks.meter import Cost, heap_bytes
 from benchmarks.on_kafka import Backlog, Workers, entered, race, running_broker, spent

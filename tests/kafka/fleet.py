@@ -14,9 +14,9 @@ from kafka import TopicPartition
 from pandas.testing import assert_frame_equal
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.clients import open_producer
-from baserate.runtime.kafka.group import read_range
-from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.kafka.client.clients import open_producer
+from baserate.runtime.kafka.client.group import read_range
+from baserate.runtime.kafka.client.topics import Topics
 from tests.kafka.history import by_day, outline
 from tests.support.kafka import create_topics, free_port
 

@@ -9,8 +9,8 @@ import signal
 import tempfile
 from pathlib import Path
 
-from baserate.runtime.kafka.clients import open_admin
-from baserate.runtime.kafka.messages import FORMAT
+from baserate.runtime.kafka.client.clients import open_admin
+from baserate.runtime.kafka.state.messages import FORMAT
 from tests.kafka.fleet import Fleet, eventually
 from tests.kafka.history import History
 from tests.support.kafka import Broker

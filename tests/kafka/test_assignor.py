@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from baserate.runtime.kafka.assignor import Claim, deal
+from baserate.runtime.kafka.client.assignor import Claim, deal
 
 
 def claims_after(dealt, members):

@@ -1,6 +1,6 @@
 from baserate.config.time import DAY, SECOND
-from baserate.runtime.kafka.clock import Clock
-from baserate.runtime.kafka.messages import Progress, Reading, Report
+from baserate.runtime.kafka.state.clock import Clock
+from baserate.runtime.kafka.state.messages import Progress, Reading, Report
 
 NOW = 20_000 * DAY
 PARTITIONS = {"decisions": 1, "labels": 1}

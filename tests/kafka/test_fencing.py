@@ -11,12 +11,12 @@ from kafka import KafkaProducer, TopicPartition
 from kafka.errors import CommitFailedError, ProducerFencedError
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.assignor import Assignor, Claim
-from baserate.runtime.kafka.clients import open_admin, open_producer
-from baserate.runtime.kafka.group import Group, read_range
-from baserate.runtime.kafka.markers import Markers
-from baserate.runtime.kafka.topics import Topics
-from baserate.runtime.kafka.transactions import Outgoing, Position, Transactions
+from baserate.runtime.kafka.client.assignor import Assignor, Claim
+from baserate.runtime.kafka.client.clients import open_admin, open_producer
+from baserate.runtime.kafka.client.group import Group, read_range
+from baserate.runtime.kafka.client.markers import Markers
+from baserate.runtime.kafka.client.topics import Topics
+from baserate.runtime.kafka.client.transactions import Outgoing, Position, Transactions
 from tests.support.kafka import create_topics
 
 FENCED = 7

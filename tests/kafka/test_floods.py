@@ -2,7 +2,7 @@
 
 import pytest
 
-from baserate.runtime.kafka.clients import open_producer
+from baserate.runtime.kafka.client.clients import open_producer
 from tests.kafka.fleet import Fleet, eventually
 
 # Far more than can be written within the time-out, and yet a single small fetch.

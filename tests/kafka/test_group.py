@@ -4,9 +4,9 @@ import time
 from contextlib import closing
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.assignor import Assignor, Claim
-from baserate.runtime.kafka.clients import open_admin
-from baserate.runtime.kafka.group import QUIET_FETCH_WAIT_MS, Group
+from baserate.runtime.kafka.client.assignor import Assignor, Claim
+from baserate.runtime.kafka.client.clients import open_admin
+from baserate.runtime.kafka.client.group import QUIET_FETCH_WAIT_MS, Group
 from tests.kafka.fleet import eventually
 from tests.support.kafka import create_topics
 

@@ -14,12 +14,12 @@ from baserate.errors import BaserateError
 from baserate.events.batches import merge
 from baserate.events.parser import Parser
 from baserate.join.changes import decode_changes
-from baserate.runtime.kafka.joining import ShardTask
-from baserate.runtime.kafka.messages import Progress, Reading, Report, batch_messages
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.shard_cache import DamagedCacheError
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Start, Step
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.stages.joining import ShardTask
+from baserate.runtime.kafka.state.messages import Progress, Reading, Report, batch_messages
+from baserate.runtime.kafka.state.shard_cache import DamagedCacheError
+from baserate.runtime.kafka.state.task import Start, Step
+from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import folder_bytes
 
 START = parse_instant("2025-01-01")

@@ -8,12 +8,12 @@ from kafka.errors import CommitFailedError
 from kafka.structs import ConsumerGroupMetadata
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.absentees import Absentees
-from baserate.runtime.kafka.clients import open_admin, open_producer
-from baserate.runtime.kafka.group import read_range
-from baserate.runtime.kafka.markers import Markers
-from baserate.runtime.kafka.topics import Topics
-from baserate.runtime.kafka.transactions import Outgoing, Position, Transactions
+from baserate.runtime.kafka.client.absentees import Absentees
+from baserate.runtime.kafka.client.clients import open_admin, open_producer
+from baserate.runtime.kafka.client.group import read_range
+from baserate.runtime.kafka.client.markers import Markers
+from baserate.runtime.kafka.client.topics import Topics
+from baserate.runtime.kafka.client.transactions import Outgoing, Position, Transactions
 from tests.kafka.fleet import eventually
 from tests.support.kafka import broker_or_skip
 

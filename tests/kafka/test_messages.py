@@ -10,7 +10,7 @@ from baserate.errors import BaserateError
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch
 from baserate.join.changes import Changes, decode_changes, merge_changes
-from baserate.runtime.kafka.messages import (
+from baserate.runtime.kafka.state.messages import (
     Header,
     Passed,
     Rows,

@@ -11,8 +11,8 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka import fetching, records
-from baserate.runtime.kafka.clients import open_admin, open_consumer, open_producer
+from baserate.runtime.kafka.client import fetching, records
+from baserate.runtime.kafka.client.clients import open_admin, open_consumer, open_producer
 from tests.support.kafka import create_topics
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from baserate.runtime.kafka.clients import open_admin
+from baserate.runtime.kafka.client.clients import open_admin
 from tests.kafka.fleet import Fleet, eventually
 from tests.support.kafka import broker_or_skip
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from kafka import TopicPartition
 
-from baserate.runtime.kafka.clients import open_admin
+from baserate.runtime.kafka.client.clients import open_admin
 from tests.kafka.fleet import Fleet, eventually
 from tests.kafka.receiver import Receiver
 

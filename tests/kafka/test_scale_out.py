@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from baserate.runtime.kafka.clients import open_admin
+from baserate.runtime.kafka.client.clients import open_admin
 from tests.kafka.fleet import Fleet, eventually
 from tests.kafka.history import outline, read_lines
 from tests.kafka.receiver import Receiver

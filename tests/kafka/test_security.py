@@ -23,8 +23,8 @@ from kafka.admin import (
 
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
-from baserate.runtime.kafka import clients
-from baserate.runtime.kafka.group import read_range
+from baserate.runtime.kafka.client import clients
+from baserate.runtime.kafka.client.group import read_range
 from tests.kafka.fleet import PATIENCE_SECONDS, Fleet
 from tests.support.kafka import broker_or_skip, create_topics
 

@@ -6,7 +6,7 @@ import yaml
 from kafka import KafkaProducer
 from pandas.testing import assert_frame_equal
 
-from baserate.runtime.kafka.messages import FORMAT
+from baserate.runtime.kafka.state.messages import FORMAT
 from tests.kafka.fleet import Worker, eventually
 from tests.kafka.history import by_day, outline
 from tests.kafka.stored_formats import SAMPLES, SMALL_AND_LASTING

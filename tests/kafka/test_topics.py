@@ -5,8 +5,8 @@ from kafka.admin import ConfigResource
 
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
-from baserate.runtime.kafka.clients import open_admin
-from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.kafka.client.clients import open_admin
+from baserate.runtime.kafka.client.topics import Topics
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from baserate.errors import BaserateError
 from baserate.events.chunks import Chunk
 from baserate.events.rows import Input
 from baserate.onboarding.survey import Survey
-from baserate.runtime.kafka.clients import open_consumer
-from baserate.runtime.kafka.fetching import poll_whole_fetches
+from baserate.runtime.kafka.client.clients import open_consumer
+from baserate.runtime.kafka.client.fetching import poll_whole_fetches
 
 PATIENCE_SECONDS = 15
 

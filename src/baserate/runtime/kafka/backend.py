@@ -13,11 +13,11 @@ from baserate.engine.figures import Figures
 from baserate.outputs.prometheus import RuntimeMetrics
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.http.backend import UnavailableError
-from baserate.runtime.kafka.clients import KafkaUnreachableError, open_producer
-from baserate.runtime.kafka.evaluating import EvaluationTask
-from baserate.runtime.kafka.messages import Reset, dump
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.transactions import Outgoing, write
+from baserate.runtime.kafka.client.clients import KafkaUnreachableError, open_producer
+from baserate.runtime.kafka.client.transactions import Outgoing, write
+from baserate.runtime.kafka.stages.evaluating import EvaluationTask
+from baserate.runtime.kafka.state.messages import Reset, dump
+from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import folder_bytes
 from baserate.shift.alert import Alert
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from baserate.runtime.kafka.absentees import Absentees
-from baserate.runtime.kafka.assignor import Assignor
-from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_admin, patience
-from baserate.runtime.kafka.group import Group
-from baserate.runtime.kafka.markers import Markers
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.threads import in_background, in_time
-from baserate.runtime.kafka.transactions import Transactions
+from baserate.runtime.kafka.client.absentees import Absentees
+from baserate.runtime.kafka.client.assignor import Assignor
+from baserate.runtime.kafka.client.clients import CONNECT_TIMEOUT_MS, open_admin, patience
+from baserate.runtime.kafka.client.group import Group
+from baserate.runtime.kafka.client.markers import Markers
+from baserate.runtime.kafka.client.threads import in_background, in_time
+from baserate.runtime.kafka.client.transactions import Transactions
+from baserate.runtime.kafka.state.worker_state import WorkerState
 
 
 @dataclass(frozen=True)

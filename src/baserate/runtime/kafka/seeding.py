@@ -12,11 +12,11 @@ from baserate.events.batches import split
 from baserate.events.files import expand, read_files, total_bytes
 from baserate.events.parser import Parser
 from baserate.events.rows import Input
-from baserate.runtime.kafka.clients import explained, open_admin, open_producer
-from baserate.runtime.kafka.messages import Rows, batch_messages
-from baserate.runtime.kafka.task import Step
-from baserate.runtime.kafka.topics import Topics
-from baserate.runtime.kafka.transactions import write
+from baserate.runtime.kafka.client.clients import explained, open_admin, open_producer
+from baserate.runtime.kafka.client.topics import Topics
+from baserate.runtime.kafka.client.transactions import write
+from baserate.runtime.kafka.state.messages import Rows, batch_messages
+from baserate.runtime.kafka.state.task import Step
 from baserate.runtime.replay import Progress
 
 

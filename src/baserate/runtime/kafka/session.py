@@ -13,17 +13,17 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 from kafka.structs import ConsumerGroupMetadata
 
-from baserate.runtime.kafka.clients import patience
+from baserate.runtime.kafka.client.clients import patience
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.threads import in_time
+from baserate.runtime.kafka.client.transactions import Position
 from baserate.runtime.kafka.connection import Connection
-from baserate.runtime.kafka.evaluating import EvaluationTask
-from baserate.runtime.kafka.joining import ShardTask
-from baserate.runtime.kafka.parsing import InputTask, Parsing, has_backlog
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.shard_cache import drop_unused
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Start, Step, Task
-from baserate.runtime.kafka.threads import in_time
-from baserate.runtime.kafka.transactions import Position
+from baserate.runtime.kafka.stages.evaluating import EvaluationTask
+from baserate.runtime.kafka.stages.joining import ShardTask
+from baserate.runtime.kafka.stages.parsing import InputTask, Parsing, has_backlog
+from baserate.runtime.kafka.state.shard_cache import drop_unused
+from baserate.runtime.kafka.state.task import Start, Step, Task
+from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import release_freed_memory, wall_time
 
 log = logging.getLogger(__name__)

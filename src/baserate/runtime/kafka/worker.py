@@ -16,13 +16,13 @@ from baserate.outputs.webhooks.sender import Sender
 from baserate.runtime.http.app import make_app
 from baserate.runtime.http.server import listen, serving, url_of
 from baserate.runtime.kafka.backend import WorkerBackend
-from baserate.runtime.kafka.clients import KafkaUnreachableError, explained, open_admin
+from baserate.runtime.kafka.client.clients import KafkaUnreachableError, explained, open_admin
+from baserate.runtime.kafka.client.threads import in_background
 from baserate.runtime.kafka.connection import connected
-from baserate.runtime.kafka.copies import keep_copies
 from baserate.runtime.kafka.session import Session
-from baserate.runtime.kafka.shard_cache import DamagedCacheError
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.threads import in_background
+from baserate.runtime.kafka.state.copies import keep_copies
+from baserate.runtime.kafka.state.shard_cache import DamagedCacheError
+from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import await_stop, locked_folder, on_stop_signal, reuse_freed_memory
 
 log = logging.getLogger(__name__)

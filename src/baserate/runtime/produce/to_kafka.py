@@ -5,7 +5,7 @@ from kafka.errors import KafkaError
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.events.rows import Input
-from baserate.runtime.kafka.clients import open_producer
+from baserate.runtime.kafka.client.clients import open_producer
 
 # A broker takes a little over 1 MiB in a batch, headers included.
 _MAX_VALUE_BYTES = 1_000_000

@@ -6,8 +6,8 @@ from pathlib import Path
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from baserate.runtime.kafka.clients import KafkaUnreachableError, open_consumer
-from baserate.runtime.kafka.state import WorkerState
+from baserate.runtime.kafka.client.clients import KafkaUnreachableError, open_consumer
+from baserate.runtime.kafka.state.worker_state import WorkerState
 
 log = logging.getLogger(__name__)
 

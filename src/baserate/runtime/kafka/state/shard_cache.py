@@ -13,8 +13,8 @@ import pyarrow as pa
 from baserate.config import Config
 from baserate.errors import BaserateError
 from baserate.join.join import Join
-from baserate.runtime.kafka.clock import Clock
-from baserate.runtime.kafka.messages import Stored, dump, load
+from baserate.runtime.kafka.state.clock import Clock
+from baserate.runtime.kafka.state.messages import Stored, dump, load
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from contextlib import closing
 from kafka import TopicPartition
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.clients import patience
-from baserate.runtime.kafka.markers import Markers, Unmarked
-from baserate.runtime.kafka.transactions import Transactions
+from baserate.runtime.kafka.client.clients import patience
+from baserate.runtime.kafka.client.markers import Markers, Unmarked
+from baserate.runtime.kafka.client.transactions import Transactions
 
 log = logging.getLogger(__name__)
 

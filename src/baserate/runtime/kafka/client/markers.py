@@ -14,7 +14,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import TransactionDescription
 from kafka.errors import KafkaError, TransactionalIdNotFoundError, UnknownBrokerIdError
 
-from baserate.runtime.kafka.threads import in_time
+from baserate.runtime.kafka.client.threads import in_time
 
 ASK_AGAIN_SECONDS = 0.2
 

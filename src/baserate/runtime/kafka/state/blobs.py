@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from kafka import TopicPartition
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.group import read_range
-from baserate.runtime.kafka.task import Step
-from baserate.runtime.kafka.transactions import MESSAGE_BYTES, Outgoing
+from baserate.runtime.kafka.client.group import read_range
+from baserate.runtime.kafka.client.transactions import MESSAGE_BYTES, Outgoing
+from baserate.runtime.kafka.state.task import Step
 
 # The first offset of a value's chunks, and the one after their last.
 Span = tuple[int, int]

@@ -13,12 +13,12 @@ from kafka.structs import ConsumerGroupMetadata
 
 from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
-from baserate.runtime.kafka.assignor import Assignor
-from baserate.runtime.kafka.clients import CONNECT_TIMEOUT_MS, open_consumer, patience
-from baserate.runtime.kafka.fetching import poll_whole_fetches, set_fetch_wait
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.threads import in_time
-from baserate.runtime.kafka.transactions import Position
+from baserate.runtime.kafka.client.assignor import Assignor
+from baserate.runtime.kafka.client.clients import CONNECT_TIMEOUT_MS, open_consumer, patience
+from baserate.runtime.kafka.client.fetching import poll_whole_fetches, set_fetch_wait
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.threads import in_time
+from baserate.runtime.kafka.client.transactions import Position
 
 # The broker answers a fetch once it has enough for a full step, or after this wait. An event waits
 # for three fetches on its way to the metrics.

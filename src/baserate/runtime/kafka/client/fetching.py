@@ -13,7 +13,7 @@ from kafka.net.transport import KafkaTCPTransport
 from kafka.protocol import parser
 from kafka.protocol.frame import KafkaBytes
 
-from baserate.runtime.kafka.records import Records, unpack
+from baserate.runtime.kafka.client.records import Records, unpack
 
 _RECEIVE_BYTES = 1 << 20
 

@@ -14,8 +14,8 @@ from baserate.errors import BaserateError
 from baserate.join.changes import Changes, decode_changes, merge_changes
 from baserate.outputs.webhooks.formats import Line
 from baserate.runtime.evaluators import open_evaluator
-from baserate.runtime.kafka.gaps import gap_alert, gap_is_over
-from baserate.runtime.kafka.messages import Gap, Message, Passed, Reset, Stored, dump, load
+from baserate.runtime.kafka.stages.gaps import gap_alert, gap_is_over
+from baserate.runtime.kafka.state.messages import Gap, Message, Passed, Reset, Stored, dump, load
 from baserate.shift.alert import Alert
 
 log = logging.getLogger(__name__)

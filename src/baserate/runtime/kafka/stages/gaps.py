@@ -3,7 +3,7 @@
 import hashlib
 
 from baserate.config.time import DAY, to_datetime
-from baserate.runtime.kafka.messages import Gap
+from baserate.runtime.kafka.state.messages import Gap
 from baserate.shift.alert import Alert
 
 # Nothing can bring the records back, so the incident stays open just long enough to be seen.

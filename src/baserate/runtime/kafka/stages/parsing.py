@@ -16,11 +16,18 @@ from baserate.counts.frontier import Frontier
 from baserate.events.batches import merge, split
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input
-from baserate.runtime.kafka.messages import Gap, Progress, Reading, Report, batch_messages, dump
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.task import OFFSET_BITS, Note, Start, Step, Task
-from baserate.runtime.kafka.topics import Topics
-from baserate.runtime.kafka.transactions import Outgoing, Position
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.topics import Topics
+from baserate.runtime.kafka.client.transactions import Outgoing, Position
+from baserate.runtime.kafka.state.messages import (
+    Gap,
+    Progress,
+    Reading,
+    Report,
+    batch_messages,
+    dump,
+)
+from baserate.runtime.kafka.state.task import OFFSET_BITS, Note, Start, Step, Task
 from baserate.runtime.process import wall_time
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from kafka.structs import ConsumerGroupMetadata
 
 from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
-from baserate.runtime.kafka.clients import open_producer, patience
-from baserate.runtime.kafka.markers import Markers
-from baserate.runtime.kafka.threads import in_time
-from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.kafka.client.clients import open_producer, patience
+from baserate.runtime.kafka.client.markers import Markers
+from baserate.runtime.kafka.client.threads import in_time
+from baserate.runtime.kafka.client.topics import Topics
 
 # With Arrow's framing and a header, this stays under a broker's default limit of 1 MiB.
 MESSAGE_BYTES = 750_000

@@ -12,12 +12,12 @@ from baserate.config.time import DAY, HOUR, MINUTE, SECOND
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch
 from baserate.join.changes import Changes, merge_changes
-from baserate.runtime.kafka.messages import Passed, Progress, change_messages, read_messages
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.shard_cache import ShardCache
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Note, Start, Step, Task
-from baserate.runtime.kafka.transactions import Position
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.transactions import Position
+from baserate.runtime.kafka.state.messages import Passed, Progress, change_messages, read_messages
+from baserate.runtime.kafka.state.shard_cache import ShardCache
+from baserate.runtime.kafka.state.task import Note, Start, Step, Task
+from baserate.runtime.kafka.state.worker_state import WorkerState
 
 log = logging.getLogger(__name__)
 

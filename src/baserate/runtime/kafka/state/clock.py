@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from baserate.counts.frontier import Frontier
 from baserate.engine.watermarks import FIRST_WORD_WITHIN, IDLE_AFTER, Feed, Watermarks
-from baserate.runtime.kafka.messages import Progress, Reading, Report
+from baserate.runtime.kafka.state.messages import Progress, Reading, Report
 
 
 @dataclass

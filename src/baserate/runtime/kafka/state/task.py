@@ -11,9 +11,9 @@ from kafka import TopicPartition
 
 from baserate.errors import BaserateError
 from baserate.events.rows import Rejected
-from baserate.runtime.kafka.messages import Stored, load
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.transactions import Outgoing, Position
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.transactions import Outgoing, Position
+from baserate.runtime.kafka.state.messages import Stored, load
 
 # Partitions of a topic are parsed together, so a record's position also says which it came from.
 OFFSET_BITS = 48

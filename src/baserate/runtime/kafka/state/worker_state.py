@@ -11,9 +11,9 @@ from kafka import TopicPartition
 
 from baserate.config import Config
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.assignor import Claim
-from baserate.runtime.kafka.task import Step, Task
-from baserate.runtime.kafka.topics import Topics
+from baserate.runtime.kafka.client.assignor import Claim
+from baserate.runtime.kafka.client.topics import Topics
+from baserate.runtime.kafka.state.task import Step, Task
 
 
 class WorkerState:

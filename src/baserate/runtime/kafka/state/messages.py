@@ -17,8 +17,8 @@ from baserate.errors import BaserateError
 from baserate.events.batches import encode, take
 from baserate.events.rows import Batch, Input
 from baserate.join.changes import Changes, encode_changes
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.transactions import MESSAGE_BYTES, Outgoing
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.transactions import MESSAGE_BYTES, Outgoing
 
 # Of all that the workers keep in Kafka and on disk.
 FORMAT = 1

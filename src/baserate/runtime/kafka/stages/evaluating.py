@@ -12,13 +12,13 @@ from kafka import TopicPartition
 from baserate.outputs.webhooks.courier import Courier
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.outbox import NEWS_WITHIN
-from baserate.runtime.kafka.blobs import Blob, Span
-from baserate.runtime.kafka.messages import read_messages
-from baserate.runtime.kafka.records import Records
-from baserate.runtime.kafka.state import WorkerState
-from baserate.runtime.kafka.task import Note, Start, Step, Task
-from baserate.runtime.kafka.transactions import Outgoing, Position
-from baserate.runtime.kafka.verdicts import Verdicts
+from baserate.runtime.kafka.client.records import Records
+from baserate.runtime.kafka.client.transactions import Outgoing, Position
+from baserate.runtime.kafka.stages.verdicts import Verdicts
+from baserate.runtime.kafka.state.blobs import Blob, Span
+from baserate.runtime.kafka.state.messages import read_messages
+from baserate.runtime.kafka.state.task import Note, Start, Step, Task
+from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import wall_time
 from baserate.shift.alert import Alert
 

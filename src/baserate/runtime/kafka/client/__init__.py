@@ -1,0 +1,1 @@
+"""Talking to Kafka: connections, the group, transactions and topics."""

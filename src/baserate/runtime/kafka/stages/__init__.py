@@ -1,0 +1,1 @@
+"""The three stages that a record passes: parsing, joining and evaluating."""
