@@ -13,6 +13,8 @@ models:
       horizon: 14d
       missing: negative
 """
+RULE = "    rules: [{when: alert_rate > 5%%, segment: '%s'}]\n"
+HOOK = "webhooks: {team: {url: 'http://127.0.0.1:1', %s}}\n"
 
 
 @pytest.fixture
@@ -48,6 +50,15 @@ def test_a_file_loads_however_it_was_saved(load, text):
         (VALID + "\tbeta: 1\n", r"8: .* spaces, not tabs"),
         (VALID + "inputs: {labels: {time_zone: Berlin}}\n", r"8: .* like Europe/Berlin"),
         (VALID + "inputs: {labels: {fields: {ts: $now}}}\n", r"8: .* \$timestamp or \$arrival"),
+        (VALID + RULE % "region=*", r"2: .* cannot have a wildcard"),
+        (VALID + RULE % "region=eu.*", r"2: .* cannot have a wildcard"),
+        (VALID + RULE % "region=", r"2: .* must be written as one of"),
+        (VALID + RULE % "region=eu,region=us", r"2: .* must be written as one of"),
+        (VALID + RULE % "region= eu", r"2: .* write ' eu' as 'eu'"),
+        (VALID + RULE % "region=True", r"2: .* write 'True' as 'true'"),
+        (VALID + HOOK % "kinds: [concept-shift]", r"8: .*kinds` .* try concept_shift"),
+        (VALID + HOOK % "kinds: retrain, severities: page", r"8: .* a trigger counts as a notice"),
+        (VALID + HOOK % "models: [fraud/spam]", r"1: .*models must be among \['fraud'\]"),
         ("", r"1: the file is empty"),
         ("- a\n", r"1: the file must be a mapping"),
     ],
@@ -63,6 +74,12 @@ def test_an_error_does_not_repeat_a_secret(load):
         with pytest.raises(BaserateError) as raised:
             load(text)
         assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("value", ["5*", "SQ *CAFE", "Acme, Inc", "(missing)", "a\\,region=b"])
+def test_a_rule_may_name_any_value_that_a_segment_can_have(load, value):
+    [rule] = load(VALID + RULE % f"region={value}").models["fraud"].rules
+    assert rule.segment == f"region={value}"
 
 
 def test_words_stay_words(load):

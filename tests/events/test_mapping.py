@@ -116,3 +116,17 @@ def test_rows_with_no_id_are_each_their_own_decision():
     batch = parse([decision(y=1), decision(y=0)], using=using)
     assert len(set(column(batch, "key"))) == 2
     assert column(batch, "key", input="labels") == column(batch, "key")
+
+
+@pytest.mark.parametrize("declared", [None, "amount", "Amount"])
+@pytest.mark.parametrize("written", ["amount", "Amount", "AMOUNT"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_amount_has_one_meaning_whatever_its_shape(declared, written, nested):
+    record = decision(**{"features": {written: 500}} if nested else {written: 500})
+    features = {declared: "numeric"} if declared else {}
+    for mapped, expected in (({}, [500]), ({"amount": None}, None)):
+        using = parser({"decisions": {"fields": mapped}}, features=features)
+        table = using.table("decisions", pa.Table.from_pylist([record]), "test")
+        for batch in (parse([record], using=using), table):
+            assert content(batch).get("amount") == expected
+            assert not declared or column(batch, f"feature:{declared}") == [500]

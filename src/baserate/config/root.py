@@ -42,9 +42,10 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _routed_models_exist(self) -> Self:
+        known = list(dict.fromkeys([*self.models, *self.classifiers]))
         for name, webhook in self.webhooks.items():
-            if any({one, one.rpartition("/")[0]}.isdisjoint(self.models) for one in webhook.models):
-                raise ValueError(f"webhooks.{name}.models must be among {list(self.models)}")
+            if not set(webhook.models) <= set(known):
+                raise ValueError(f"webhooks.{name}.models must be among {known}")
         return self
 
     @cached_property

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from baserate.config.section import Section
 from baserate.config.time import DAY, HOUR, Duration, parse_duration
+from baserate.text import category
 
 FEATURE_SERIES = "feature:"
 _COUNTS = "decisions alerts pending tp fp fn tn labelled unknown review_backlog"
@@ -30,6 +31,8 @@ SERIES = (
     *_OTHERS.split(),
 )
 
+# After a digit, or inside a name, a star is data: a 5* hotel, the merchant "SQ *CAFE".
+_WILDCARD = re.compile(r"^\*|(?<!\d)\*$")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(
     r"(?P<series>[^<>]+)(?P<comparison>[<>]=?)\s*"
@@ -147,12 +150,26 @@ def check_watched(
     if watch.series not in known:
         nearest = get_close_matches(watch.series, known, cutoff=0.5) or known
         raise ValueError(f"there is no series {watch.series!r}; try {', '.join(nearest)}")
-    forms = [",".join(f"{re.escape(field)}=.*" for field in fields) for fields in segments]
-    if not any(re.fullmatch(form, watch.segment) for form in ["all", *forms]):
-        shown = ["all", *(",".join(f"{field}=VALUE" for field in fields) for fields in segments)]
-        raise ValueError(f"segment {watch.segment!r} must be written as one of {shown}")
+    if watch.segment != "all":
+        _check_segment(watch.segment, segments)
     if watch.window % bucket:
         raise ValueError(f"the `window` on {watch.series} must be a multiple of `bucket`")
+
+
+def _check_segment(segment: str, segments: Collection[tuple[str, ...]]) -> None:
+    starts = "|".join(f",{re.escape(field)}=" for fields in segments for field in fields)
+    # In a segment's name, a comma that could start another field is escaped.
+    any_value = rf"((?:\\,|(?!{starts}).)+)"
+    forms = [",".join(f"{re.escape(name)}={any_value}" for name in fields) for fields in segments]
+    found = next(filter(None, (re.fullmatch(form, segment) for form in forms)), None)
+    if not found:
+        shown = ["all", *(",".join(f"{field}=VALUE" for field in fields) for fields in segments)]
+        raise ValueError(f"segment {segment!r} must be written as one of {shown}")
+    for value in found.groups():
+        if _WILDCARD.search(value):
+            raise ValueError(f"segment {segment!r} cannot have a wildcard; list each value's rule")
+        if value != category(value):
+            raise ValueError(f"in segment {segment!r}, write {value!r} as {category(value)!r}")
 
 
 def _river_detectors() -> dict[str, type]:

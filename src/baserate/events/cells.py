@@ -22,8 +22,6 @@ NOT_UTF8_TEXT = (
     "(Windows programs write cp1252 or utf-16)"
 )
 
-PADDING = " \t\r\n\0"  # What fixed-width exports leave around a value.
-
 _EXACT_BELOW = 2**53  # Past this, a float has lost some of a whole number's digits.
 _TEXT_TYPES = (
     pa.string(),

@@ -15,7 +15,8 @@ from baserate.events.numbers import read_numbers
 from baserate.events.records import Records
 from baserate.events.rows import FEATURE, SEGMENT
 from baserate.events.times import NO_TIME, read_times
-from baserate.events.words import category, read_words, spelt_as, text_column
+from baserate.events.words import read_words, spelt_as, text_column
+from baserate.text import category
 
 Columns = dict[str, pa.Array]
 

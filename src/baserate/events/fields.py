@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -29,6 +29,9 @@ class Field:
     kind: Kind
     places: tuple[str, ...]  # Dotted paths; the first that has a value gives it.
     required: bool = False
+
+
+_AMOUNT = Field("amount", "number", ("amount",))
 
 
 @lru_cache(maxsize=8192)
@@ -75,11 +78,22 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         for name, place in mapped.items()
         if place not in (None, ARRIVAL, ROW, POSITIVE)
     ]
+    single = [
+        replace(one, places=_amount_places(config)) if one == _AMOUNT else one for one in single
+    ]
     prefix = f"{settings.envelope}." if settings.envelope else ""
     return [
         Field(one.name, one.kind, tuple(_within(prefix, at) for at in one.places), one.required)
         for one in single + grouped
     ]
+
+
+def _amount_places(config: Config) -> tuple[str, ...]:
+    """A flat column is both a field and a feature, so a nested feature must be both as well."""
+    features = (name for model in config.models.values() for name in model.features)
+    name = next((name for name in features if fold(name) == _AMOUNT.name), _AMOUNT.name)
+    nested = _places(name, (config.inputs.decisions.fields.features, "features"))
+    return (name, *(place for place in nested if fold(place) != fold(name)))
 
 
 def _within(prefix: str, place: str) -> str:

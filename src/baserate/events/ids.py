@@ -6,9 +6,10 @@ import pyarrow.compute as pc
 from numba import njit
 from numpy.typing import NDArray
 
-from baserate.events.cells import PADDING, UNUSABLE, as_text, mask
+from baserate.events.cells import UNUSABLE, as_text, mask
 from baserate.events.limits import MAX_ID_BYTES
 from baserate.events.records import Records
+from baserate.text import PADDING
 
 # The hash is stored, so none of these may ever change. The seeds are digits of pi.
 _SEEDS = (np.uint64(0x243F6A8885A308D3), np.uint64(0x13198A2E03707344))

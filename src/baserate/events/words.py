@@ -1,18 +1,14 @@
 """Columns with few distinct values. Each distinct value is looked at once."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.events.cells import PADDING, UNUSABLE, Mask, as_text
+from baserate.events.cells import UNUSABLE, Mask, as_text
 from baserate.events.limits import MAX_TEXT_LENGTH
-
-_WHOLE_NUMBER = re.compile(r"-?\d+\.0")
+from baserate.text import category
 
 
 def distinct(column: pa.Array) -> tuple[list[str | None], NDArray[np.int32]]:
@@ -44,19 +40,6 @@ def text_column(values: list[str | None], codes: NDArray[np.integer]) -> pa.Arra
         missing = indices < 0
     dictionary = pa.array(list(places), pa.string())
     return pa.DictionaryArray.from_arrays(pa.array(indices, mask=missing), dictionary, safe=False)
-
-
-@lru_cache(maxsize=1 << 16)
-def category(value: str) -> str:
-    """One spelling for what is one value in JSON, in Parquet and in a spreadsheet.
-
-    >>> [category(value) for value in (" eu ", "TRUE", "3.0")]
-    ['eu', 'true', '3']
-    """
-    value = unicodedata.normalize("NFC", value.strip().strip(PADDING))
-    if value.lower() in ("true", "false"):
-        return value.lower()
-    return value.removesuffix(".0") if _WHOLE_NUMBER.fullmatch(value) else value
 
 
 def word(value: str) -> str:

@@ -20,7 +20,7 @@ from baserate.events.files import read_raw
 from baserate.events.json_columns import JsonColumns, decode_leniently
 from baserate.events.numbers import decimal_mark, read_numbers
 from baserate.events.times import NO_TIME, Times, read_times
-from baserate.events.words import category
+from baserate.text import category
 
 SAMPLE_RECORDS = 20_000
 NEARLY_ALL = 0.9

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from baserate.config.kinds import Remedy
 from baserate.config.time import HOUR, to_datetime
 from baserate.quality.outcomes import Outcomes
 from baserate.remedy.calibration import choose_calibrator
 from baserate.remedy.judged import judged_outcomes
 from baserate.remedy.thresholds import current_threshold, policy_gap
-from baserate.remedy.trigger import Remedy, Trigger
+from baserate.remedy.trigger import Trigger
 from baserate.shift.alert import Alert
 from baserate.shift.diagnosis import NAMED_SIGMAS, Diagnosis
 from baserate.shift.evidence import LONGEST

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
-Remedy = Literal["recalibrate", "rethreshold", "retrain"]
+from baserate.config.kinds import Remedy
 
 
 @dataclass(frozen=True)
