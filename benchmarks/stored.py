@@ -19,9 +19,9 @@ from baserate.config import Config
 from baserate.config.kafka import DEFAULT_SHARDS
 from baserate.config.time import DAY, HOUR
 from baserate.events.batches import merge, split
-from baserate.events.ids import hash_ids
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch
+from baserate.events.values.ids import hash_ids
 from baserate.join.changes import merge_changes
 from baserate.join.join import Join
 from baserate.outputs.prometheus import Exporter, RuntimeMetrics

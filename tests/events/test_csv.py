@@ -1,7 +1,7 @@
 import pytest
 
 from baserate.errors import BaserateError
-from baserate.events import formats
+from baserate.events.formats import streams
 from tests.support.parsing import column, content, parser, reasons
 
 CLEAN = """id,ts,score,action,region,size,device
@@ -76,7 +76,7 @@ def test_a_file_cut_inside_its_last_quote_loses_that_row_only():
 
 @pytest.mark.parametrize("block_bytes", [150, 157, 171, 1 << 20])
 def test_line_breaks_in_cells_survive_any_block_size(monkeypatch, block_bytes):
-    monkeypatch.setattr(formats, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block_bytes)
     batch = upload(HEADER + ROWS[0].replace("ios", '"one\n""two"""') * 20)
     assert column(batch, "feature:device") == ['one\n"two"'] * 20
     assert column(batch, "position") == list(range(2, 42, 2))

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from baserate.errors import BaserateError
-from baserate.events import formats
 from baserate.events import parser as parser_module
 from baserate.events.batches import merge
 from baserate.events.files import read_files, total_bytes
+from baserate.events.formats import streams
 from tests.support.parsing import column, content, decision, lines, parse, parser
 
 RECORDS = [decision(id=f"tx{number}", score=number / 100, region="eu") for number in range(100)]
@@ -50,8 +50,8 @@ def test_every_format_gives_the_same_rows_by_every_way_in(name, tmp_path, monkey
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "a.jsonl.gz"])
 def test_a_file_is_read_in_pieces_with_its_progress(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(formats, "ROWS_AT_ONCE", 25)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(streams, "ROWS_AT_ONCE", 25)
     (tmp_path / name).write_bytes(FILES[name])
     paths, progress = [str(tmp_path / name)], []
     batches = list(read_files(parser(), "decisions", paths, progress.append))

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from baserate.events.ids import hash_ids
+from baserate.events.values.ids import hash_ids
 from tests.support.parsing import column, decision, label, parse, reasons
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from baserate.events.numbers import read_numbers
+from baserate.events.values.numbers import read_numbers
 
 
 def read(text, decimal=None):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from baserate.events.registry import RegistryUnavailableError
+from baserate.events.formats.registry import RegistryUnavailableError
 from tests.support.parsing import content, decision, lines, parse, parser, reasons
 
 FEATURES = {

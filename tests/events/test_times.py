@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from baserate.config.inputs import Format
 from baserate.config.time import DAY, HOUR, parse_instant
-from baserate.events.times import NO_TIME, read_times
+from baserate.events.values.times import NO_TIME, read_times
 from tests.support.parsing import column, decision, parse, reasons
 
 TEN = parse_instant("2026-03-02T10:00:00Z")

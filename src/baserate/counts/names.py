@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from baserate.arrays import Ints
 from baserate.config import Model
-from baserate.events.cells import whole
 from baserate.events.rows import SEGMENT
+from baserate.events.values.cells import whole
 
 ALL = "all"
 OTHER = "(other)"

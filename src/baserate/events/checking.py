@@ -9,14 +9,14 @@ import pyarrow as pa
 from baserate.config import Config
 from baserate.config.inputs import Format
 from baserate.config.time import HOUR
-from baserate.events.cells import Mask, is_present
 from baserate.events.decisions import Columns, context, verdicts
-from baserate.events.ids import hash_ids, read_ids
-from baserate.events.labels import ABSENT, UNDECIDED, expected_label, read_labels
 from baserate.events.records import Records
 from baserate.events.rows import Batch
-from baserate.events.times import NO_TIME, read_times
-from baserate.events.words import distinct, spelt_as, text_column
+from baserate.events.values.cells import Mask, is_present
+from baserate.events.values.ids import hash_ids, read_ids
+from baserate.events.values.labels import ABSENT, UNDECIDED, expected_label, read_labels
+from baserate.events.values.times import NO_TIME, read_times
+from baserate.events.values.words import distinct, spelt_as, text_column
 
 MAX_CLOCK_LEAD = HOUR
 ASSUMED_LABEL_TIME = "labels_dated_at_their_decision"

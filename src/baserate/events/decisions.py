@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from baserate.config import Model
 from baserate.config.inputs import Format
 from baserate.config.time import SECOND
-from baserate.events.cells import Mask, is_present
 from baserate.events.fields import CLASS_SCORE, VERSIONS
-from baserate.events.numbers import read_numbers
 from baserate.events.records import Records
 from baserate.events.rows import FEATURE, SEGMENT
-from baserate.events.times import NO_TIME, read_times
-from baserate.events.words import read_words, spelt_as, text_column
+from baserate.events.values.cells import Mask, is_present
+from baserate.events.values.numbers import read_numbers
+from baserate.events.values.times import NO_TIME, read_times
+from baserate.events.values.words import read_words, spelt_as, text_column
 from baserate.text import category
 
 Columns = dict[str, pa.Array]

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import cast
 
 from baserate.errors import BaserateError
-from baserate.events.chunks import Chunk
 from baserate.events.fields import Field
-from baserate.events.formats import TextFormat, read_stream
+from baserate.events.formats.chunks import Chunk
+from baserate.events.formats.streams import TextFormat, read_stream
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input
 

@@ -21,12 +21,12 @@ from baserate.config.inputs import (
 )
 from baserate.errors import BaserateError
 from baserate.events.batches import merge
-from baserate.events.cells import as_text, whole
 from baserate.events.checking import check
-from baserate.events.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
 from baserate.events.fields import Field, wanted_fields
-from baserate.events.formats import TextFormat, read_stream
-from baserate.events.json_columns import JsonColumns
+from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
+from baserate.events.formats.json_columns import JsonColumns
+from baserate.events.formats.streams import TextFormat, read_stream
+from baserate.events.formats.table_columns import require_columns, table_columns
 from baserate.events.limits import (
     MAX_TEXT_LENGTH,
     MAX_UPLOAD_BYTES,
@@ -35,7 +35,7 @@ from baserate.events.limits import (
 )
 from baserate.events.records import Failures, Records
 from baserate.events.rows import Batch, Input, Rejected
-from baserate.events.table_columns import require_columns, table_columns
+from baserate.events.values.cells import as_text, whole
 
 INPUTS: tuple[Input, ...] = ("decisions", "labels")
 _INSTANT = pa.timestamp("us", "UTC")
@@ -55,7 +55,7 @@ class Parser:
         self._json = {input: JsonColumns(self._fields[input]) for input in INPUTS}
         self._registry = None
         if config.inputs.schema_registry:
-            from baserate.events.registry import Registry
+            from baserate.events.formats.registry import Registry
 
             self._registry = Registry(config.inputs.schema_registry)
 

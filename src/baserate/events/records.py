@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.events.cells import Mask, as_text
 from baserate.events.limits import SHOWN_LENGTH
 from baserate.events.rows import Input, Rejected
+from baserate.events.values.cells import Mask, as_text
 
 Reason = Literal[
     "invalid_json",

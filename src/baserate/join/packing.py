@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from baserate.events.batches import as_text_columns
-from baserate.events.cells import whole
 from baserate.events.rows import TEXT
+from baserate.events.values.cells import whole
 
 Packed = NDArray[np.void]
 

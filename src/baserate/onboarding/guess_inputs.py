@@ -7,9 +7,9 @@ import numpy as np
 from baserate.config.inputs import ARRIVAL, POSITIVE, ROW
 from baserate.errors import BaserateError
 from baserate.events.fields import fold
-from baserate.events.labels import NEGATIVE_WORDS, NO_LABEL_WORDS, POSITIVE_WORDS
 from baserate.events.rows import Input
-from baserate.events.words import word
+from baserate.events.values.labels import NEGATIVE_WORDS, NO_LABEL_WORDS, POSITIVE_WORDS
+from baserate.events.values.words import word
 from baserate.onboarding.draft import Draft
 from baserate.onboarding.sample import Column, Sample
 

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from baserate.config.inputs import Format
 from baserate.errors import BaserateError
-from baserate.events.cells import NOT_A_VALUE, as_text
-from baserate.events.chunks import JsonChunk
 from baserate.events.fields import Field
 from baserate.events.files import read_raw
-from baserate.events.json_columns import JsonColumns, decode_leniently
-from baserate.events.numbers import decimal_mark, read_numbers
-from baserate.events.times import NO_TIME, Times, read_times
+from baserate.events.formats.chunks import JsonChunk
+from baserate.events.formats.json_columns import JsonColumns, decode_leniently
+from baserate.events.values.cells import NOT_A_VALUE, as_text
+from baserate.events.values.numbers import decimal_mark, read_numbers
+from baserate.events.values.times import NO_TIME, Times, read_times
 from baserate.text import category
 
 SAMPLE_RECORDS = 20_000

@@ -11,11 +11,11 @@ import pyarrow as pa
 from baserate.config import Config
 from baserate.config.inputs import ARRIVAL
 from baserate.events.checking import check
-from baserate.events.chunks import Chunk
 from baserate.events.files import read_raw
+from baserate.events.formats.chunks import Chunk
 from baserate.events.parser import Parser
 from baserate.events.rows import FEATURE, SEGMENT, Batch, Input, Rejected
-from baserate.events.words import distinct
+from baserate.events.values.words import distinct
 
 # Enough to judge any mapping, in seconds and in a few hundred megabytes.
 DEFAULT_LIMIT = 2_000_000

@@ -8,7 +8,7 @@ from kafka.errors import KafkaError
 
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
-from baserate.events.chunks import Chunk
+from baserate.events.formats.chunks import Chunk
 from baserate.events.rows import Input
 from baserate.onboarding.survey import Survey
 from baserate.runtime.kafka.client.clients import open_consumer

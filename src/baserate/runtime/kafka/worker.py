@@ -11,7 +11,7 @@ from kafka.errors import AuthorizationError, KafkaError
 from baserate.config import Config
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
-from baserate.events.registry import RegistryUnavailableError
+from baserate.events.formats.registry import RegistryUnavailableError
 from baserate.outputs.webhooks.sender import Sender
 from baserate.runtime.http.app import make_app
 from baserate.runtime.http.server import listen, serving, url_of

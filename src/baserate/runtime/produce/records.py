@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from baserate.events.chunks import Chunk, JsonChunk, TableChunk
 from baserate.events.fields import Field
-from baserate.events.numbers import read_numbers
-from baserate.events.table_columns import table_columns
+from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk
+from baserate.events.formats.table_columns import table_columns
+from baserate.events.values.numbers import read_numbers
 
 SCHEMA = pa.schema([("ts", pa.int64()), ("text", pa.large_binary())])
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from baserate.events.cells import NOT_UTF8_TEXT, Mask, mask
-from baserate.events.chunks import TableChunk, numbered
-from baserate.events.csv_header import HEADER_WITHIN_LINES, Header, find_header
 from baserate.events.fields import Field, locate
+from baserate.events.formats.chunks import TableChunk, numbered
+from baserate.events.formats.csv_header import HEADER_WITHIN_LINES, Header, find_header
+from baserate.events.formats.table_columns import needed_columns
 from baserate.events.limits import MAX_RECORD_BYTES, MAX_ROW_LINES
-from baserate.events.numbers import decimal_mark
-from baserate.events.table_columns import needed_columns
+from baserate.events.values.cells import NOT_UTF8_TEXT, Mask, mask
+from baserate.events.values.numbers import decimal_mark
 
 # Not "NA" or "None", which are also a region and a category.
 _NULLS = ["", "NULL", "null", "\\N", "#N/A", "NaN", "nan"]

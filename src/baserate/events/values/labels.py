@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from baserate.config import Model
 from baserate.config.inputs import LabelsInput
-from baserate.events.words import distinct, word
+from baserate.events.values.words import distinct, word
 
 POSITIVE_WORDS = ("1", "true", "t", "yes", "y", "positive")
 NEGATIVE_WORDS = ("0", "false", "f", "no", "n", "negative")

@@ -13,12 +13,12 @@ import msgspec
 import pyarrow as pa
 
 from baserate.errors import BaserateError
-from baserate.events.cells import NOT_UTF8_TEXT
-from baserate.events.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
-from baserate.events.csv_chunks import csv_chunks
 from baserate.events.fields import Field
+from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
+from baserate.events.formats.csv_chunks import csv_chunks
+from baserate.events.formats.table_columns import needed_columns
 from baserate.events.limits import MAX_DOCUMENT_BYTES
-from baserate.events.table_columns import needed_columns
+from baserate.events.values.cells import NOT_UTF8_TEXT
 
 TextFormat = Literal["json", "csv"]
 

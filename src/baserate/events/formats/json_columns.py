@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from baserate.events.cells import NOT_UTF8_TEXT, first_present, whole
-from baserate.events.column_builder import ColumnBuilder
 from baserate.events.fields import Field, Path, locate
-from baserate.events.json_lines import braced_lines
-from baserate.events.json_shape import Shape
+from baserate.events.formats.column_builder import ColumnBuilder
+from baserate.events.formats.json_lines import braced_lines
+from baserate.events.formats.json_shape import Shape
 from baserate.events.limits import MAX_RECORD_BYTES
 from baserate.events.records import Failures, Reason
+from baserate.events.values.cells import NOT_UTF8_TEXT, first_present, whole
 
 # Few enough for their decoded objects to stay in the processor's cache.
 RECORDS_AT_ONCE = 512

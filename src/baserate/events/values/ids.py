@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 from numba import njit
 from numpy.typing import NDArray
 
-from baserate.events.cells import UNUSABLE, as_text, mask
 from baserate.events.limits import MAX_ID_BYTES
 from baserate.events.records import Records
+from baserate.events.values.cells import UNUSABLE, as_text, mask
 from baserate.text import PADDING
 
 # The hash is stored, so none of these may ever change. The seeds are digits of pi.

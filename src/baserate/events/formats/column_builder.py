@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from baserate.events.cells import alike, from_python
 from baserate.events.fields import Kind
+from baserate.events.values.cells import alike, from_python
 
 
 class ColumnBuilder:

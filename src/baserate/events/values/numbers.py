@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.cells import Mask, as_text, mask
+from baserate.events.values.cells import Mask, as_text, mask
 
 _NO_NUMBER = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.events.cells import UNUSABLE, Mask, as_text
 from baserate.events.limits import MAX_TEXT_LENGTH
+from baserate.events.values.cells import UNUSABLE, Mask, as_text
 from baserate.text import category
 
 

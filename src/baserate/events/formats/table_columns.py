@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from baserate.errors import BaserateError
-from baserate.events.cells import first_present, plain
 from baserate.events.fields import Field, Path, fold, locate
-from baserate.events.json_columns import JsonColumns
+from baserate.events.formats.json_columns import JsonColumns
 from baserate.events.rows import Input
+from baserate.events.values.cells import first_present, plain
 
 _SHOWN_COLUMNS = 30
 _OTHER_FIXES = {

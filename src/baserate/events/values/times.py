@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from baserate.config.inputs import Format
 from baserate.config.time import parse_instant
 from baserate.errors import BaserateError
-from baserate.events.cells import as_text, mask
-from baserate.events.numbers import read_numbers
+from baserate.events.values.cells import as_text, mask
+from baserate.events.values.numbers import read_numbers
 
 Times = NDArray[np.int64]
 

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from baserate.errors import BaserateError
-from baserate.events.cells import NOT_UTF8_TEXT
 from baserate.events.fields import Field, fold
+from baserate.events.formats.table_columns import needed_columns
 from baserate.events.limits import MAX_RECORD_BYTES
-from baserate.events.table_columns import needed_columns
+from baserate.events.values.cells import NOT_UTF8_TEXT
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 30

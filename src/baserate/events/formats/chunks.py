@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.cells import as_text, mask, plain
 from baserate.events.limits import SHOWN_LENGTH
 from baserate.events.records import Failures, Rows
+from baserate.events.values.cells import as_text, mask, plain
 
 
 @dataclass

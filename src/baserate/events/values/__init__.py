@@ -1,0 +1,1 @@
+"""Columns to ids, times, numbers, labels and words, however they are written."""
