@@ -118,15 +118,20 @@ def test_rows_with_no_id_are_each_their_own_decision():
     assert column(batch, "key", input="labels") == column(batch, "key")
 
 
-@pytest.mark.parametrize("declared", [None, "amount", "Amount"])
+@pytest.mark.parametrize("declared", ["amount", "Amount"])
 @pytest.mark.parametrize("written", ["amount", "Amount", "AMOUNT"])
 @pytest.mark.parametrize("nested", [False, True])
-def test_an_amount_has_one_meaning_whatever_its_shape(declared, written, nested):
+def test_a_feature_called_amount_scales_costs_only_if_mapped(declared, written, nested):
     record = decision(**{"features": {written: 500}} if nested else {written: 500})
-    features = {declared: "numeric"} if declared else {}
-    for mapped, expected in (({}, [500]), ({"amount": None}, None)):
-        using = parser({"decisions": {"fields": mapped}}, features=features)
+    for mapped, expected in (({}, None), ({"amount": "amount"}, [500])):
+        using = parser({"decisions": {"fields": mapped}}, features={declared: "numeric"})
         table = using.table("decisions", pa.Table.from_pylist([record]), "test")
         for batch in (parse([record], using=using), table):
             assert content(batch).get("amount") == expected
-            assert not declared or column(batch, f"feature:{declared}") == [500]
+            assert column(batch, f"feature:{declared}") == [500]
+
+
+def test_one_models_feature_leaves_anothers_costs_alone():
+    models = {"fraud": FRAUD, "shadow": FRAUD | {"features": {"amount": "numeric"}}}
+    batch = parse([decision(model=name, amount=5) for name in models], using=parser(models=models))
+    assert [content(batch, name).get("amount") for name in models] == [[5], None]

@@ -345,5 +345,6 @@ def test_a_missed_policy_asks_for_another_threshold():
     assert (trigger.remedy, trigger.threshold) == ("rethreshold", pytest.approx(1 / 51, rel=0.5))
     assert flow.watch(policy={"goal": "least_cost"}).triggers().empty
     flow.decisions["amount"] = 5.0
-    (trigger,) = flow.watch(policy={"goal": "least_cost"}).triggers().itertuples()
+    scaled = {"decisions": {"fields": {"amount": "amount"}}}
+    (trigger,) = flow.watch(scaled, policy={"goal": "least_cost"}).triggers().itertuples()
     assert trigger.threshold == pytest.approx(1 / 46, rel=0.5)

@@ -23,8 +23,9 @@ class Traffic:
         """Which decisions fall in these days."""
         return ((self.decisions["ts"] - ORIGIN) / DAY).between(start, end, inclusive="left")
 
-    def watch(self, **settings):
-        with Monitor({"models": {"fraud": self.model | settings}}) as monitor:
+    def watch(self, inputs=None, **settings):
+        config = {"models": {"fraud": self.model | settings}, "inputs": inputs or {}}
+        with Monitor(config) as monitor:
             return monitor.add(self.decisions, self.labels)
 
 

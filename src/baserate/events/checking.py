@@ -10,6 +10,7 @@ from baserate.config import Config
 from baserate.config.inputs import Format
 from baserate.config.time import HOUR
 from baserate.events.decisions import Columns, context, verdicts
+from baserate.events.fields import scales_costs
 from baserate.events.records import Records
 from baserate.events.rows import Batch
 from baserate.events.values.cells import Mask, is_present
@@ -96,6 +97,8 @@ def _add_decisions(batch: Batch, records: Records, routes: dict[str, Mask], conf
         records.accepted[routes[name]] = own.accepted
         if not own.accepted.any():
             continue
+        if not scales_costs(config, model):
+            own.columns = {field: one for field, one in own.columns.items() if field != "amount"}
         optional, notes = context(own, model, config.inputs.decisions)
         shared = {column: values for column, values in own.checked.items() if column != "id"}
         for classifier, verdict in zip(_classifiers(config, name), found, strict=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
-from baserate.config import Config
+from baserate.config import Config, Model
 from baserate.config.inputs import ARRIVAL, KEY, POSITIVE, ROW, TIMESTAMP, Group
 from baserate.events.rows import FEATURE, SEGMENT, Input
 
@@ -29,9 +29,6 @@ class Field:
     kind: Kind
     places: tuple[str, ...]  # Dotted paths; the first that has a value gives it.
     required: bool = False
-
-
-_AMOUNT = Field("amount", "number", ("amount",))
 
 
 @lru_cache(maxsize=8192)
@@ -78,9 +75,7 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         for name, place in mapped.items()
         if place not in (None, ARRIVAL, ROW, POSITIVE)
     ]
-    single = [
-        replace(one, places=_amount_places(config)) if one == _AMOUNT else one for one in single
-    ]
+    single = [_also_a_feature(one, grouped) if one.name == "amount" else one for one in single]
     prefix = f"{settings.envelope}." if settings.envelope else ""
     return [
         Field(one.name, one.kind, tuple(_within(prefix, at) for at in one.places), one.required)
@@ -88,12 +83,20 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
     ]
 
 
-def _amount_places(config: Config) -> tuple[str, ...]:
-    """A flat column is both a field and a feature, so a nested feature must be both as well."""
-    features = (name for model in config.models.values() for name in model.features)
-    name = next((name for name in features if fold(name) == _AMOUNT.name), _AMOUNT.name)
-    nested = _places(name, (config.inputs.decisions.fields.features, "features"))
-    return (name, *(place for place in nested if fold(place) != fold(name)))
+def scales_costs(config: Config, model: Model) -> bool:
+    """A feature called `amount` looks like that field only when flat, so it must be mapped."""
+    is_mapped = "amount" in config.inputs.decisions.fields.model_fields_set
+    return is_mapped or "amount" not in map(fold, (*model.features, *model.segment_fields))
+
+
+def _also_a_feature(field: Field, grouped: list[Field]) -> Field:
+    """A field that is mapped to a feature's name is found wherever the feature is."""
+    [place] = field.places
+    for other in grouped:
+        name = other.name.removeprefix(FEATURE)
+        if fold(name) == fold(place):
+            return replace(field, places=tuple(dict.fromkeys((name, *other.places))))
+    return field
 
 
 def _within(prefix: str, place: str) -> str:
