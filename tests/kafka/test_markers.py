@@ -8,9 +8,9 @@ from kafka.errors import CommitFailedError
 from kafka.structs import ConsumerGroupMetadata
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.client.absentees import Absentees
 from baserate.runtime.kafka.client.clients import open_admin, open_producer
 from baserate.runtime.kafka.client.group import read_range
+from baserate.runtime.kafka.client.hanging import HangingTransactions
 from baserate.runtime.kafka.client.markers import Markers
 from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.kafka.client.transactions import Outgoing, Position, Transactions
@@ -101,6 +101,6 @@ def test_the_outcome_of_a_worker_that_never_returns_is_marked_for_it(outage):
     names = ["absent-aborted", "absent-committed"]
     written = [TopicPartition(name, 0) for name in names]
     hasty = cluster.kafka.model_copy(update={"session_timeout": 2_000_000})
-    absentees = Absentees(hasty, cluster.markers, written)
-    eventually(lambda: absentees.stand_in() or not cluster.markers.missing(written), "the markers")
+    hanging = HangingTransactions(hasty, cluster.markers, written)
+    eventually(lambda: hanging.end_overdue() or not cluster.markers.missing(written), "the markers")
     assert [cluster.read(name) for name in names] == [[], [b"first"]]

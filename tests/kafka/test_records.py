@@ -2,16 +2,17 @@
 
 import random
 import time
+from unittest.mock import Mock
 
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaConsumer, TopicPartition
 from kafka.admin import ConfigResource
 from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from baserate.config.kafka import Kafka
-from baserate.runtime.kafka.client import fetching, records
+from baserate.runtime.kafka.client import hooks, records
 from baserate.runtime.kafka.client.clients import open_admin, open_consumer, open_producer
 from tests.support.kafka import create_topics
 
@@ -43,9 +44,8 @@ def send_varied(producer, topic, count, seed=0):
 
 def read(kafka, topic, start, whole, **settings):
     partition = TopicPartition(topic, 0)
-    with open_consumer(kafka, fetch_max_wait_ms=10, **settings) as consumer:
-        if whole:
-            fetching.poll_whole_fetches(consumer)
+    client = hooks.BulkConsumer if whole else KafkaConsumer
+    with open_consumer(kafka, client, fetch_max_wait_ms=10, **settings) as consumer:
         consumer.assign([partition])
         consumer.seek(partition, start)
         end, found = consumer.end_offsets([partition])[partition], []
@@ -132,11 +132,24 @@ def test_a_fetch_that_unpacks_too_large_is_read_in_parts(kafka, topic, monkeypat
     assert_agrees(kafka, topic, 60)
 
 
+def test_the_hooks_are_on_our_consumer_and_on_no_other(kafka, topic, monkeypatch):
+    with open_producer(kafka) as producer:
+        send_varied(producer, topic, 10)
+    receive, write = Mock(wraps=hooks._receive_in_bulk), Mock(wraps=hooks._Frame.write)
+    monkeypatch.setattr(hooks, "_receive_in_bulk", receive)
+    monkeypatch.setattr(hooks._Frame, "write", lambda *arguments: write(*arguments))
+    for whole in (True, False):
+        read(kafka, topic, 0, whole)
+        assert (receive.called, write.called) == (whole, whole)
+        receive.reset_mock()
+        write.reset_mock()
+
+
 def test_a_damaged_batch_raises_once_and_does_not_leave_the_consumer_spinning():
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1000)
     builder.append(0, 1, None, b"value", [])
     damaged = bytes(builder.build()).replace(b"value", b"valve")
-    fetch = fetching._WholeFetch(0, TopicPartition("topic", 0), MemoryRecords(damaged))
+    fetch = hooks._WholeFetch(0, TopicPartition("topic", 0), MemoryRecords(damaged))
     with pytest.raises(CorruptRecordError):
         fetch.take()
     assert not fetch

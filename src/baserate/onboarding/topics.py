@@ -12,7 +12,7 @@ from baserate.events.formats.chunks import Chunk
 from baserate.events.rows import Input
 from baserate.onboarding.survey import Survey
 from baserate.runtime.kafka.client.clients import open_consumer
-from baserate.runtime.kafka.client.fetching import poll_whole_fetches
+from baserate.runtime.kafka.client.hooks import BulkConsumer
 
 PATIENCE_SECONDS = 15
 
@@ -30,7 +30,7 @@ def survey_topics(survey: Survey, limit: int) -> None:
 def _latest(
     survey: Survey, kafka: Kafka, input: Input, topic: str, limit: int
 ) -> Iterator[tuple[str, Chunk]]:
-    consumer = poll_whole_fetches(open_consumer(kafka))
+    consumer = open_consumer(kafka, BulkConsumer)
     try:
         numbers = consumer.partitions_for_topic(topic)
         if not numbers:

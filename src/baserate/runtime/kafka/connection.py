@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from baserate.runtime.kafka.client.absentees import Absentees
 from baserate.runtime.kafka.client.assignor import Assignor
 from baserate.runtime.kafka.client.clients import CONNECT_TIMEOUT_MS, open_admin, patience
 from baserate.runtime.kafka.client.group import Group
+from baserate.runtime.kafka.client.hanging import HangingTransactions
 from baserate.runtime.kafka.client.markers import Markers
 from baserate.runtime.kafka.client.threads import in_background, in_time
 from baserate.runtime.kafka.client.transactions import Transactions
@@ -23,7 +23,7 @@ class Connection:
     transactions: Transactions
     group: Group
     assignor: Assignor
-    absentees: Absentees
+    hanging: HangingTransactions
 
 
 @contextmanager
@@ -54,6 +54,5 @@ def _connect(state: WorkerState, clients: ExitStack) -> Connection:
     clients.enter_context(closing(transactions)).begin(topics.written)
     group = clients.enter_context(closing(Group(kafka, state.worker_id, assignor)))
     group.join([*topics.inputs, topics.rows, topics.changes], admin)
-    return Connection(
-        admin, transactions, group, assignor, Absentees(kafka, markers, topics.written)
-    )
+    hanging = HangingTransactions(kafka, markers, topics.written)
+    return Connection(admin, transactions, group, assignor, hanging)

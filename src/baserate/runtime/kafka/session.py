@@ -40,7 +40,7 @@ class Session:
         self._parsing = Parsing(state.config, state.kafka)
         self._admin, self._transactions = connection.admin, connection.transactions
         self._group, self._assignor = connection.group, connection.assignor
-        self._absentees, self._patience = connection.absentees, patience(state.kafka)
+        self._hanging, self._patience = connection.hanging, patience(state.kafka)
 
     def run(self) -> None:
         """Returns once the worker has been asked to stop, and has saved all that it holds."""
@@ -58,7 +58,7 @@ class Session:
                 self._commit(step, membership)
                 self._steer()
                 if TopicPartition(self._topics.rows, 0) in self._tasks:  # So just one worker does.
-                    self._absentees.stand_in()
+                    self._hanging.end_overdue()
             if last:
                 for task in self._tasks.values():
                     task.hand_over(step)

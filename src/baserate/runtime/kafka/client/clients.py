@@ -1,9 +1,9 @@
 """kafka-python clients that connect and sign in as the configuration says."""
 
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
@@ -19,8 +19,6 @@ LONGEST_RECONNECT_WAIT_MS = 1_000
 # An admin client cannot reach a broker that is new, or back, until it has fetched the list again.
 BROKER_LIST_AGE_MS = 5_000
 
-Client = TypeVar("Client")
-
 
 class KafkaUnreachableError(BaserateError):
     """No broker let us in. It may be restarting."""
@@ -31,7 +29,7 @@ def patience(kafka: Kafka) -> float:
     return 2 * kafka.session_timeout / SECOND
 
 
-def open_consumer(kafka: Kafka, **settings: Any) -> KafkaConsumer:
+def open_consumer(kafka: Kafka, client: type = KafkaConsumer, **settings: Any) -> KafkaConsumer:
     """A consumer that sees only committed records, and commits nothing by itself."""
     defaults = {
         "isolation_level": "read_committed",
@@ -40,11 +38,11 @@ def open_consumer(kafka: Kafka, **settings: Any) -> KafkaConsumer:
         "allow_auto_create_topics": False,
         "metrics_enabled": False,
     }
-    return _connect(KafkaConsumer, kafka, defaults | settings)
+    return _connect(client, kafka, defaults | settings)
 
 
-def open_producer(kafka: Kafka, **settings: Any) -> KafkaProducer:
-    return _connect(KafkaProducer, kafka, {"metrics_enabled": False} | settings)
+def open_producer(kafka: Kafka, client: type = KafkaProducer, **settings: Any) -> KafkaProducer:
+    return _connect(client, kafka, {"metrics_enabled": False} | settings)
 
 
 def open_admin(kafka: Kafka) -> KafkaAdminClient:
@@ -60,7 +58,7 @@ def explained(failure: str) -> Iterator[None]:
         raise BaserateError(f"{failure}: {error}") from None
 
 
-def _connect(client: Callable[..., Client], kafka: Kafka, settings: dict[str, Any]) -> Client:
+def _connect(client: type, kafka: Kafka, settings: dict[str, Any]) -> Any:
     try:
         return client(**_connection(kafka) | settings)
     except KafkaError as error:

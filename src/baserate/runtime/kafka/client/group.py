@@ -15,7 +15,7 @@ from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.client.assignor import Assignor
 from baserate.runtime.kafka.client.clients import CONNECT_TIMEOUT_MS, open_consumer, patience
-from baserate.runtime.kafka.client.fetching import poll_whole_fetches, set_fetch_wait
+from baserate.runtime.kafka.client.hooks import BulkConsumer
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.threads import in_time
 from baserate.runtime.kafka.client.transactions import Position
@@ -47,8 +47,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         # Taken as partitions are assigned. The consumer's own changes in the background, and once
         # it is expelled becomes a blank one, which the broker would accept from anybody.
         self.membership: ConsumerGroupMetadata | None = None
-        self.consumer = open_consumer(
+        self.consumer: BulkConsumer = open_consumer(
             kafka,
+            BulkConsumer,
             group_id=kafka.name,
             client_id=worker_id,
             partition_assignment_strategy=[assignor],
@@ -64,7 +65,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=PARTITION_FETCH_BYTES,
         )
-        poll_whole_fetches(self.consumer)
 
     def join(self, topics: Collection[str], admin: KafkaAdminClient) -> None:
         # After a crash the group would wait a whole session for this worker's former self. That
@@ -81,7 +81,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         """Returns within about a fetch's wait. Each partition brings at most one `Records`."""
         is_quiet = time.monotonic() - self._busy_at > QUIET_AFTER_SECONDS
         wait_ms = QUIET_FETCH_WAIT_MS if is_quiet else FETCH_WAIT_MS
-        set_fetch_wait(self.consumer, wait_ms)
+        self.consumer.set_fetch_wait(wait_ms)
         fetched = in_time(partial(self.consumer.poll, wait_ms), self._patience, "polling")
         if (
             not self.membership
@@ -94,9 +94,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.membership, self._joining_since = None, time.monotonic()
-        # kafka-python forgets why it was joining if the reason was new partitions, and a poll ends
-        # before the join does. It would then neither finish nor send heartbeats.
-        self.consumer._coordinator.request_rejoin()
+        self.consumer.keep_joining()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """Runs on the network thread, where anything slow would stop the heartbeats."""
@@ -141,7 +139,7 @@ def read_range(
 ) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values at those offsets, or of all that is committed."""
     settings = {"fetch_max_wait_ms": 50, "max_partition_fetch_bytes": PARTITION_FETCH_BYTES}
-    with poll_whole_fetches(open_consumer(kafka, auto_offset_reset="none", **settings)) as consumer:
+    with open_consumer(kafka, BulkConsumer, auto_offset_reset="none", **settings) as consumer:
         consumer.assign([partition])
         if offsets is None:
             first, end = consumer.beginning_offsets([partition]), consumer.end_offsets([partition])

@@ -11,6 +11,7 @@ from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError,
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.events.rows import Input
+from baserate.runtime.kafka.client.hooks import count_brokers
 
 SAFE_REPLICATION = 3
 
@@ -62,7 +63,7 @@ class Topics:
             if for_code(topic["error_code"]) is TopicAuthorizationFailedError:
                 raise BaserateError(f"Kafka denies this user the right to read {topic['name']}")
         layouts = self._layouts()
-        brokers = len(admin.describe_cluster()["brokers"])
+        brokers = count_brokers(admin)
         replication = self._kafka.replication or min(SAFE_REPLICATION, brokers)
         if missing := set(layouts) - set(admin.list_topics()):
             _create(admin, {name: layouts[name] for name in sorted(missing)}, replication)

@@ -7,12 +7,13 @@ from functools import partial
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import TransactionState
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata
 
 from baserate.config.kafka import Kafka
 from baserate.config.time import SECOND
 from baserate.runtime.kafka.client.clients import open_producer, patience
+from baserate.runtime.kafka.client.hooks import TransactionalProducer
 from baserate.runtime.kafka.client.markers import Markers
 from baserate.runtime.kafka.client.threads import in_time
 from baserate.runtime.kafka.client.topics import Topics
@@ -72,8 +73,9 @@ class Transactions:
         self._worker_id, self._group = worker_id, kafka.name
         self._positions = TopicPartition(Topics(kafka).positions, 0)
         self._last_written: Collection[TopicPartition] = ()
-        self._producer = open_producer(
+        self._producer: TransactionalProducer = open_producer(
             kafka,
+            TransactionalProducer,
             transactional_id=worker_id,
             # An open transaction holds up its topics' readers, so it ends with the session.
             transaction_timeout_ms=kafka.session_timeout * 1000 // SECOND,
@@ -117,14 +119,11 @@ class Transactions:
         in_time(self._producer.commit_transaction, self._patience, "committing")
 
     def close(self) -> None:
-        try:
-            self._producer.close(timeout=0)
-        except KafkaError:
-            self._producer._sender.force_close()  # It gives up before this if records are unsent.
+        self._producer.abandon()
 
     def _see_marked(self, partitions: Collection[TopicPartition], committed: bool) -> None:
         """No transaction may begin while a partition takes the last one to be open."""
-        own = self._producer._transaction_manager.producer_id_and_epoch.producer_id
+        own = self._producer.producer_id
         began = repeated_at = time.monotonic()
         while any(one.producer_id == own for one in self._markers.missing(partitions)):
             if time.monotonic() - began > self._patience:
@@ -139,7 +138,7 @@ class Transactions:
         producer = self._producer
         producer.begin_transaction()
         for partition in partitions:
-            producer._transaction_manager.maybe_add_partition_to_transaction(partition)
+            producer.add_to_transaction(partition)
         add_group = partial(producer.send_offsets_to_transaction, {}, self._group)
         for call in (
             add_group,

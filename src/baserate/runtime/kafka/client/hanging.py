@@ -18,13 +18,13 @@ from baserate.runtime.kafka.client.transactions import Transactions
 log = logging.getLogger(__name__)
 
 
-class Absentees:
+class HangingTransactions:
     def __init__(self, kafka: Kafka, markers: Markers, written: Collection[TopicPartition]) -> None:
         self._kafka, self._markers, self._written = kafka, markers, written
         self._looked_at = time.monotonic()
         self._seen: set[Unmarked] = set()
 
-    def stand_in(self) -> None:
+    def end_overdue(self) -> None:
         """Call it often. What is open at two looks in a row has outlived its time-out."""
         if time.monotonic() - self._looked_at < patience(self._kafka):
             return
