@@ -17,10 +17,10 @@ from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
+from baserate.incidents.events import IncidentEvent
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.playback import Playback, combined
 from baserate.runtime.sorter import STEP_ROWS
-from baserate.shift.alert import Alert
 
 Events: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
 
@@ -99,7 +99,7 @@ class Monitor:
         return confusion(self._playback.figures.values())
 
     def alerts(self) -> pd.DataFrame:
-        return _frame(self._playback.alerts, Alert)
+        return _frame(self._playback.alerts, IncidentEvent)
 
     def triggers(self) -> pd.DataFrame:
         return _frame(self._playback.triggers, Trigger)
@@ -152,5 +152,7 @@ def _column(column: "pd.Series[Any]") -> pa.Array:
         return nested.to_struct_array()
 
 
-def _frame(records: Sequence[object], kind: type[Alert | Trigger | Rejected]) -> pd.DataFrame:
+def _frame(
+    records: Sequence[object], kind: type[IncidentEvent | Trigger | Rejected]
+) -> pd.DataFrame:
     return pd.DataFrame([vars(one) for one in records], columns=[one.name for one in fields(kind)])

@@ -14,9 +14,9 @@ from baserate.errors import BaserateError
 from baserate.events.batches import merge
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch
+from baserate.incidents.events import IncidentEvent
 from baserate.join.join import Join
 from baserate.runtime.playback import Playback
-from baserate.shift.alert import Alert
 
 DAYS = 26
 SHIFTS = [CovariateShift(15, 17), LabelStall(18, 19), ConceptShift(20)]
@@ -85,8 +85,8 @@ def test_small_steps_and_restarts_give_the_same_alerts_and_rows(stream, whole, t
     ]
     evaluator = Evaluator(stream.config.classifiers["fraud"])
     evaluator, lines = run(evaluator, Join(stream.config, tmp_path), parsed(stream), ends)
-    assert [line for line in lines if isinstance(line, Alert)] == whole.alerts
-    assert [line.id for line in lines if not isinstance(line, Alert)] == [
+    assert [line for line in lines if isinstance(line, IncidentEvent)] == whole.alerts
+    assert [line.id for line in lines if not isinstance(line, IncidentEvent)] == [
         one.id for one in whole.triggers
     ]
     pd.testing.assert_frame_equal(evaluator.figures.daily(), whole.daily())
@@ -194,7 +194,7 @@ def test_adding_a_segment_and_a_feature_keeps_the_history(stream, whole, tmp_pat
         pd.testing.assert_frame_equal(rows.loc[segment], expected.loc[segment])
     pd.testing.assert_frame_equal(rows.loc["product=card"], expected.loc["product=card"][12:])
     assert not any("(missing)" in name for name in rows.index.get_level_values("segment"))
-    kinds = {line.id: line.kind for line in lines if isinstance(line, Alert)}
+    kinds = {line.id: line.kind for line in lines if isinstance(line, IncidentEvent)}
     assert list(kinds.values()) == [shift.kind for shift in SHIFTS]
 
 

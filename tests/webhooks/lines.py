@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from baserate.config.webhooks import Webhook
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.sender import Sender
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 
 LINK = "https://monitor.test"
 
@@ -27,7 +27,7 @@ def alert(id="a1", days_ago=0, **fields):
         "impact": "About 40 more misses a day.",
         "advice": "Lower the threshold.",
     }
-    return Alert(id=id, **usual | fields)
+    return IncidentEvent(id=id, **usual | fields)
 
 
 def then(line, status, **fields):

@@ -11,10 +11,10 @@ from baserate.config.time import to_datetime
 from baserate.demo.shifts import ConceptShift, CovariateShift, LabelStall, PriorShift, Shift
 from baserate.demo.simulation import Stream, simulate
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.replay import replay
 from baserate.runtime.terminal import progress_bar
-from baserate.shift.alert import Alert
 
 DAYS, PER_DAY = 63, 8_000
 SHIFTS = (
@@ -47,9 +47,9 @@ def tell(out: Path, seed: int) -> None:
 
 
 def print_findings(
-    console: Console, stream: Stream, alerts: Sequence[Alert], triggers: Sequence[Trigger]
+    console: Console, stream: Stream, alerts: Sequence[IncidentEvent], triggers: Sequence[Trigger]
 ) -> None:
-    incidents: dict[str, list[Alert]] = {}
+    incidents: dict[str, list[IncidentEvent]] = {}
     for alert in alerts:
         incidents.setdefault(alert.id, []).append(alert)
     for shift in stream.shifts:
@@ -80,7 +80,7 @@ def planted(stream: Stream, shift: Shift) -> str:
 
 
 def _print_incident(
-    console: Console, opening: str, lines: list[Alert], triggers: Sequence[Trigger]
+    console: Console, opening: str, lines: list[IncidentEvent], triggers: Sequence[Trigger]
 ) -> None:
     verdict = [line for line in lines if line.status != "resolved"][-1]
     state = f"resolved {lines[-1].at:%d %b}" if lines[-1].status == "resolved" else "still open"

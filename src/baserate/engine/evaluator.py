@@ -12,12 +12,12 @@ from baserate.engine.figures import Figures
 from baserate.engine.series import check_watches
 from baserate.engine.state import State
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 from baserate.shift.schedule import Period
 
-# Alert lines and triggers that are kept for the report; the outputs have them all.
+# Incident events and triggers that are kept for the report; the outputs have them all.
 _KEPT_LINES = 1_000
 
 
@@ -77,18 +77,18 @@ class Evaluator:
                 counts.timeline.add(Rows.of(table, counts.vocabulary, self._model))
         counts.timeline.settle(VALIDATION_HOUR + 1)
 
-    def advance(self, judge_until: int, forget_before: int) -> list[Alert | Trigger]:
+    def advance(self, judge_until: int, forget_before: int) -> list[IncidentEvent | Trigger]:
         """Judge each whole hour up to `judge_until`; nothing will change before `forget_before`
         less `labels.keep`."""
         state, judge = self._state, self._state.judge
         state.counts.complete_until(judge_until, self._model)
-        lines: list[Alert | Trigger] = list(judge.incidents.take_alerts())
+        lines: list[IncidentEvent | Trigger] = list(judge.incidents.take_alerts())
         before = judge.next_hour
         for hour in judge.hours(state.counts, self._model, judge_until):
             check_watches(state, hour)
             triggers = state.advisor.step(hour, judge)
             lines += [*judge.incidents.take_alerts(), *triggers]
-        state.alerts += [line for line in lines if isinstance(line, Alert)]
+        state.alerts += [line for line in lines if isinstance(line, IncidentEvent)]
         state.triggers += [line for line in lines if isinstance(line, Trigger)]
         del state.alerts[:-_KEPT_LINES], state.triggers[:-_KEPT_LINES]
         if lines or judge.next_hour != before:

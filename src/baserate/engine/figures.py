@@ -15,6 +15,7 @@ from baserate.engine.extent import Extent, extent_of
 from baserate.engine.state import Columns, State
 from baserate.engine.status import Status, status_of
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.quality import breakdowns
 from baserate.quality.distributions import Distribution
 from baserate.quality.measure import Periods, measure
@@ -22,7 +23,6 @@ from baserate.quality.nowcast import Nowcast, fit_nowcast
 from baserate.quality.outcomes import Outcomes, expected_outcomes
 from baserate.quality.sheet import Sheet
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 from baserate.shift.feature_signals import histograms
 
 # The latest week whose labels are all due.
@@ -51,12 +51,12 @@ class Figures:
         )
 
     @property
-    def incidents(self) -> list[Alert]:
+    def incidents(self) -> list[IncidentEvent]:
         """The latest line of each open incident."""
         return list(self._state.judge.incidents.open.values())
 
     @property
-    def alerts(self) -> list[Alert]:
+    def alerts(self) -> list[IncidentEvent]:
         return self._state.alerts
 
     @property

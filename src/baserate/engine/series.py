@@ -8,10 +8,10 @@ from baserate.config.time import HOUR
 from baserate.counts.features import Channel
 from baserate.counts.timeline import HOURLY
 from baserate.engine.state import Columns, State
+from baserate.incidents.registry import Verdict
 from baserate.quality.delay import last_deliveries
 from baserate.quality.measure import Periods, measure
 from baserate.quality.nowcast import Nowcast, fit_nowcast, unfitted_nowcast
-from baserate.shift.incidents import Verdict
 from baserate.shift.judge import Hour
 
 # Labels count as they come; the curve that fills in the rest is refitted this often.

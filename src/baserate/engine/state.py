@@ -12,11 +12,11 @@ from baserate.counts.counts import Counts
 from baserate.counts.tallies import END_OF_TIME, Tallies
 from baserate.counts.timeline import HOURLY
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
+from baserate.incidents.registry import Incidents
 from baserate.quality.nowcast import Nowcast
 from baserate.remedy.advisor import Advisor
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
-from baserate.shift.incidents import Incidents
 from baserate.shift.judge import Judge
 from baserate.shift.watches import Watches
 
@@ -35,7 +35,7 @@ class State:
     # The final daily rows of days whose tables are dropped, and the midnight that ends them.
     archive: list[Columns] = field(default_factory=list)
     archived_before: int = 0
-    alerts: list[Alert] = field(default_factory=list)
+    alerts: list[IncidentEvent] = field(default_factory=list)
     triggers: list[Trigger] = field(default_factory=list)
 
     @classmethod

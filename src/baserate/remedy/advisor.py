@@ -8,15 +8,15 @@ import numpy as np
 
 from baserate.config.kinds import Remedy
 from baserate.config.time import HOUR, to_datetime
+from baserate.incidents.events import IncidentEvent
+from baserate.incidents.registry import Verdict, stable_id, where
 from baserate.quality.outcomes import Outcomes
 from baserate.remedy.calibration import choose_calibrator
 from baserate.remedy.judged import judged_outcomes
 from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 from baserate.shift.diagnosis import NAMED_SIGMAS, Diagnosis
 from baserate.shift.evidence import LONGEST
-from baserate.shift.incidents import Verdict, stable_id, where
 from baserate.shift.judge import Hour, Judge
 from baserate.shift.outcome_signals import OUTCOME
 from baserate.shift.outcome_verdicts import lost_ranking
@@ -192,7 +192,7 @@ class Advisor:
         self,
         remedy: Remedy,
         key: str,
-        incident: Alert,
+        incident: IncidentEvent,
         window: tuple[datetime, datetime],
         hour: Hour,
         judge: Judge,

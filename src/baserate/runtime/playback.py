@@ -11,11 +11,11 @@ from baserate.config import Config
 from baserate.config.time import DAY
 from baserate.engine.figures import Figures
 from baserate.events.rows import Batch, Rejected
+from baserate.incidents.events import IncidentEvent
 from baserate.join.join import Join
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.sorter import STEP_ROWS, Sorter, count_rows
-from baserate.shift.alert import Alert
 
 # A finite input keeps all of its daily rows.
 _WHOLE_HISTORY = 250 * 366 * DAY
@@ -33,7 +33,7 @@ class Playback:
         history = {"history": _WHOLE_HISTORY}
         models = {name: model.model_copy(update=history) for name, model in config.models.items()}
         self.config = Config.model_validate(config.by_key() | {"models": models})
-        self.alerts: list[Alert] = []
+        self.alerts: list[IncidentEvent] = []
         self.triggers: list[Trigger] = []
         self._on_rejected = on_rejected
         self._scratch = tempfile.TemporaryDirectory(prefix="baserate-")
@@ -89,12 +89,12 @@ class Playback:
             self._evaluators[name].count(changes)
         clock = max(evaluator.clock for evaluator in self._evaluators.values())
         self._passed = max(self._passed, min(until, clock) * may_forget)
-        lines: list[Alert | Trigger] = []
+        lines: list[IncidentEvent | Trigger] = []
         for evaluator in self._evaluators.values():
             evaluator.catch_up(clock)
             lines += evaluator.advance(min(until, clock), self._passed)
         lines.sort(key=lambda line: line.at)
-        self.alerts += [line for line in lines if isinstance(line, Alert)]
+        self.alerts += [line for line in lines if isinstance(line, IncidentEvent)]
         self.triggers += [line for line in lines if isinstance(line, Trigger)]
         self._unsaved_rows += count_rows(batch)
         if self._unsaved_rows >= 2 * STEP_ROWS:

@@ -8,7 +8,7 @@ import numpy as np
 from baserate.arrays import Ints, Mask
 from baserate.config.time import HOUR
 from baserate.counts.features import Channel
-from baserate.shift.incidents import Incidents, Verdict, where
+from baserate.incidents.registry import Incidents, Verdict, where
 from baserate.shift.score_signals import ScoreSignal
 from baserate.shift.score_watch import alerts_changed
 from baserate.shift.stretch import Stretch

@@ -11,9 +11,9 @@ from baserate.config.time import HOUR
 from baserate.counts.counts import Counts
 from baserate.counts.timeline import HOURLY
 from baserate.counts.views import JudgedView
+from baserate.incidents.registry import Incidents
 from baserate.shift.evidence import LONGEST, Reading
 from baserate.shift.feature_watch import FeatureWatch
-from baserate.shift.incidents import Incidents
 from baserate.shift.notices import Notices
 from baserate.shift.outcome_signals import OUTCOME, OutcomeSignals, Trust
 from baserate.shift.outcome_watch import OutcomeWatch

@@ -8,7 +8,7 @@ from baserate.config.time import HOUR
 from baserate.counts.counts import Counts
 from baserate.counts.timeline import HOURLY
 from baserate.counts.views import View
-from baserate.shift.incidents import Incidents, Verdict
+from baserate.incidents.registry import Incidents, Verdict
 from baserate.shift.reference import Reference
 
 # A notice about overflowing segments ends after a week without any.

@@ -8,11 +8,11 @@ from baserate.arrays import expit, logit, ratio
 from baserate.config.model import Costs
 from baserate.config.time import HOUR
 from baserate.counts.views import View
+from baserate.incidents.registry import Verdict, where
 from baserate.quality.estimates import ALERTED
 from baserate.quality.nowcast import fit_steady
 from baserate.quality.sheet import Sheet
 from baserate.shift.diagnosis import RANKING_SIGMAS, Diagnosis
-from baserate.shift.incidents import Verdict, where
 from baserate.shift.reference import Reference
 from baserate.shift.tracker import Cause
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from baserate.config.time import HOUR, to_datetime
 from baserate.counts.views import View
-from baserate.shift.alert import Alert
+from baserate.incidents.events import IncidentEvent
+from baserate.incidents.registry import Incidents, Verdict
 from baserate.shift.diagnosis import RANKING_SIGMAS
 from baserate.shift.evidence import LONGEST
-from baserate.shift.incidents import Incidents, Verdict
 from baserate.shift.outcome_signals import COVERAGE, PRIOR, STRONGEST, OutcomeSignals
 from baserate.shift.outcome_verdicts import coverage_verdict, outcome_verdict, ranking_impact
 from baserate.shift.residuals import LabelSignal
@@ -55,7 +55,11 @@ def _is_clear(cause: Cause, now: int) -> bool:
 
 
 def _report(
-    cause: Cause, last: Alert | None, outcome: OutcomeSignals, view: View, incidents: Incidents
+    cause: Cause,
+    last: IncidentEvent | None,
+    outcome: OutcomeSignals,
+    view: View,
+    incidents: Incidents,
 ) -> None:
     now, reference = outcome.now, outcome.stretch.reference
     at, hours = (now + 1) * HOUR, cause.hours(now)
@@ -72,7 +76,7 @@ def _report(
         incidents.report(cause.key, verdict, at, news=True)
 
 
-def _is_news(verdict: Verdict, last: Alert, cause: Cause, now: int) -> bool:
+def _is_news(verdict: Verdict, last: IncidentEvent, cause: Cause, now: int) -> bool:
     """Ranking has turned out to be lost, or a first estimate to be well off."""
     if "slope" in verdict.evidence.keys() - last.evidence:
         return True

@@ -7,8 +7,8 @@ import numpy as np
 from baserate.arrays import Floats, grid_total
 from baserate.config.time import HOUR
 from baserate.counts.timeline import SERVING, VERSION_FIELDS, Timeline
+from baserate.incidents.registry import Incidents, Verdict
 from baserate.shift.evidence import running
-from baserate.shift.incidents import Incidents, Verdict
 
 # The mix of versions is read from the latest hours that hold this many decisions, up to a day.
 _ENOUGH_DECISIONS, _LOOK_BACK = 50, 24

@@ -7,7 +7,7 @@ from typing import Literal
 
 from baserate.config.rules import FEATURE_SERIES, Detector, Rule
 from baserate.config.time import DAY, format_duration
-from baserate.shift.alert import Severity
+from baserate.incidents.events import Severity
 
 # The value of a series, in a segment, over a window that ends now; None where it is undefined.
 Value = Callable[[str, str, int], float | None]

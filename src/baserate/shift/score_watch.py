@@ -7,8 +7,8 @@ import numpy as np
 
 from baserate.arrays import Ints, Mask
 from baserate.config.time import HOUR
+from baserate.incidents.registry import Incidents, Verdict, where
 from baserate.shift.evidence import Reading
-from baserate.shift.incidents import Incidents, Verdict, where
 from baserate.shift.score_signals import ScoreSignal
 from baserate.shift.stretch import Stretch
 from baserate.shift.tracker import REWORD_HOURS, Cause, Signals, Tracker

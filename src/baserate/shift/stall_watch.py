@@ -7,7 +7,7 @@ import numpy as np
 from baserate.arrays import Floats, Mask, ratio
 from baserate.config.time import HOUR
 from baserate.counts.timeline import Timeline
-from baserate.shift.incidents import Incidents, Verdict
+from baserate.incidents.registry import Incidents, Verdict
 from baserate.shift.rhythm import BACK_SHARE, LENGTHS, TELLING_RECORDS, Beat
 from baserate.shift.traffic import EVERY_ACTION, Traffic, labels_by_hour
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from baserate.config.time import HOUR
 from baserate.counts.timeline import PULSES_PER_HOUR
-from baserate.shift.incidents import Incidents, Verdict, where
+from baserate.incidents.registry import Incidents, Verdict, where
 from baserate.shift.rhythm import LENGTHS, Beat
 from baserate.shift.traffic import Traffic
 

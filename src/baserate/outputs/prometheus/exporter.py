@@ -12,10 +12,10 @@ from prometheus_client import ProcessCollector, generate_latest
 
 from baserate.config import Config
 from baserate.engine.figures import Figures
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus.models import sample_models
 from baserate.outputs.prometheus.runtime import RuntimeMetrics, sample_runtime
 from baserate.outputs.prometheus.series import Metric, expose
-from baserate.shift.alert import Alert
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -39,7 +39,7 @@ class _Sampled:
     cpu_seconds: float = 0
     # Weak, so that a sample does not keep outdated figures alive.
     figures: WeakSet[Figures] = field(default_factory=WeakSet)
-    subject: tuple[list[str], list[Alert]] | None = None
+    subject: tuple[list[str], list[IncidentEvent]] | None = None
 
 
 class Exporter:
@@ -55,7 +55,7 @@ class Exporter:
         lock: AbstractContextManager[object],
         figures: Callable[[], Mapping[str, Figures]],
         runtime: Callable[[], RuntimeMetrics],
-        incidents: Callable[[], Sequence[Alert]] = tuple,
+        incidents: Callable[[], Sequence[IncidentEvent]] = tuple,
     ) -> None:
         self._max_series, self._lock = config.prometheus.max_series, lock
         self._figures, self._runtime, self._incidents = figures, runtime, incidents

@@ -9,10 +9,10 @@ import numpy as np
 
 from baserate.config.time import HOUR, SECOND
 from baserate.engine.figures import MATURED, Figures
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus.series import Metric, Series
 from baserate.outputs.prometheus.windows import window_groups
 from baserate.outputs.segments import longest_window
-from baserate.shift.alert import Alert
 
 MODEL_METRICS: list[Metric] = []
 
@@ -91,7 +91,7 @@ _EDGE_DIGITS = 9
 
 
 def sample_models(
-    figures: Mapping[str, Figures], max_series: int, incidents: Sequence[Alert] = ()
+    figures: Mapping[str, Figures], max_series: int, incidents: Sequence[IncidentEvent] = ()
 ) -> tuple[Series, ...]:
     """Read the figures, under their lock. `incidents` are any that the runtime itself has open."""
     sample: list[Series] = []
@@ -112,7 +112,7 @@ def _within(room: int, groups: Iterator[list[Series]]) -> tuple[list[Series], bo
     return kept, False
 
 
-def _groups(figures: Figures, incidents: list[Alert]) -> Iterator[list[Series]]:
+def _groups(figures: Figures, incidents: list[IncidentEvent]) -> Iterator[list[Series]]:
     """Series that are exported together or not at all, worked out only if there is room."""
     name = figures.classifier.name
     severities = Counter[str](incident.severity for incident in incidents)

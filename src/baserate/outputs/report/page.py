@@ -12,11 +12,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from baserate.engine.figures import Figures
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.report import words
 from baserate.outputs.report.charts import chart_data
 from baserate.outputs.report.classes import classes_together
 from baserate.outputs.report.summary import summarise
-from baserate.shift.alert import Alert
 
 # Segments with charts over time, shared among the models. All of them are in the table.
 _CHARTED_SEGMENTS = 24
@@ -26,7 +26,7 @@ def render_report(
     figures: Mapping[str, Figures],
     *,
     rejected: Mapping[tuple[Any, str], int] | None = None,
-    incidents: Sequence[Alert] = (),
+    incidents: Sequence[IncidentEvent] = (),
     live: bool = False,
     other_models: Iterable[str] = (),
 ) -> str:

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.engine.status import Status
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.report.words import counted, period, spaced
 from baserate.outputs.segments import longest_window
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 
 Tone = Literal["page", "notice", "unknown", "fine"]
 Row = dict[Any, Any]
@@ -23,9 +23,9 @@ _MOST_VERSIONS = 6
 
 @dataclass(frozen=True)
 class Incident:
-    first: Alert
-    verdict: Alert  # The last line before any resolution, which still says what it cost.
-    resolution: Alert | None
+    first: IncidentEvent
+    verdict: IncidentEvent  # The last line before any resolution, which still says what it cost.
+    resolution: IncidentEvent | None
     triggers: list[Trigger]
 
 
@@ -57,7 +57,7 @@ class Summary:
         return str(self.windows.get(self.window, {}).get("estimate_basis", ""))
 
 
-def summarise(figures: Figures, other_incidents: list[Alert]) -> Summary:
+def summarise(figures: Figures, other_incidents: list[IncidentEvent]) -> Summary:
     status, window = figures.status, longest_window(figures)
     incidents = incidents_of(figures, other_incidents)
     still_open = sorted(
@@ -85,9 +85,9 @@ def summarise(figures: Figures, other_incidents: list[Alert]) -> Summary:
     )
 
 
-def incidents_of(figures: Figures, others: list[Alert]) -> list[Incident]:
+def incidents_of(figures: Figures, others: list[IncidentEvent]) -> list[Incident]:
     """The newest first. An open one may be older than the lines that are kept."""
-    lines: dict[str, list[Alert]] = {}
+    lines: dict[str, list[IncidentEvent]] = {}
     for alert in (*figures.alerts, *figures.incidents, *others):
         lines.setdefault(alert.id, []).append(alert)
     triggers: dict[str, list[Trigger]] = {}

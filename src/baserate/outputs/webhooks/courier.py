@@ -13,10 +13,10 @@ import msgspec
 
 from baserate.config.time import DAY, SECOND, to_datetime
 from baserate.config.webhooks import Webhook
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.outbox import Message, Outbox
 from baserate.outputs.webhooks.sender import Attempt, Sender
-from baserate.shift.alert import Alert
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +171,7 @@ def _load(saved: bytes) -> Outbox:
     return msgspec.msgpack.decode(saved, type=Outbox)
 
 
-def _abandoned(alert: Alert, now: int) -> Alert:
+def _abandoned(alert: IncidentEvent, now: int) -> IncidentEvent:
     return replace(
         alert,
         sequence=alert.sequence + 1,
@@ -191,7 +191,7 @@ class _Reminders:
 
     def __init__(self) -> None:
         self._due_at = time.monotonic()
-        self._resolved: list[tuple[float, Alert]] = []
+        self._resolved: list[tuple[float, IncidentEvent]] = []
 
     @property
     def seconds_left(self) -> float:
@@ -202,13 +202,13 @@ class _Reminders:
         return self.seconds_left <= 0
 
     def note(self, line: Line) -> None:
-        if isinstance(line, Alert) and line.status == "resolved":
+        if isinstance(line, IncidentEvent) and line.status == "resolved":
             self._resolved = [*self._recent(), (time.monotonic(), line)]
 
-    def take(self, still_open: list[Alert]) -> list[Alert]:
+    def take(self, still_open: list[IncidentEvent]) -> list[IncidentEvent]:
         self._due_at = time.monotonic() + REMIND_EVERY_SECONDS
         return [*still_open, *(alert for _, alert in self._recent())]
 
-    def _recent(self) -> list[tuple[float, Alert]]:
+    def _recent(self) -> list[tuple[float, IncidentEvent]]:
         since = time.monotonic() - _RESOLUTIONS_REPEATED_SECONDS
         return [(at, alert) for at, alert in self._resolved if at > since]

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from baserate.incidents.events import IncidentEvent
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 
-Line = Alert | Trigger
+Line = IncidentEvent | Trigger
 
 # As Prometheus does it: sent again every minute and valid for four, so an alert outlives a restart.
 ALERTMANAGER_VALID_FOR = timedelta(minutes=4)
@@ -58,7 +58,9 @@ def details(line: Line) -> dict[str, str]:
 
 
 def as_json(line: Line, link: str) -> dict[str, Any]:
-    kind = f"incident.{line.status}" if isinstance(line, Alert) else f"trigger.{line.remedy}"
+    kind = (
+        f"incident.{line.status}" if isinstance(line, IncidentEvent) else f"trigger.{line.remedy}"
+    )
     return {"type": kind, "timestamp": line.at, "title": headline(line), "link": link, "data": line}
 
 
@@ -106,7 +108,7 @@ def as_pagerduty(line: Line, link: str, routing_key: str) -> dict[str, Any]:
 def alertmanager_labels(line: Line) -> dict[str, str]:
     facts = Facts.of(line)
     return {
-        "alertname": "BaserateIncident" if isinstance(line, Alert) else "BaserateTrigger",
+        "alertname": "BaserateIncident" if isinstance(line, IncidentEvent) else "BaserateTrigger",
         "id": line.id,
         "model": line.model,
         "segment": line.segment,
@@ -117,7 +119,7 @@ def alertmanager_labels(line: Line) -> dict[str, str]:
 
 def as_alertmanager(line: Line, link: str, now: datetime, ended: bool = False) -> dict[str, Any]:
     """Its times are the wall clock's: an end in event time could arrive already resolved."""
-    valid_for = ALERTMANAGER_VALID_FOR if isinstance(line, Alert) else _TRIGGER_VALID_FOR
+    valid_for = ALERTMANAGER_VALID_FOR if isinstance(line, IncidentEvent) else _TRIGGER_VALID_FOR
     told = details(line)
     return {
         "labels": alertmanager_labels(line),

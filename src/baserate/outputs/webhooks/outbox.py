@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from baserate.config.time import DAY, parse_instant
 from baserate.config.webhooks import Webhook
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.formats import Facts, Line
 from baserate.remedy.trigger import Trigger
-from baserate.shift.alert import Alert
 
 # A line about a time longer ago than this comes from a backfill.
 NEWS_WITHIN = DAY
@@ -18,9 +18,9 @@ MAX_QUEUED = 10_000
 @dataclass(frozen=True)
 class Message:
     queued_at: int
-    alert: Alert | None = None
+    alert: IncidentEvent | None = None
     trigger: Trigger | None = None
-    previous: Alert | None = None
+    previous: IncidentEvent | None = None
 
     @property
     def line(self) -> Line:
@@ -35,9 +35,9 @@ class Queue:
 
     messages: list[Message] = field(default_factory=list)
     # By incident, the last line queued while it is open: the rest follow, whatever the routing.
-    told: dict[str, Alert] = field(default_factory=dict)
+    told: dict[str, IncidentEvent] = field(default_factory=dict)
     # A backfill's incidents that are open so far, and their triggers.
-    held_alerts: dict[str, Alert] = field(default_factory=dict)
+    held_alerts: dict[str, IncidentEvent] = field(default_factory=dict)
     held_triggers: list[Trigger] = field(default_factory=list)
     overflowed: int = 0
 
@@ -104,7 +104,7 @@ class Outbox:
         for name, webhook in webhooks.items():
             self.queue(name).release(webhook, now)
 
-    def open_alerts(self) -> list[Alert]:
+    def open_alerts(self) -> list[IncidentEvent]:
         known = (queue.told | queue.held_alerts for queue in self.queues.values())
         return [alert for alerts in known for alert in alerts.values()]
 

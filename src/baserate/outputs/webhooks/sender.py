@@ -17,9 +17,9 @@ from baserate.config.http import is_loopback
 from baserate.config.kafka import Secret
 from baserate.config.webhooks import Webhook
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks import formats
 from baserate.outputs.webhooks.formats import Facts, Line
-from baserate.shift.alert import Alert
 
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 _ALERTMANAGER_PATH = "/api/v2/alerts"
@@ -53,7 +53,7 @@ class Sender:
             headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=not is_loopback(self._url.host)
         )
 
-    def send(self, line: Line, previous: Alert | None = None) -> Attempt:
+    def send(self, line: Line, previous: IncidentEvent | None = None) -> Attempt:
         """`previous` is the last line of the same incident that this receiver was sent."""
         now = datetime.now(UTC)
         body = msgspec.json.encode(self._body(line, previous, now))
@@ -65,7 +65,7 @@ class Sender:
             headers["webhook-signature"] = " ".join(signatures)
         return self._post(body, headers)
 
-    def remind(self, alerts: Sequence[Alert]) -> Attempt:
+    def remind(self, alerts: Sequence[IncidentEvent]) -> Attempt:
         """Alertmanager forgets an alert that it is not sent again and again."""
         now = datetime.now(UTC)
         body = [formats.as_alertmanager(alert, self._link(alert), now) for alert in alerts]
@@ -77,7 +77,7 @@ class Sender:
     def _link(self, line: Line) -> str:
         return f"{self._monitor}/?{urlencode({'model': line.model})}"
 
-    def _body(self, line: Line, previous: Alert | None, now: datetime) -> object:
+    def _body(self, line: Line, previous: IncidentEvent | None, now: datetime) -> object:
         link = self._link(line)
         match self.webhook.format:
             case "json":

@@ -5,8 +5,8 @@ import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.sender import Attempt, Sender
-from baserate.shift.alert import Alert
 
 # Slack takes one message a second.
 _OPEN_FOR_SECONDS = 1
@@ -15,7 +15,7 @@ _OPEN_FOR_SECONDS = 1
 def send_trial(sender: Sender, classifier: str) -> Attempt:
     """Opens and resolves, whatever the routing. A notice, so that it need wake nobody."""
     now = datetime.now(UTC)
-    opening = Alert(
+    opening = IncidentEvent(
         id=uuid.uuid4().hex[:16],
         sequence=0,
         status="firing",

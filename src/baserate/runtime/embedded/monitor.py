@@ -13,6 +13,7 @@ from baserate.config import Config
 from baserate.config.time import SECOND
 from baserate.engine.figures import Figures
 from baserate.events.rows import Input
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
 from baserate.runtime.embedded.backfill import Backfill
 from baserate.runtime.embedded.intake import Intake
@@ -21,7 +22,6 @@ from baserate.runtime.embedded.store import Store
 from baserate.runtime.http.backend import OverloadedError, UnavailableError
 from baserate.runtime.http.ingest import Receipt, Upload
 from baserate.runtime.process import folder_bytes, wall_time
-from baserate.shift.alert import Alert
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ class Monitor:
         self.step()
         return {name: one.figures for name, one in self._store.pipeline.evaluators.items()}
 
-    def own_incidents(self) -> list[Alert]:
+    def own_incidents(self) -> list[IncidentEvent]:
         return []
 
     def elsewhere(self) -> Mapping[str, str]:
@@ -157,7 +157,7 @@ class Monitor:
             restore_progress=self._restored,
         )
 
-    def _open_incidents(self) -> list[Alert]:
+    def _open_incidents(self) -> list[IncidentEvent]:
         evaluators = self._store.pipeline.evaluators.values()
         return [alert for evaluator in evaluators for alert in evaluator.figures.incidents]
 

@@ -19,6 +19,7 @@ from baserate.config.time import HOUR, MINUTE
 from baserate.engine.watermarks import IDLE_AFTER, Watermarks, feed_name
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch, Input, Rejected
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.courier import Courier
 from baserate.outputs.webhooks.formats import Line, headline
 from baserate.remedy.trigger import Trigger
@@ -26,7 +27,6 @@ from baserate.runtime.embedded.intake import Post
 from baserate.runtime.embedded.journal import Journal, Step
 from baserate.runtime.embedded.line_files import LineFile
 from baserate.runtime.embedded.pipeline import Pipeline
-from baserate.shift.alert import Alert
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +157,7 @@ class Store:
 
     def _announce(self, lines: list[Line]) -> None:
         self._unsaved_lines += lines
-        self._alerts.add([line for line in lines if isinstance(line, Alert)])
+        self._alerts.add([line for line in lines if isinstance(line, IncidentEvent)])
         self._triggers.add([line for line in lines if isinstance(line, Trigger)])
         for line in lines:
             fields = {"id": line.id, "model": line.model, "at": line.at.isoformat()}

@@ -7,8 +7,8 @@ from typing import Protocol
 from baserate.config import Config
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
-from baserate.shift.alert import Alert
 
 
 class UnavailableError(BaserateError):
@@ -34,7 +34,7 @@ class Backend(Protocol):
     def figures(self) -> Mapping[str, Figures]:
         """Under `lock`: the classifiers that this process evaluates, by name."""
 
-    def own_incidents(self) -> list[Alert]:
+    def own_incidents(self) -> list[IncidentEvent]:
         """Under `lock`: open incidents that no evaluator knows of, such as lost input."""
 
     def elsewhere(self) -> Mapping[str, str]:

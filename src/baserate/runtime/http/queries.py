@@ -15,9 +15,9 @@ from baserate.config.time import DAY, HOUR, parse_instant, to_datetime
 from baserate.engine.classes import class_averages, confusion
 from baserate.engine.figures import EVERY_VERSION, Figures, Window
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.runtime.http.backend import Backend, UnavailableError
 from baserate.runtime.http.client import Client, RefusedError
-from baserate.shift.alert import Alert
 
 # Marks a request from a peer, which is never passed on again.
 _LOCAL = "local"
@@ -59,7 +59,7 @@ class Queries:
         return self._table(request, Figures.windows, ("model", "segment", "window", "version"))
 
     def incidents(self, request: Request) -> Response:
-        def read(figures: Figures) -> list[Alert]:
+        def read(figures: Figures) -> list[IncidentEvent]:
             name, own = figures.classifier.name, self._backend.own_incidents()
             return [*figures.incidents, *(alert for alert in own if alert.model == name)]
 

@@ -10,6 +10,7 @@ from kafka.errors import KafkaError
 
 from baserate.config import Config
 from baserate.engine.figures import Figures
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.http.backend import UnavailableError
@@ -19,7 +20,6 @@ from baserate.runtime.kafka.stages.evaluating import EvaluationTask
 from baserate.runtime.kafka.state.messages import Reset, dump
 from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import folder_bytes
-from baserate.shift.alert import Alert
 
 # A reset is durable once it is written; this is how long its caller waits to see it take effect.
 RESET_SHOWS_WITHIN_SECONDS = 5
@@ -48,7 +48,7 @@ class WorkerBackend:
             for name, evaluator in task.verdicts.evaluators.items()
         }
 
-    def own_incidents(self) -> list[Alert]:
+    def own_incidents(self) -> list[IncidentEvent]:
         return [alert for task in self._evaluations() for alert in task.verdicts.open_gaps]
 
     def elsewhere(self) -> Mapping[str, str]:

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import msgspec
 from kafka import TopicPartition
 
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.courier import Courier
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.outbox import NEWS_WITHIN
@@ -20,7 +21,6 @@ from baserate.runtime.kafka.state.messages import read_messages
 from baserate.runtime.kafka.state.task import Note, Start, Step, Task
 from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import wall_time
-from baserate.shift.alert import Alert
 
 # Under load a snapshot is taken once the log behind it is this long, and far longer than itself.
 LONG_LOG_BYTES = 1 << 30
@@ -115,5 +115,5 @@ class EvaluationTask(Task):
         return due and self.offset != self.note.offset
 
     def _announcement(self, line: Line) -> Outgoing:
-        topic = self._topics.alerts if isinstance(line, Alert) else self._topics.triggers
+        topic = self._topics.alerts if isinstance(line, IncidentEvent) else self._topics.triggers
         return Outgoing(TopicPartition(topic, 0), msgspec.json.encode(line), line.id.encode())

@@ -3,8 +3,8 @@
 import hashlib
 
 from baserate.config.time import DAY, to_datetime
+from baserate.incidents.events import IncidentEvent
 from baserate.runtime.kafka.state.messages import Gap
-from baserate.shift.alert import Alert
 
 # Nothing can bring the records back, so the incident stays open just long enough to be seen.
 OPEN_FOR = DAY
@@ -14,7 +14,7 @@ def gap_is_over(gap: Gap, judge_until: int) -> bool:
     return judge_until >= gap.at + OPEN_FOR
 
 
-def gap_alert(gap: Gap, classifier: str, over: bool) -> Alert:
+def gap_alert(gap: Gap, classifier: str, over: bool) -> IncidentEvent:
     where = f"partition {gap.partition} of {gap.topic}"
     if gap.found > gap.expected:
         summary = f"Up to {gap.found - gap.expected:,} records in {where} were deleted unread."
@@ -23,7 +23,7 @@ def gap_alert(gap: Gap, classifier: str, over: bool) -> Alert:
             f"The log of {where} was cut short or re-created, so records may have been missed."
         )
     identity = f"{classifier} {where} {gap.expected} {gap.at}"
-    return Alert(
+    return IncidentEvent(
         id=hashlib.sha256(identity.encode()).hexdigest()[:16],
         sequence=int(over),
         status="resolved" if over else "firing",

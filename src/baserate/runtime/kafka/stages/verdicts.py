@@ -11,12 +11,12 @@ import msgspec
 
 from baserate.config import Classifier
 from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.join.changes import Changes, decode_changes, merge_changes
 from baserate.outputs.webhooks.formats import Line
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.kafka.stages.gaps import gap_alert, gap_is_over
 from baserate.runtime.kafka.state.messages import Gap, Message, Passed, Reset, Stored, dump, load
-from baserate.shift.alert import Alert
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Verdicts:
         return all(one.quiet for one in self._state.passed.values())
 
     @property
-    def open_gaps(self) -> list[Alert]:
+    def open_gaps(self) -> list[IncidentEvent]:
         return [alert for gap in self._state.gaps for alert in self._gap_alerts(gap, over=False)]
 
     def hear(self, message: Message) -> list[Line]:
@@ -126,5 +126,5 @@ class Verdicts:
             lines += self._gap_alerts(gap, over=True)
         return lines
 
-    def _gap_alerts(self, gap: Gap, over: bool) -> list[Alert]:
+    def _gap_alerts(self, gap: Gap, over: bool) -> list[IncidentEvent]:
         return [gap_alert(gap, name, over) for name in self.evaluators]

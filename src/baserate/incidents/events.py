@@ -8,7 +8,7 @@ Severity = Literal["page", "notice"]
 
 
 @dataclass(frozen=True)
-class Alert:
+class IncidentEvent:
     id: str  # The incident's: the same on all its lines.
     sequence: int  # From 0 within the incident. With `id`, it identifies this line.
     status: Literal["firing", "updated", "resolved"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from baserate.config.time import HOUR, to_datetime
-from baserate.shift.alert import Alert, Severity
+from baserate.incidents.events import IncidentEvent, Severity
 
 # More features in the same verdict are worth a new line this often at most.
 _FEATURES_EVERY = 12 * HOUR
@@ -36,8 +36,8 @@ class Incidents:
     """Each detector names its incidents by a key of its own."""
 
     model: str
-    open: dict[str, Alert] = field(default_factory=dict)
-    unsent: list[Alert] = field(default_factory=list)
+    open: dict[str, IncidentEvent] = field(default_factory=dict)
+    unsent: list[IncidentEvent] = field(default_factory=list)
 
     def differs(self, key: str, verdict: Verdict, now: int) -> bool:
         """Whether the verdict is worth a line."""
@@ -57,7 +57,7 @@ class Incidents:
         # Whoever was paged must hear the rest, so severity never falls.
         severity = "page" if last and last.severity == "page" else verdict.severity
         status: Literal["firing", "updated"] = "updated" if last else "firing"
-        alert = Alert(
+        alert = IncidentEvent(
             id=last.id if last else stable_id(self.model, key, now),
             sequence=last.sequence + 1 if last else 0,
             status=status,
@@ -90,7 +90,7 @@ class Incidents:
                 self.open.pop(key), status="resolved", advice="Nothing to do."
             )
 
-    def take_alerts(self) -> list[Alert]:
+    def take_alerts(self) -> list[IncidentEvent]:
         alerts, self.unsent = self.unsent, []
         return alerts
 

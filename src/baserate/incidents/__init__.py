@@ -1,0 +1,1 @@
+"""Incidents: the open ones, and the events that their changes give."""
