@@ -29,7 +29,7 @@ rows:
         labels: [bin]
         sort: bin
         unit: percentunit
-        units: {decisions: short}
+        units: {bin: percentunit, decisions: short}
         empty: "-"
         queries:
           decisions: max by (bin) (baserate_reliability_decisions{@model, window="matured"})

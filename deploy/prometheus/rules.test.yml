@@ -3,13 +3,19 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: an incident fires at once, outlasts a failover, and ends
+  - name: an incident fires at once, outlasts a failover, and ends at once
     interval: 1m
     input_series:
       - series: 'baserate_incident_info{instance="a", incident="7f", model="fraud", segment="region=eu", kind="prior_shift", severity="page", summary="The rate is up.", advice="Recalibrate."}'
         values: 1x4 stale
       - series: 'baserate_incident_info{instance="b", incident="7f", model="fraud", segment="region=eu", kind="prior_shift", severity="page", summary="The rate is up.", advice="Recalibrate."}'
         values: _x8 1x2 stale
+      - {series: 'baserate_open_incidents{instance="a", model="fraud"}', values: 1x4 stale}
+      # It resolves at 11m, and the process restarts at 12m.
+      - {series: 'baserate_open_incidents{instance="b", model="fraud"}', values: _x8 1x2 0 stale}
+      - series: 'baserate_incident_info{instance="a", incident="8e", model="spam", segment="all", kind="rule", severity="page"}'
+        values: _x20 1 stale
+      - {series: 'baserate_open_incidents{instance="a", model="spam"}', values: _x20 1 stale}
     alert_rule_test:
       - &incident
         eval_time: 0m
@@ -19,8 +25,16 @@ tests:
             exp_annotations:
               summary: prior_shift in fraud, region=eu
               description: The rate is up. Recalibrate.
-      - {<<: *incident, eval_time: 7m}
-      - {eval_time: 20m, alertname: BaserateIncident}
+      - eval_time: 7m
+        alertname: BaserateIncident
+        exp_alerts:
+          - exp_labels: {id: 7f, model: fraud, segment: region=eu, kind: prior_shift, severity: page}
+            exp_annotations: {summary: "prior_shift in fraud, region=eu", description: ""}
+      - {<<: *incident, eval_time: 10m}
+      - {eval_time: 11m, alertname: BaserateIncident}
+      - {eval_time: 13m, alertname: BaserateIncident}
+      # The other model never comes back.
+      - {eval_time: 27m, alertname: BaserateIncident}
 
   - name: one process goes, and then the last
     interval: 1m

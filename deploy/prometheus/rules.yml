@@ -4,11 +4,18 @@ groups:
       # The monitor has already weighed the evidence, so there is no `for`. The labels are those of
       # its own Alertmanager webhook, so using both gives one alert.
       - alert: BaserateIncident
+        # A restart or a failover is no resolution, so an alert lasts while its model is missing,
+        # for up to five minutes. `keep_firing_for` would also outlast a real resolution, and so
+        # fire again what the webhook has ended.
         expr: >
-          max by (id, model, segment, kind, severity)
-          (label_replace(baserate_incident_info, "id", "$1", "incident", "(.*)"))
-        # A restart, or another worker taking the model over, is no resolution.
-        keep_firing_for: 5m
+          max by (id, model, segment, kind, severity) (
+            label_replace(baserate_incident_info, "id", "$1", "incident", "(.*)")
+            or (
+              ALERTS{alertname="BaserateIncident"}
+              unless on (model) baserate_open_incidents
+              and on (model) last_over_time(baserate_open_incidents[5m])
+            )
+          )
         annotations:
           summary: "{{ $labels.kind }} in {{ $labels.model }}, {{ $labels.segment }}"
           description: >-

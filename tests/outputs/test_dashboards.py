@@ -209,3 +209,21 @@ def test_annotations_mark_incidents_and_the_rollout_alone(prometheus):
     )
     assert "rule" in {one["kind"] for one in incidents}
     assert changes == [{"model_version": "v2"}]
+
+
+def test_a_table_formats_its_numbers_and_leaves_its_text_alone():
+    """Grafana applies a default unit to text too: under a date, all text is NaN."""
+    units = {}
+    for panel in (one for board in DASHBOARDS.values() for one in board["panels"]):
+        if panel["type"] == "table":
+            assert panel["fieldConfig"]["defaults"]["unit"] == "string"
+            own = {
+                override["matcher"]["options"]: setting["value"]
+                for override in panel["fieldConfig"]["overrides"]
+                for setting in override["properties"]
+                if setting["id"] == "unit"
+            }
+            assert {target["legendFormat"] for target in panel["targets"]} <= set(own)
+            units |= own
+    assert units["since"] == units["at"] == "dateTimeAsIso"
+    assert not {"summary", "segment", "kind", "remedy"} & set(units)

@@ -78,16 +78,20 @@ def _defaults(panel: Panel) -> Json:
         custom |= scale if panel.log else {"axisSoftMin": 0}
         return defaults | {"color": {"mode": "palette-classic"}, "custom": custom}
     if panel.type == "table":
-        return defaults | {"custom": {"align": "auto", "inspect": True}}
+        # A default unit would garble the text columns, so each column of numbers gets its own.
+        return defaults | {"unit": "string", "custom": {"align": "auto", "inspect": True}}
     steps: list[Json] = [
         {"color": colour, "value": value} for colour, value in panel.colours.items()
     ]
     steps = [{"color": "green" if steps else "blue", "value": None}, *steps]
+    if panel.type == "bargauge" and panel.unit == "percentunit":
+        defaults["max"] = 1  # Otherwise the largest share fills its bar, however small.
     return defaults | {"min": 0, "thresholds": {"mode": "absolute", "steps": steps}}
 
 
 def _overrides(panel: Panel) -> list[Json]:
-    changes: dict[str, Json] = {name: {"unit": unit} for name, unit in panel.units.items()}
+    units = dict.fromkeys(panel.queries if panel.type == "table" else (), panel.unit) | panel.units
+    changes: dict[str, Json] = {name: {"unit": unit} for name, unit in units.items()}
     if panel.estimate:
         blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
         hidden = {"legend": True, "tooltip": False, "viz": False}
@@ -122,10 +126,10 @@ def _one_table(panel: Panel) -> list[Json]:
     order = {name: place for place, name in enumerate([*panel.labels, *names])}
     organize = {"excludeByName": {"Time": True}, "indexByName": order, "renameByName": names}
     steps = [{"id": "merge", "options": {}}, {"id": "organize", "options": organize}]
+    # Labels are text, which would sort 1e-05 after 0.5.
+    if numeric := [panel.x] if panel.x else [one for one in panel.labels if one in panel.units]:
+        conversions = [{"targetField": name, "destinationType": "number"} for name in numeric]
+        steps.append({"id": "convertFieldType", "options": {"conversions": conversions}})
     if panel.x:
-        as_number = {"conversions": [{"targetField": panel.x, "destinationType": "number"}]}
-        steps += [
-            {"id": "convertFieldType", "options": as_number},
-            {"id": "sortBy", "options": {"sort": [{"field": panel.x}]}},
-        ]
+        steps.append({"id": "sortBy", "options": {"sort": [{"field": panel.x}]}})
     return steps
