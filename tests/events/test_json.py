@@ -37,7 +37,7 @@ def test_a_poison_record_is_refused_alone(poison, reason):
     batch = parse([poison, GOOD, poison, GOOD])
     assert reasons(batch) == [(1, reason), (3, reason)]
     assert content(batch) == content(parse([GOOD, GOOD]))
-    assert all(len(rejected.record.encode()) <= 6000 for rejected in batch.rejected)
+    assert all(len(rejected.record or "") <= 2000 for rejected in batch.rejected)
 
 
 @pytest.mark.parametrize("text", ['"many"', "Infinity", "1e999", "1e39", "9" * 400, "[1]", "{}"])

@@ -59,7 +59,7 @@ def test_a_table_may_hold_maps_dictionaries_decimals_and_timestamps():
     assert content(parser().table("decisions", table, "t")) == content(parse([STANDARD]))
     refused = parser().table("decisions", table.set_column(0, "id", [[b"\xff"]]), "t")
     assert reasons(refused) == [(1, "bad_id")]
-    assert json.loads(refused.rejected[0].record)["device"] == "ios"
+    assert json.loads(refused.rejected[0].record)["features.device"] == "ios"
 
 
 def test_a_missing_column_is_named_with_its_fix():

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from baserate.events.formats.registry import RegistryUnavailableError
+from tests.support.certificates import serve_privately
 from tests.support.parsing import content, decision, lines, parse, parser, reasons
 
 FEATURES = {
@@ -43,6 +44,17 @@ ANSWERS = {
     "/subjects/features/versions/4": {"schema": json.dumps(FEATURES)},
     "/schemas/ids/4": {"schema": 'syntax = "proto3";', "schemaType": "PROTOBUF"},
     "/schemas/ids/5": {"schema": '"string"'},
+    "/schemas/ids/7": {
+        "schema": '["Features", "Decision"]',
+        "references": [
+            {"name": "Features", "subject": "features", "version": 4},
+            {"name": "Decision", "subject": "decision", "version": 1},
+        ],
+    },
+    "/subjects/decision/versions/1": {
+        "schema": json.dumps(schema("Features")),
+        "references": [{"name": "Features", "subject": "features", "version": 4}],
+    },
     "/schemas/ids/6": {"schema": '"Undefined"'},
 }
 
@@ -101,6 +113,21 @@ def test_a_value_that_cannot_be_decoded_is_refused_alone(registry):
     assert content(batch) == content(parse([STANDARD]))
 
 
+def test_a_topic_of_several_types_has_a_union_of_references(registry):
+    second_branch = b"\x02"
+    batch = consume(
+        parser({"schema_registry": registry.settings}), [framed(7, second_branch + avro())]
+    )
+    assert content(batch) == content(parse([STANDARD]))
+
+
+def test_an_id_that_no_registry_can_hold_is_refused_without_asking(registry):
+    registry.failure = 500
+    values = [framed(2**31, avro()), framed(2**32 - 1, avro())]
+    batch = consume(parser({"schema_registry": registry.settings}), values)
+    assert (reasons(batch), registry.asked) == ([(0, "unknown_schema"), (1, "unknown_schema")], [])
+
+
 def test_an_outage_refuses_nothing_and_can_be_retried(registry):
     using = parser({"schema_registry": registry.settings})
     registry.failure = 503
@@ -121,3 +148,12 @@ def test_a_framed_key_is_the_id_and_the_password_comes_from_outside(registry, mo
 
 def test_avro_without_a_registry_says_what_to_set():
     assert "schema_registry" in consume(parser(), [framed(1, avro())]).rejected[0].detail
+
+
+def test_a_registry_is_trusted_once_the_system_trusts_it(registry, tmp_path, monkeypatch):
+    install = serve_privately(registry, tmp_path, monkeypatch)
+    inputs = {"schema_registry": {"url": registry.settings["url"].replace("http", "https")}}
+    with pytest.raises(RegistryUnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+        consume(parser(inputs), [framed(1, avro())])
+    install()
+    assert content(consume(parser(inputs), [framed(1, avro())])) == content(parse([STANDARD]))

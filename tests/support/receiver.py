@@ -39,10 +39,10 @@ class Receiver:
         self.attempts, self.answers, self.status = [], deque(), 200
         self.awake = threading.Event()  # Cleared, it leaves its callers waiting.
         self.awake.set()
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), self._handler())
-        self.port = self._server.server_port
+        self.server = ThreadingHTTPServer(("127.0.0.1", port), self._handler())
+        self.port = self.server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
 
     @property
     def delivered(self):
@@ -54,8 +54,8 @@ class Receiver:
 
     def close(self):
         self.awake.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self.server.shutdown()
+        self.server.server_close()
 
     def _handler(self):
         receiver = self

@@ -12,6 +12,7 @@ from baserate.cli import commands
 from baserate.config import Config
 from baserate.errors import BaserateError
 from tests.serve.driving import PLAIN
+from tests.support.certificates import serve_privately
 from tests.support.receiver import Receiver
 from tests.webhooks.lines import LINK, alert, sender_to, then, trigger
 
@@ -141,3 +142,11 @@ def test_the_test_command_opens_and_resolves_and_reports_failures(receiver, tmp_
     assert result.output == "broken: failed (HTTP 403)\nsound: delivered (HTTP 200)\n"
     types = [sent.json["type"] for sent in receiver.delivered]
     assert types == ["incident.firing", "incident.resolved"]
+
+
+def test_a_receiver_is_trusted_once_the_system_trusts_it(receiver, tmp_path, monkeypatch):
+    install = serve_privately(receiver.server, tmp_path, monkeypatch)
+    url = receiver.url.replace("http", "https")
+    assert sender_to(url).send(alert()).result == "failed"
+    install()
+    assert sender_to(url).send(alert()).result == "delivered"

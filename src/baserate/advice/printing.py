@@ -1,12 +1,12 @@
 """What the commands' tables share."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
-from rich.console import Console
 from rich.table import Column, Table
+
+from baserate.console import Console, printable
 
 Result = dict[str, Any]
 
@@ -15,12 +15,8 @@ def say(text: str, style: str | None = None) -> None:
     _console().print(text, style=style)
 
 
-def warn(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
 def print_json(result: Result) -> None:
-    print(msgspec.json.encode(result).decode())
+    print(printable(msgspec.json.encode(result).decode()))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -49,8 +45,8 @@ def percent(value: float | None) -> str:
 
 
 def _console() -> Console:
-    # Segment values are users' text, and must not be read as markup. A log has no width to fit.
-    console = Console(markup=False, highlight=False, emoji=False)
+    # A log has no width to fit.
+    console = Console()
     if not console.is_terminal:
         console.width = 160
     return console

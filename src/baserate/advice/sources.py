@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from baserate.advice.printing import warn
 from baserate.config import load_config
 from baserate.config.http import Http
 from baserate.config.time import DAY, to_datetime
+from baserate.console import warn
 from baserate.engine.extent import Extent
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError

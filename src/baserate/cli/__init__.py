@@ -20,6 +20,7 @@ from baserate.cli.status import status
 from baserate.cli.threshold import threshold
 from baserate.cli.webhooks import webhooks
 from baserate.cli.worker import seed, worker
+from baserate.console import warn
 from baserate.errors import BaserateError
 
 commands = typer.Typer(
@@ -57,7 +58,7 @@ def app() -> None:
     try:
         commands()
     except BaserateError as error:
-        print(f"baserate: {error}", file=sys.stderr)
+        warn(f"baserate: {error}")
         sys.exit(2)
     finally:
         gc.freeze()  # Looking through the libraries' objects on the way out takes 0.3 s.

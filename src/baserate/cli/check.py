@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from baserate.console import printable
+
 if TYPE_CHECKING:
     from baserate.onboarding.findings import Finding
 
@@ -57,4 +59,4 @@ def check(
 def show_findings(found: "list[Finding]", err: bool = False) -> None:
     for finding in found:
         level = typer.style(f"{finding.level:8}", fg=_COLOURS[finding.level])
-        typer.echo(f"{level} {finding.subject}: {finding.text}", err=err)
+        typer.echo(f"{level} {printable(f'{finding.subject}: {finding.text}')}", err=err)

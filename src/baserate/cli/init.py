@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from baserate.cli.check import show_findings
+from baserate.console import warn
 from baserate.errors import BaserateError
 
 
@@ -46,10 +47,9 @@ def init(
         word for input, paths in inputs.items() for path in paths for word in (f"--{input}", path)
     ]
     command = shlex.join(["baserate", "replay", "--config", str(out), *sources, "--out", "out"])
-    typer.echo(f"\nWrote {out}. Correct any wrong guess in it, then run:\n  {command}", err=True)
+    warn(f"\nWrote {out}. Correct any wrong guess in it, then run:\n  {command}")
     if arriving:
-        typer.echo(
+        warn(
             f"That leaves out {', '.join(arriving)}, whose labels have no time. Post them to "
-            "`baserate serve`, or add them to the decisions as a column.",
-            err=True,
+            "`baserate serve`, or add them to the decisions as a column."
         )

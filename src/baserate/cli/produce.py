@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from baserate.cli.address import DEFAULT_URL, connect
+from baserate.console import say
 from baserate.errors import BaserateError
 
 if TYPE_CHECKING:
@@ -52,13 +53,11 @@ def produce(
 
 def _report(produced: "Produced") -> None:
     sent = produced.sent
-    print(f"Sent {sent['decisions']:,} decisions and {sent['labels']:,} labels.")
+    say(f"Sent {sent['decisions']:,} decisions and {sent['labels']:,} labels.")
     if produced.has_unread_labels:
-        print(
-            "The monitor reads the `label` column only if inputs.decisions.fields.label names it."
-        )
+        say("The monitor reads the `label` column only if inputs.decisions.fields.label names it.")
     for input, refused in (+produced.refused).items():
         message = f"{refused:,} of {sent[input]:,} {input} were refused; see the monitor's rejects"
         if 2 * refused > sent[input]:
             raise BaserateError(message)
-        print(message)
+        say(message)

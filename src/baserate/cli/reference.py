@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from baserate.cli.address import DEFAULT_URL, Url, connect
+from baserate.console import say
 
 reference = typer.Typer(help="Change what a running monitor takes as normal.", no_args_is_help=True)
 
@@ -26,4 +27,4 @@ def reset(
     given = {"model": model, "start": start, "end": end}
     query = {name: value for name, value in given.items() if value}
     for period in connect(url).request("POST", "/v1/reference", params=query).json():
-        print(f"The reference of {period['model']} is now {period['start']} to {period['end']}.")
+        say(f"The reference of {period['model']} is now {period['start']} to {period['end']}.")

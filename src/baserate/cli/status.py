@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from baserate.cli.address import DEFAULT_URL, Url, connect
+from baserate.console import say
 
 _REFERENCE = {
     "waiting": "insufficient data for a reference yet",
@@ -33,9 +34,7 @@ def status(
     if as_json:
         print(json.dumps(found, indent=2))
     else:
-        # Segment values are users' text, and must not steer the terminal.
-        for line in _describe(client.url, found):
-            print("".join(letter if letter.isprintable() else " " for letter in line))
+        say("\n".join(_describe(client.url, found)))
     raise typer.Exit(0 if found["process"]["ready"] and "error" not in found else 1)
 
 

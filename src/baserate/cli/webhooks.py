@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from baserate.cli.address import DEFAULT_URL
+from baserate.console import say
 from baserate.errors import BaserateError
 
 webhooks = typer.Typer(help="Work with the configured webhooks.", no_args_is_help=True)
@@ -31,6 +32,6 @@ def test(
         Sender(name, settings.webhooks[name], link) for name in names or settings.webhooks
     ]:
         attempt = send_trial(sender, next(iter(settings.classifiers)))
-        print(f"{sender.name}: {attempt.result} ({attempt.detail})")
+        say(f"{sender.name}: {attempt.result} ({attempt.detail})")
         failures += attempt.result != "delivered"
     raise typer.Exit(1 if failures else 0)

@@ -5,9 +5,8 @@ from datetime import timedelta
 from math import inf
 from pathlib import Path
 
-from rich.console import Console
-
 from baserate.config.time import to_datetime
+from baserate.console import Console
 from baserate.demo.shifts import ConceptShift, CovariateShift, LabelStall, PriorShift, Shift
 from baserate.demo.simulation import Stream, simulate
 from baserate.errors import BaserateError
@@ -26,7 +25,7 @@ SHIFTS = (
 
 
 def tell(out: Path, seed: int) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = Console(soft_wrap=True)
     stream, folder = simulate(DAYS, PER_DAY, shifts=SHIFTS, seed=seed), out / "input"
     console.print(
         f"Replaying {len(stream.decisions):,} simulated payments over {DAYS} days, with "

@@ -31,7 +31,6 @@ from baserate.events.limits import (
     MAX_TEXT_LENGTH,
     MAX_UPLOAD_BYTES,
     MAX_UPLOAD_RECORDS,
-    SHOWN_LENGTH,
 )
 from baserate.events.records import Failures, Records
 from baserate.events.rows import Batch, Input, Rejected
@@ -157,9 +156,7 @@ class Parser:
         settings, fields, size = self.settings(input), self._fields[input], len(chunk.positions)
         places = {field.name: field.places[0] for field in fields}
         accepted = np.ones(size, bool)
-        records = Records(
-            input, source, chunk.positions, {}, places, chunk.show, settings.decimal, accepted
-        )
+        records = Records(input, source, chunk.positions, {}, places, settings.decimal, accepted)
         if isinstance(chunk, JsonChunk):
             records.columns, failures = self._json[input].read(chunk.texts)
             records.columns |= chunk.outside
@@ -171,8 +168,8 @@ class Parser:
                 require_columns(input, fields, set(records.columns), chunk.names, source)
             records.decimal = settings.decimal or chunk.decimal
             records.rejected += [
-                Rejected(input, "invalid_csv", detail, source, position, text[:SHOWN_LENGTH])
-                for position, text, detail in chunk.broken
+                Rejected(input, "invalid_csv", detail, source, position)
+                for position, detail in chunk.broken.items()
             ]
         _add_stand_ins(records, settings.fields, now)
         return records

@@ -1,9 +1,10 @@
 """Records on their way to being rows: their fields as columns, and which are still accepted."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Literal, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -31,7 +32,9 @@ Rows = NDArray[np.intp]
 # Why each record that could not be read at all was not, by its row.
 Failures = dict[int, tuple[Reason, str]]
 
+_JSON_TYPES = (pa.bool_(), pa.int64(), pa.float64())
 _SHOWN_VALUE_LENGTH = 80
+_SHOWN_FIELDS = 40  # More would not fit in `SHOWN_LENGTH`, and would slow a flood of rejects.
 
 
 @dataclass
@@ -41,7 +44,6 @@ class Records:
     positions: NDArray[np.int64]
     columns: dict[str, pa.Array]  # By field name. A field that no record has is left out.
     places: dict[str, str]  # Where each field was looked for.
-    show: Callable[[Rows], list[str | None]]  # Those rows as they were written.
     decimal: str | None
     accepted: Mask
     rejected: list[Rejected] = field(default_factory=list)
@@ -64,7 +66,6 @@ class Records:
             positions=self.positions[rows],
             columns={name: column.take(rows) for name, column in self.columns.items()},
             checked={name: column.take(rows) for name, column in self.checked.items()},
-            show=lambda some: self.show(rows[some]),
             accepted=self.accepted[rows],
         )
 
@@ -79,17 +80,29 @@ class Records:
             f"`{place}` is {value[:_SHOWN_VALUE_LENGTH]!r}: {problem}" if value else missing
             for value in as_text(self.column(name).take(rows)).to_pylist()
         ]
-        self._reject(rows, [reason] * len(rows), details)
+        self.accepted[rows] = False
+        self.rejected += [
+            Rejected(self.input, reason, detail, self.source, at, shown)
+            for detail, at, shown in zip(
+                details, self.positions[rows].tolist(), self._show(rows), strict=True
+            )
+        ]
 
     def refuse_unread(self, failures: Failures) -> None:
-        if failures:
-            reasons, details = zip(*failures.values(), strict=True)
-            self._reject(np.fromiter(failures, np.intp), list(reasons), list(details))
-
-    def _reject(self, rows: Rows, reasons: list[Reason], details: list[str]) -> None:
-        self.accepted[rows] = False
-        found = zip(reasons, details, self.positions[rows].tolist(), self.show(rows), strict=True)
+        """None of their text is kept, since nothing says which part of it is a mapped field."""
+        self.accepted[list(failures)] = False
         self.rejected += [
-            Rejected(self.input, reason, detail, self.source, at, text and text[:SHOWN_LENGTH])
-            for reason, detail, at, text in found
+            Rejected(self.input, reason, detail, self.source, int(self.positions[row]))
+            for row, (reason, detail) in failures.items()
         ]
+
+    def _show(self, rows: Rows) -> list[str]:
+        """Only the mapped fields, by their paths: the rest of a record is none of our business."""
+        shown: list[dict[str, object]] = [{} for _ in rows]
+        for name, column in islice(self.columns.items(), _SHOWN_FIELDS):
+            taken, place = column.take(rows), self.places.get(name, name)
+            written = taken if taken.type in _JSON_TYPES else as_text(taken)
+            for record, value in zip(shown, written.to_pylist(), strict=True):
+                if value is not None:
+                    record[place] = value
+        return [msgspec.json.encode(record).decode()[:SHOWN_LENGTH] for record in shown]

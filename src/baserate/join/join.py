@@ -39,7 +39,7 @@ class Join:
         manifest: bytes | None = None,
         remember_ids: bool = False,
     ) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder
         self._remember_ids = remember_ids
         # A model that has left the configuration keeps its files, in case it comes back.

@@ -15,6 +15,7 @@ from baserate.events.files import expand, read_files, total_bytes
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.outputs.report import render_report
+from baserate.private_files import private
 from baserate.runtime.playback import Playback
 
 # The stage, the work done in it, and its total.
@@ -114,7 +115,7 @@ def replay(
     encoder = msgspec.json.Encoder()
     try:
         out.mkdir(parents=True, exist_ok=True)
-        rejects = (out / "rejected.jsonl").open("wb")
+        rejects = private(out / "rejected.jsonl").open("wb")
     except OSError as error:
         raise BaserateError(f"cannot write to {out}: {error.strerror}") from None
     # A failed run must not leave an earlier one's results looking like its own.

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from rich.console import Console
 from rich.padding import Padding
 from rich.progress import Progress as Bar
 from rich.table import Table
-from rich.text import Text
 
+from baserate.console import Console
 from baserate.engine.figures import EVERY_VERSION, MATURED, Figures
 from baserate.runtime.replay import Progress, Replayed
 
@@ -31,8 +30,7 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def print_summary(replayed: Replayed, out: Path) -> None:
-    # Segment values and reasons are users' text, and must not be read as markup.
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console()
     for name, figures in replayed.playback.figures.items():
         _print_model(console, figures)
         _print_incidents(console, replayed, name)
@@ -125,9 +123,9 @@ def _print_incidents(console: Console, replayed: Replayed, model: str) -> None:
             f"  {opened[alert.id]:%d %b %H:%M}  {alert.kind} ({alert.severity}, {state})",
             style=style,
         )
-        console.print(Padding(Text(alert.summary), (0, 4), expand=False))
+        console.print(Padding(alert.summary, (0, 4), expand=False))
         for trigger in (one for one in playback.triggers if one.incident == alert.id):
-            console.print(Padding(Text(trigger.summary, "green"), (0, 4), expand=False))
+            console.print(Padding(trigger.summary, (0, 4), expand=False), style="green")
     if len(shown) > _SHOWN_INCIDENTS:
         console.print(f"  and {len(shown) - _SHOWN_INCIDENTS} more")
     console.print()

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.limits import SHOWN_LENGTH
-from baserate.events.records import Failures, Rows
+from baserate.events.records import Failures
 from baserate.events.values.cells import as_text, mask, plain
 
 
@@ -28,10 +27,6 @@ class JsonChunk:
     def of(cls, texts: list[bytes], first_position: int) -> Self:
         return cls(pa.array(texts, pa.large_binary()), numbered(first_position, len(texts)))
 
-    def show(self, rows: Rows) -> list[str | None]:
-        texts = (self.texts[row].as_py() for row in rows.tolist())  # `take` would copy every chunk.
-        return [text[:SHOWN_LENGTH].decode(errors="replace").rstrip() or None for text in texts]
-
     def as_json(self) -> list[bytes]:
         return [text.removesuffix(b"\n") for text in self.texts.to_numpy(zero_copy_only=False)]
 
@@ -42,14 +37,14 @@ class TableChunk:
     positions: NDArray[np.int64]
     names: list[str]  # Every column of the source, including those that were not read.
     decimal: str | None = None  # The decimal mark that the source was seen to use.
-    # Rows that fit no table: their position, their text and what is wrong.
-    broken: list[tuple[int, str, str]] = field(default_factory=list)
-
-    def show(self, rows: Rows) -> list[str | None]:
-        return [text.decode() for text in _as_json(self.table, rows)]
+    # What is wrong with each row that fits no table, by its position.
+    broken: dict[int, str] = field(default_factory=dict)
 
     def as_json(self) -> list[bytes]:
-        return _as_json(self.table, np.arange(self.table.num_rows))
+        columns = [_writable(column.combine_chunks()) for column in self.table.columns]
+        table = pa.Table.from_arrays(columns, self.table.column_names)
+        encoder = msgspec.json.Encoder(enc_hook=str)
+        return list(map(encoder.encode, table.to_pylist(maps_as_pydicts="lossy")))
 
 
 Chunk = JsonChunk | TableChunk
@@ -73,18 +68,10 @@ def split_lines(data: bytes, first_position: int) -> tuple[JsonChunk, int]:
     return JsonChunk(lines, positions), first_position + len(edges) - 1
 
 
-def _as_json(table: pa.Table, rows: Rows) -> list[bytes]:
-    columns = [_writable(column.combine_chunks(), rows) for column in table.columns]
-    found = pa.Table.from_arrays(columns, table.column_names).to_pylist(maps_as_pydicts="lossy")
-    return list(map(msgspec.json.Encoder(enc_hook=str).encode, found))
-
-
-def _writable(column: pa.Array, rows: Rows) -> pa.Array:
+def _writable(column: pa.Array) -> pa.Array:
     if pa.types.is_struct(column.type) and column.type.num_fields:
-        parts = [_writable(part, rows) for part in column.flatten()]
-        return pa.StructArray.from_arrays(
-            parts, column.type.names, mask=column.is_null().take(rows)
-        )
-    taken = plain(column).take(rows)
+        parts = list(map(_writable, column.flatten()))
+        return pa.StructArray.from_arrays(parts, column.type.names, mask=column.is_null())
+    column = plain(column)
     # Arrow can write times that Python cannot hold.
-    return as_text(taken) if pa.types.is_temporal(taken.type) else taken
+    return as_text(column) if pa.types.is_temporal(column.type) else column

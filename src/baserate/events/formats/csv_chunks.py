@@ -55,17 +55,17 @@ def _read(data: bytes, header: Header, first: int, fields: list[Field]) -> tuple
     data = sound if undecodable else data
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
     table, uneven = _parse(data, header)
-    starts, broken = numbered(first, lines), []
+    starts, broken = numbered(first, lines), {}
     if table.num_rows + len(uneven) != lines:
         data, spans, unclosed = _without_unclosed_quotes(data, header)
         table, uneven = _parse(data, header)
         starts, lines = first + np.cumsum([0, *spans[:-1]]), sum(spans)
-        broken = [(first + line, text, _UNCLOSED) for line, text in unclosed.items()]
-    broken += [
-        (int(starts[row.number - 1]), row.text, _unevenness(row, header))
+        broken = {first + line: _UNCLOSED for line in unclosed}
+    broken |= {
+        int(starts[row.number - 1]): _unevenness(row, header)
         for row in uneven
         if row.text.strip(f" \t\x1a{header.separator}")
-    ]
+    }
     positions = np.delete(starts, [row.number - 1 for row in uneven])
     needed = set(needed_columns(fields, header.names) or header.names)
     chosen = [at for at, name in enumerate(header.names) if name in needed]
@@ -75,27 +75,25 @@ def _read(data: bytes, header: Header, first: int, fields: list[Field]) -> tuple
     if undecodable:
         found = [pc.match_substring(column.combine_chunks(), "\ufffd") for column in table.columns]
         rows = np.flatnonzero(np.logical_or.reduce(list(map(mask, found))))
-        shown = zip(positions[rows].tolist(), chunk.show(rows), strict=True)
-        chunk.broken += [(position, text or "", NOT_UTF8_TEXT) for position, text in shown]
+        chunk.broken |= dict.fromkeys(positions[rows].tolist(), NOT_UTF8_TEXT)
         dropped[rows] = True
     if dropped.any():
         chunk.table, chunk.positions = table.filter(~dropped), positions[~dropped]
     return chunk, lines
 
 
-def _without_unclosed_quotes(
-    data: bytes, header: Header
-) -> tuple[bytes, list[int], dict[int, str]]:
-    """Blanks each line whose quote would swallow its neighbours, and sets it aside.
+def _without_unclosed_quotes(data: bytes, header: Header) -> tuple[bytes, list[int], list[int]]:
+    """Blanks each line whose quote would swallow its neighbours, and lists it.
 
     Also gives the number of lines in each row, since a quoted cell may hold line breaks.
     """
     lines = data.splitlines(keepends=True)
-    spans, unclosed, at = [], {}, 0
+    spans, unclosed, at = [], [], 0
     while at < len(lines):
         span = _span(lines, at, header) if b'"' in lines[at] else 1
         if not span:
-            unclosed[at], lines[at], span = lines[at].decode().rstrip(), b"\r\n", 1
+            unclosed.append(at)
+            lines[at], span = b"\r\n", 1
         spans.append(span)
         at += span
     return b"".join(lines), spans, unclosed

@@ -13,6 +13,7 @@ from baserate.config.inputs import SchemaRegistry
 from baserate.errors import BaserateError
 from baserate.events.limits import MAX_RECORD_BYTES
 from baserate.events.records import Failures
+from baserate.tls import trusted_authorities
 
 MAGIC = b"\0"
 HEADER_BYTES = 5  # The magic byte, and the schema's id.
@@ -42,7 +43,12 @@ class Registry:
         sign_in = None
         if settings.username and settings.password:
             sign_in = (settings.username, settings.password.read())
-        self._client = httpx.Client(base_url=settings.url, auth=sign_in, timeout=TIMEOUT_SECONDS)
+        self._client = httpx.Client(
+            base_url=settings.url,
+            auth=sign_in,
+            timeout=TIMEOUT_SECONDS,
+            verify=trusted_authorities(),
+        )
         self._decoders: dict[bytes, Decoder | str] = {}
 
     def unframe(self, values: list[bytes]) -> tuple[list[bytes], Failures]:
@@ -61,13 +67,16 @@ class Registry:
             try:
                 texts[row] = decoder(value[HEADER_BYTES:])
             except Exception as error:  # fastavro has no error type of its own for damaged data.
-                failures[row] = ("invalid_avro", f"it does not fit its schema: {error!r:.200}")
+                # Not its message, which may quote a field that is not mapped.
+                problem = f"it does not fit its schema ({type(error).__name__})"
+                failures[row] = ("invalid_avro", problem)
         return texts, failures
 
     def _decoder(self, header: bytes) -> Decoder | str:
         """How to decode values with this header, or why they cannot be."""
-        number = int.from_bytes(header[1:])
-        found = self._fetch(f"/schemas/ids/{number}") if len(header) == HEADER_BYTES else None
+        number = int.from_bytes(header[1:], signed=True)
+        is_an_id = len(header) == HEADER_BYTES and number >= 0
+        found = self._fetch(f"/schemas/ids/{number}") if is_an_id else None
         if found is None:
             return f"the registry has no schema {number}"
         if len(self._decoders) >= MAX_SCHEMAS:
@@ -88,7 +97,9 @@ class Registry:
             subject = quote(reference.subject, safe="")
             if other := self._fetch(f"/subjects/{subject}/versions/{reference.version}"):
                 self._parse(other, named)
-        return fastavro.parse_schema(msgspec.json.decode(found.schema), named)
+        # fastavro keeps referenced types only with a record. One of one field adds no byte.
+        field = {"name": "value", "type": msgspec.json.decode(found.schema)}
+        return fastavro.parse_schema({"type": "record", "name": "_", "fields": [field]}, named)
 
     def _fetch(self, path: str) -> _Schema | None:
         try:
@@ -109,9 +120,9 @@ class Registry:
 def _avro_decoder(schema: Any) -> Decoder:
     def decode(payload: bytes) -> bytes:
         stream = io.BytesIO(payload)
-        record = fastavro.schemaless_reader(stream, schema, None)
+        record: Any = fastavro.schemaless_reader(stream, schema, None)
         if stream.tell() != len(payload):
             raise ValueError("bytes are left over")
-        return msgspec.json.encode(record)
+        return msgspec.json.encode(record["value"])
 
     return decode

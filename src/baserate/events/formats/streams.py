@@ -93,7 +93,7 @@ def _avro_chunks(stream: io.BufferedIOBase, source: str) -> Iterator[JsonChunk]:
             yield JsonChunk.of(some, first)
             first += len(some)
     except Exception as error:  # fastavro has no error type of its own for damaged data.
-        raise BaserateError(f"cannot read {source} past record {first - 1}: {error!r}") from None
+        raise BaserateError(f"cannot read {source} past record {first - 1}: {error}") from None
 
 
 def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:

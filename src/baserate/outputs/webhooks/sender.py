@@ -20,6 +20,7 @@ from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks import formats
 from baserate.outputs.webhooks.formats import Facts, Line
+from baserate.tls import trusted_authorities
 
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 _ALERTMANAGER_PATH = "/api/v2/alerts"
@@ -50,7 +51,10 @@ class Sender:
         if webhook.bearer_token:
             headers["Authorization"] = f"Bearer {webhook.bearer_token.read()}"
         self._http = httpx.Client(
-            headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=not is_loopback(self._url.host)
+            headers=headers,
+            timeout=_TIMEOUT_SECONDS,
+            verify=trusted_authorities(),
+            trust_env=not is_loopback(self._url.host),
         )
 
     def send(self, line: Line, previous: IncidentEvent | None = None) -> Attempt:

@@ -27,7 +27,7 @@ def back_up(folder: Path, target: Path) -> None:
 
 def _copy(live: Journal, folder: Path, target: Path) -> None:
     with closing(Journal(target)) as copy:
-        (target / JOIN_FOLDER).mkdir()
+        (target / JOIN_FOLDER).mkdir(mode=0o700)
         while True:
             live.copy_to(copy)
             for path in (folder / JOIN_FOLDER).glob("*.arrow"):

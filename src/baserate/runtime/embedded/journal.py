@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from baserate.errors import BaserateError
+from baserate.private_files import private
 
 FILE_NAME = "state.sqlite"
 FORMAT = 1
@@ -44,7 +45,7 @@ class Journal:
     """Safe to share between threads. Whatever writes belongs inside `transaction`."""
 
     def __init__(self, folder: Path) -> None:
-        path = folder / FILE_NAME
+        path = private(folder / FILE_NAME)
         self._lock = threading.RLock()
         self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         [(stored,)] = self._query("PRAGMA user_version")

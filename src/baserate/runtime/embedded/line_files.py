@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from baserate.private_files import private
 from baserate.runtime.embedded.journal import Journal
 
 # A file that reaches this size is cut to its newer half.
@@ -14,8 +15,9 @@ _MAX_LINES_AT_ONCE = 100_000
 
 
 class LineFile:
-    def __init__(self, journal: Journal, path: Path) -> None:
-        self._journal, self._path = journal, path
+    def __init__(self, journal: Journal, path: Path, is_private: bool = False) -> None:
+        self._journal, self._path = journal, private(path) if is_private else path
+        self._is_private = is_private
         self.unsaved: list[bytes] = []
         rows = journal.lines(path.name)
         self._last_id = rows[-1][0] if rows else 0
@@ -47,6 +49,8 @@ class LineFile:
                 file.write(new)
             return
         draft = self._path.with_suffix(".new")
+        if self._is_private:
+            private(draft)
         draft.write_bytes(self.stored())
         draft.replace(self._path)
 

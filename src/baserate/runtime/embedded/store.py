@@ -71,7 +71,7 @@ class Store:
         self.pipeline = Pipeline(config, folder, journal)
         self.progress = msgspec.json.decode(journal.saved("progress") or b"{}", type=Progress)
         self._files = self._alerts, self._triggers, self._rejected = [
-            LineFile(journal, folder / f"{name}.jsonl")
+            LineFile(journal, folder / f"{name}.jsonl", is_private=name == "rejected")
             for name in ("alerts", "triggers", "rejected")
         ]
         self._last = Step(0, 0, 0)

@@ -6,6 +6,7 @@ import httpx
 
 from baserate.config.http import TOKEN_VARIABLE, is_loopback
 from baserate.errors import BaserateError
+from baserate.tls import trusted_authorities
 
 # A year of daily rows for thousands of segments takes a while to work out.
 _TIMEOUT = httpx.Timeout(300, connect=5)
@@ -33,7 +34,11 @@ class Client:
         except httpx.InvalidURL as error:
             raise BaserateError(f"{url} is not a URL: {error}") from None
         self._http = httpx.Client(
-            base_url=self.url, headers=headers, timeout=_TIMEOUT, trust_env=by_proxy
+            base_url=self.url,
+            headers=headers,
+            timeout=_TIMEOUT,
+            trust_env=by_proxy,
+            verify=trusted_authorities(),
         )
 
     def get(self, path: str, **query: str | None) -> Any:

@@ -18,8 +18,9 @@ def timed(chunk: Chunk, fields: list[Field], source: str, accepted: list[pa.Tabl
     if isinstance(chunk, JsonChunk):
         texts = chunk.as_json()
     else:
-        texts = [*_rows(chunk, fields, source), *(text.encode() for _, text, _ in chunk.broken)]
-        positions = np.append(positions, [position for position, _, _ in chunk.broken])
+        # A broken row's cells may be anything, so its problem is sent in their place.
+        texts = [*_rows(chunk, fields, source), *map(str.encode, chunk.broken.values())]
+        positions = np.append(positions, list(chunk.broken))
     times = np.zeros(len(texts), np.int64)
     if tables := [table.select(["position", "ts"]) for table in accepted if len(table)]:
         known = pa.concat_tables(tables).sort_by("position")
