@@ -3,7 +3,7 @@ FROM python:3.11.13-slim-bookworm AS build
 COPY pyproject.toml README.md LICENSE /source/
 COPY dashboards/sources /source/dashboards/sources
 COPY src /source/src
-RUN python -m venv /opt/baserate && /opt/baserate/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/baserate && /opt/baserate/bin/pip install --no-cache-dir '/source[aws]'
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/baserate /opt/baserate

@@ -2,14 +2,13 @@
 
 import base64
 import json
-import shutil
 import signal
-import subprocess
+import socket
+import ssl
 import time
 
 import pytest
 import yaml
-from kafka import TopicPartition
 from kafka.admin import (
     ACL,
     ACLOperation,
@@ -24,9 +23,9 @@ from kafka.admin import (
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.runtime.kafka.client import clients
-from baserate.runtime.kafka.client.group import read_range
 from tests.kafka.fleet import PATIENCE_SECONDS, Fleet
-from tests.support.kafka import broker_or_skip, create_topics
+from tests.kafka.gateway import Gateway, assert_all_clients_work, self_signed
+from tests.support.kafka import broker_or_skip
 
 PASSWORD = "correct-horse"
 MODULES = "org.apache.kafka.common.security"
@@ -39,18 +38,8 @@ RIGHTS = {
 }
 
 
-def self_signed(folder, name):
-    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
-    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1"
-    outputs = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
-    subprocess.run(["openssl", *request.split(), *outputs], check=True, capture_output=True)
-    (folder / f"{name}.pem").write_text(key.read_text() + certificate.read_text())
-
-
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    if not shutil.which("openssl"):
-        pytest.skip("the TLS tests need openssl")
     folder = tmp_path_factory.mktemp("secure")
     for name in ("broker", "client", "stranger"):
         self_signed(folder, name)
@@ -98,18 +87,9 @@ def login(mechanism):
     return {"mechanism": mechanism, "username": "monitor", "password": {"env": "KAFKA_PASSWORD"}}
 
 
-def assert_all_clients_work(broker, kafka):
-    topic = create_topics(broker.servers, secure=1)["secure"]
-    large = bytes(range(256)) * 3000
-    with clients.open_admin(kafka) as admin, clients.open_producer(kafka) as producer:
-        assert topic in admin.list_topics()
-        producer.send(topic, large).get(30)
-    assert list(read_range(kafka, TopicPartition(topic, 0))) == [(None, large)]
-
-
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_a_password_from_the_environment_signs_in(broker, mechanism):
-    assert_all_clients_work(broker, settings(broker, login(mechanism)))
+    assert_all_clients_work(broker.servers, settings(broker, login(mechanism)))
 
 
 def test_a_token_from_a_file_signs_in(broker, tmp_path):
@@ -117,7 +97,7 @@ def test_a_token_from_a_file_signs_in(broker, tmp_path):
     encoded = [base64.urlsafe_b64encode(json.dumps(one).encode()).rstrip(b"=") for one in parts]
     (tmp_path / "token").write_bytes(b".".join(encoded) + b".\n")
     sasl = {"mechanism": "OAUTHBEARER", "token": {"file": tmp_path / "token"}}
-    assert_all_clients_work(broker, settings(broker, sasl))
+    assert_all_clients_work(broker.servers, settings(broker, sasl))
 
 
 def test_a_client_certificate_signs_in(broker):
@@ -125,7 +105,7 @@ def test_a_client_certificate_signs_in(broker):
         "certificate_file": broker.folder / "client.crt",
         "key_file": broker.folder / "client.key",
     }
-    assert_all_clients_work(broker, settings(broker, **files))
+    assert_all_clients_work(broker.servers, settings(broker, **files))
 
 
 def test_a_wrong_password_is_refused_and_never_shown(broker, monkeypatch, caplog):
@@ -140,6 +120,29 @@ def test_a_broker_that_the_authority_did_not_sign_is_refused(broker, monkeypatch
     monkeypatch.setattr(clients, "CONNECT_TIMEOUT_MS", 1000)
     with pytest.raises(BaserateError, match=r"kafka\.tls"):
         clients.open_admin(settings(broker, login("PLAIN"), ca_file=broker.folder / "stranger.crt"))
+
+
+def test_an_authority_that_strict_checking_refuses_is_trusted(broker, tmp_path, monkeypatch):
+    """As `openssl req -x509` makes one: with no key usage. Python is strict from 3.13 on."""
+    self_signed(tmp_path, "authority")
+    self_signed(tmp_path, "signed", "-CA", "authority.crt", "-CAkey", "authority.key")
+    stock = ssl.create_default_context
+
+    def strict(*purpose, **options):
+        context = stock(*purpose, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    with Gateway(broker.servers, tmp_path / "signed.pem") as gateway:
+        authority = tmp_path / "authority.crt"
+        with (
+            socket.create_connection(gateway.server_address) as plain,
+            pytest.raises(ssl.SSLCertVerificationError, match="key usage"),
+        ):
+            strict(cafile=authority).wrap_socket(plain, server_hostname="127.0.0.1")
+        kafka = Kafka(bootstrap_servers=gateway.servers, tls={"ca_file": authority})
+        assert_all_clients_work(broker.servers, kafka)
 
 
 def test_a_missing_secret_is_named(broker, monkeypatch):

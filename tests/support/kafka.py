@@ -1,11 +1,11 @@
 """A real Apache Kafka broker on loopback, for tests and benchmarks.
 
 The jars come from Maven Central on first use, or from the folder that `BASERATE_KAFKA_LIBS` names.
+`BASERATE_KAFKA_VERSION` chooses another release.
 `BASERATE_TEST_KAFKA=host:port` makes the shared `kafka_servers` fixture use a running broker.
 """
 
 import base64
-import hashlib
 import os
 import random
 import shutil
@@ -26,6 +26,8 @@ COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-depende
 # The quick compiler alone and the serial collector: the broker starts in half the time.
 QUICK_JVM = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 START_SECONDS = 120
+VERSION = os.environ.get("BASERATE_KAFKA_VERSION", "4.4.0")
+OLDEST_VERSION = "3.0.0"
 
 
 class KafkaMissingError(Exception):
@@ -40,15 +42,16 @@ def free_port():
             return probe.getsockname()[1]
 
 
-def kafka_jars():
-    named = os.environ.get("BASERATE_KAFKA_LIBS")
-    jars = Path(named or CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}")
+def kafka_jars(version):
+    named = version == VERSION and os.environ.get("BASERATE_KAFKA_LIBS")
+    jars = Path(named or CACHE / f"kafka-{version}")
     if not shutil.which("java") or not (jars.exists() or shutil.which("mvn")):
         raise KafkaMissingError("the Kafka tests need Java 17+ and Maven")
     if not jars.exists():
         jars.parent.mkdir(parents=True, exist_ok=True)
         partial = tempfile.mkdtemp(dir=jars.parent)
         options = ["-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
+        options += [f"-Dkafka.version={version}"]
         subprocess.run(["mvn", "-q", "-B", "-f", POM, COPY_JARS, *options], check=True)
         with suppress(OSError):  # Another test process has fetched them meanwhile.
             Path(partial).rename(jars)
@@ -62,12 +65,12 @@ class Broker:
     data already is opened as it is.
     """
 
-    def __init__(self, folder, properties=None, listeners=(), jvm=QUICK_JVM):
+    def __init__(self, folder, properties=None, listeners=(), jvm=QUICK_JVM, version=VERSION):
         self.folder = Path(folder)
         self.ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", *listeners)}
         self.servers = f"127.0.0.1:{self.ports['PLAINTEXT']}"
         self._java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        self._java += ["-cp", f"{kafka_jars()}/*"]
+        self._java += ["-cp", f"{kafka_jars(version)}/*"]
         self._given = properties or {}
         self._properties = self._default_properties() | self._given
         self._process = None

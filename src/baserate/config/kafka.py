@@ -15,6 +15,9 @@ DEFAULT_SHARDS = 4
 MAX_SHARDS = 256
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+# As RFC 7628 allows them. Anything else would break out of the sign-in message.
+ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
+ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 Servers = Annotated[
     tuple[str, ...],
     BeforeValidator(lambda item: item.replace(",", " ").split() if isinstance(item, str) else item),
@@ -53,14 +56,20 @@ class Tls(Section):
 
 
 class Sasl(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
     username: str | None = None
     password: Secret | None = None
     token: Secret | None = None
+    extensions: dict[ExtensionName, ExtensionValue] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.mechanism == "OAUTHBEARER":
+        if self.extensions and self.mechanism != "OAUTHBEARER":
+            raise ValueError("only OAUTHBEARER takes `extensions`")
+        if self.mechanism == "AWS_MSK_IAM":
+            if self.username or self.password or self.token:
+                raise ValueError("AWS_MSK_IAM takes its credentials from AWS's own settings")
+        elif self.mechanism == "OAUTHBEARER":
             if self.token is None:
                 raise ValueError("OAUTHBEARER needs `token`")
         elif self.username is None or self.password is None:
@@ -85,4 +94,10 @@ class Kafka(Section):
     def _two_topics(self) -> Self:
         if self.decisions == self.labels:
             raise ValueError("`decisions` and `labels` must be different topics")
+        return self
+
+    @model_validator(mode="after")
+    def _iam_is_encrypted(self) -> Self:
+        if self.sasl and self.sasl.mechanism == "AWS_MSK_IAM" and not self.tls:
+            raise ValueError("AWS_MSK_IAM needs TLS; add `tls: {}`")
         return self

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from kafka.errors import AuthorizationError, KafkaError
+from kafka.errors import AuthorizationError, IncompatibleBrokerVersion, KafkaError
 
 from baserate.config import Config
 from baserate.config.kafka import Kafka
@@ -75,6 +75,10 @@ def work(state: WorkerState) -> None:
         except AuthorizationError as error:
             raise BaserateError(
                 f"Kafka denies this worker a right that it needs: {error}"
+            ) from None
+        except IncompatibleBrokerVersion as error:
+            raise BaserateError(
+                f"workers need Kafka 3.0 or later, and this cluster lacks a request: {error}"
             ) from None
         except _PASSING as error:
             log.warning("starting again from the last commit: %s", error)

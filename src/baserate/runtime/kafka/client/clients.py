@@ -79,11 +79,13 @@ def _connection(kafka: Kafka) -> dict[str, Any]:
         "ssl_context": kafka.tls and _tls_context(kafka.tls),
     }
     if sasl := kafka.sasl:
+        if sasl.mechanism == "AWS_MSK_IAM":
+            _check_aws_settings()
         settings |= {
             "sasl_mechanism": sasl.mechanism,
             "sasl_plain_username": sasl.username,
             "sasl_plain_password": sasl.password and sasl.password.read(),
-            "sasl_oauth_token_provider": sasl.token and _StoredToken(sasl.token),
+            "sasl_oauth_token_provider": sasl.token and _StoredToken(sasl.token, sasl.extensions),
         }
     return settings
 
@@ -91,6 +93,10 @@ def _connection(kafka: Kafka) -> dict[str, Any]:
 def _tls_context(tls: Tls) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
+        # Python 3.13 changed both defaults. Private authorities, made as Kafka's guides show, lack
+        # extensions that strict checking wants, and Java's clients take them.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         if tls.certificate_file:
             # An empty password fails at once, where none at all would prompt on the terminal.
             password = tls.key_password.read() if tls.key_password else ""
@@ -100,12 +106,34 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
     return context
 
 
+def _check_aws_settings() -> None:
+    """kafka-python would find these faults on its network thread, and report only a time-out."""
+    try:
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+        from botocore.session import Session
+    except ImportError:
+        raise BaserateError("AWS_MSK_IAM needs botocore: pip install 'baserate[aws]'") from None
+    try:
+        session = Session()
+        if not session.get_config_variable("region"):
+            raise BaserateError("AWS_MSK_IAM needs the cluster's region in AWS_DEFAULT_REGION")
+        if not (credentials := session.get_credentials()):
+            raise NoCredentialsError
+        credentials.get_frozen_credentials()
+    except (BotoCoreError, ClientError) as error:
+        # A role's credentials come over the network, so a running worker tries again.
+        raise KafkaUnreachableError(f"cannot sign in to Kafka with AWS_MSK_IAM: {error}") from None
+
+
 class _StoredToken(AbstractTokenProvider):  # type: ignore[misc]
     """Read anew for each connection, so that a token file may be rotated."""
 
-    def __init__(self, secret: Secret) -> None:
+    def __init__(self, secret: Secret, extensions: dict[str, str]) -> None:
         secret.read()  # A missing token is reported now, and not from a network thread.
-        self._secret = secret
+        self._secret, self._extensions = secret, extensions
 
     def token(self) -> str:
         return self._secret.read()
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions

@@ -1,17 +1,19 @@
 """The topics that the workers keep: their names, creation and checking."""
 
+import logging
 import zlib
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource
-from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.events.rows import Input
 from baserate.runtime.kafka.client.hooks import count_brokers
+
+log = logging.getLogger(__name__)
 
 SAFE_REPLICATION = 3
 
@@ -21,12 +23,22 @@ _COMPACTED = {"cleanup.policy": "compact"}
 _NO_LOSS = {"unclean.leader.election.enable": "false"}
 # Trimming and compaction free only whole, closed segments.
 _SMALL_SEGMENTS = {"segment.bytes": str(128 << 20), "segment.ms": str(24 * 3600 * 1000)}
+_SETTING_REFUSED = (
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+    errors.PolicyViolationError,
+)
 
 
 @dataclass(frozen=True)
 class _Layout:
     partitions: int | None  # None where any number will do.
-    required: dict[str, str]
+    retention: dict[str, str]
+    holds_state: bool = True
+
+    @property
+    def required(self) -> dict[str, str]:
+        return self.retention | (_NO_LOSS if self.holds_state else {})
 
 
 class Topics:
@@ -60,7 +72,7 @@ class Topics:
         """Create what is missing and refuse what is wrong."""
         # To a consumer, a topic that it may not read looks like one that does not exist yet.
         for topic in admin.describe_topics(list(self.inputs)):
-            if for_code(topic["error_code"]) is TopicAuthorizationFailedError:
+            if errors.for_code(topic["error_code"]) is errors.TopicAuthorizationFailedError:
                 raise BaserateError(f"Kafka denies this user the right to read {topic['name']}")
         layouts = self._layouts()
         brokers = count_brokers(admin)
@@ -80,33 +92,49 @@ class Topics:
             raise BaserateError("\n".join(faults))
 
     def _layouts(self) -> dict[str, _Layout]:
-        sharded = _Layout(self._kafka.shards, _KEPT | _NO_LOSS)
-        ordered = _Layout(1, _KEPT | _NO_LOSS)
+        sharded = _Layout(self._kafka.shards, _KEPT)
+        ordered = _Layout(1, _KEPT)
         return {
             self.rows: sharded,
             self.changes: sharded,
             self.snapshots: sharded,
-            self.positions: _Layout(1, _COMPACTED | _NO_LOSS),
+            self.positions: _Layout(1, _COMPACTED),
             self.alerts: ordered,
             self.triggers: ordered,
-            self.rejected: _Layout(None, {"cleanup.policy": "delete"}),
+            self.rejected: _Layout(None, {"cleanup.policy": "delete"}, holds_state=False),
         }
 
 
 def _create(admin: KafkaAdminClient, layouts: dict[str, _Layout], replication: int) -> None:
-    in_sync = {"min.insync.replicas": str(max(1, replication - 1))}
-    wanted = {
-        name: {
-            "num_partitions": layout.partitions or 1,
-            "replication_factor": replication,
-            "configs": layout.required | _SMALL_SEGMENTS | in_sync,
+    """Managed services fix some settings themselves. Only those that they refuse are left out."""
+
+    def refusals(tuning: dict[str, str], **options: bool) -> list[str]:
+        wanted = {
+            name: {
+                "num_partitions": layout.partitions or 1,
+                "replication_factor": replication,
+                "configs": layout.retention | tuning,
+            }
+            for name, layout in layouts.items()
         }
-        for name, layout in layouts.items()
-    }
-    for topic in admin.create_topics(wanted, raise_errors=False)["topics"]:
-        # Workers that start together race to create the same topics.
-        if topic["error_code"] and for_code(topic["error_code"]) is not TopicAlreadyExistsError:
-            raise BaserateError(f"cannot create {topic['name']}: {topic['error_message']}")
+        refused = []
+        for topic in admin.create_topics(wanted, raise_errors=False, **options)["topics"]:
+            error = errors.for_code(topic["error_code"])
+            problem = f"cannot create {topic['name']}: {topic['error_message']}"
+            if error in _SETTING_REFUSED:
+                refused.append(problem)
+            # Workers that start together race to create the same topics.
+            elif error not in (errors.NoError, errors.TopicAlreadyExistsError):
+                raise BaserateError(problem)
+        return refused
+
+    tuning = _NO_LOSS | _SMALL_SEGMENTS | {"min.insync.replicas": str(max(1, replication - 1))}
+    if not refusals(tuning):
+        return
+    fixed = [key for key in tuning if refusals({key: tuning[key]}, validate_only=True)]
+    if refused := refusals({key: tuning[key] for key in tuning if key not in fixed}):
+        raise BaserateError(refused[0])
+    log.warning("this cluster keeps its own %s for the workers' topics", ", ".join(fixed))
 
 
 def _faults(
