@@ -1,13 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .cache/lowest
+# Between them, these use every dependency.
+QUICK_TESTS := $(addprefix tests/,config counts events join onboarding produce quality replay webhooks \
+	advice/test_commands.py engine/test_python_api.py outputs/test_prometheus.py serve/test_api.py \
+	serve/test_guard.py shift/test_watches.py test_leaks.py)
 
-.PHONY: bench generated demo test lint chaos
+.PHONY: bench generated demo test test-lowest lint chaos
 
 demo: .venv/.installed
 	$(BIN)/baserate demo --out out/demo
 
 test: .venv/.installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# At the oldest versions that pyproject.toml allows. The test tools stay current.
+test-lowest: .venv/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[flights]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-timeout pytest-xdist
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba OPENBLAS_NUM_THREADS=1 \
+		$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos.run --faults $(or $(FAULTS),100) --seed $(or $(SEED),0)

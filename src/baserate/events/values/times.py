@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from baserate.config.inputs import Format
 from baserate.config.time import parse_instant
 from baserate.errors import BaserateError
-from baserate.events.values.cells import as_text, mask
+from baserate.events.values.cells import Mask, as_text, mask
 from baserate.events.values.numbers import read_numbers
 
 Times = NDArray[np.int64]
@@ -128,12 +128,15 @@ def _tidied(texts: pa.Array, settings: Format) -> Times:
 def _with_pandas(texts: pa.Array, form: str, settings: Format) -> Times:
     import pandas as pd
 
-    written = _only(texts, r"\d").to_pandas()  # pandas would read "now".
-    try:
-        moments = pd.to_datetime(written, format=form, utc=True, errors="coerce")
-    except ValueError as error:
-        raise BaserateError(f"`time_format: {form}` cannot be used: {error}") from None
-    parsed = pa.array(moments).cast(_ZONED, safe=False)
+    def parse(wanted: Mask) -> pa.Array:
+        written = _only(pc.if_else(wanted, texts, None), r"\d")  # pandas would read "now".
+        try:
+            moments = pd.to_datetime(written.to_pandas(), format=form, utc=True, errors="coerce")
+        except ValueError as error:
+            raise BaserateError(f"`time_format: {form}` cannot be used: {error}") from None
+        return pa.array(moments).cast(_ZONED, safe=False)
+
+    # Apart, or pandas 2 would give a time without an offset that of the one before it.
     zoned = mask(pc.match_substring_regex(texts, _HAS_OFFSET)) | ("%z" in form.lower())
-    as_local = _from_timestamps(parsed.view(_LOCAL), settings.time_zone)
-    return np.where(zoned, _from_timestamps(parsed, "UTC"), as_local)
+    as_local = _from_timestamps(parse(~zoned).view(_LOCAL), settings.time_zone)
+    return np.where(zoned, _from_timestamps(parse(zoned), "UTC"), as_local)
