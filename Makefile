@@ -17,8 +17,8 @@ test: .venv/.installed-dev
 # At the oldest versions that pyproject.toml allows. The test tools stay current.
 test-lowest: .venv/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[flights]'
-	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis pytest pytest-timeout pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[delta,flights]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) duckdb hypothesis polars pytest pytest-timeout pytest-xdist
 	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba OPENBLAS_NUM_THREADS=1 \
 		$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 

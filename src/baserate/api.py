@@ -1,9 +1,9 @@
-"""The Python API: pandas or Arrow in, pandas out, over the same engine as the commands."""
+"""The Python API: pandas or an Arrow stream in, pandas out, over the commands' own engine."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +22,15 @@ from baserate.remedy.trigger import Trigger
 from baserate.runtime.playback import Playback, combined
 from baserate.runtime.sorter import STEP_ROWS
 
-Events: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
+
+@runtime_checkable
+class ArrowStream(Protocol):
+    """What pyarrow's tables, polars' frames, DuckDB's results and ADBC's readers have in common."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+Events: TypeAlias = pd.DataFrame | ArrowStream
 
 
 class Monitor:
@@ -62,15 +70,18 @@ class Monitor:
         for input, events in sides.items():
             if not isinstance(events, Events | None):
                 kind = type(events).__name__
-                raise BaserateError(f"{input} must be a pandas or Arrow table, not a {kind}")
+                raise BaserateError(
+                    f"{input} must be a pandas table, or give an Arrow stream as those of pyarrow, "
+                    f"polars and DuckDB do; this is a {kind}"
+                )
         self._calls += 1
         parser = self._parsers[labels is None]
 
         def batches(input: Input, events: Events | None) -> Iterator[Batch]:
-            for first in range(0, 0 if events is None else len(events), STEP_ROWS):
-                assert events is not None
-                part = _arrow(events[first : first + STEP_ROWS])
-                yield parser.table(input, part, f"{input} of call {self._calls}", first + 1)
+            first = 1
+            for part in () if events is None else _in_steps(events):
+                yield parser.table(input, part, f"{input} of call {self._calls}", first)
+                first += len(part)
 
         every = (batch for input, events in sides.items() for batch in batches(input, events))
         self._playback.play(every, may_forget=False)
@@ -132,9 +143,28 @@ def _checked(settings: Mapping[str, Any]) -> Config:
         raise BaserateError("\n".join(what for _, what in explain(error, settings))) from None
 
 
-def _arrow(events: Events) -> pa.Table:
-    if not isinstance(events, pd.DataFrame):
-        return pa.table(events)
+def _in_steps(events: Events) -> Iterator[pa.Table]:
+    """A stream is read a step at a time, so it need not fit in memory."""
+    if isinstance(events, pd.DataFrame | pa.Table):
+        for first in range(0, len(events), STEP_ROWS):
+            part = events[first : first + STEP_ROWS]
+            yield _arrow(part) if isinstance(part, pd.DataFrame) else part
+        return
+    held: list[pa.RecordBatch] = []
+    count = 0
+    try:
+        for rows in pa.RecordBatchReader.from_stream(events):
+            held.append(rows)
+            if (count := count + len(rows)) >= STEP_ROWS:
+                yield from _in_steps(pa.Table.from_batches(held))
+                held, count = [], 0
+    except (pa.ArrowException, OSError) as error:
+        raise BaserateError(f"cannot read the {type(events).__name__}: {error}") from None
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _arrow(events: pd.DataFrame) -> pa.Table:
     only_in_index = [name for name in events.index.names if name and name not in events.columns]
     events = events.reset_index(only_in_index) if only_in_index else events
     columns = [_column(column) for _, column in events.items()]

@@ -6,6 +6,9 @@ from functools import lru_cache
 
 PADDING = " \t\r\n\0"  # What fixed-width exports leave around a value.
 
+# What looks like a space, and what cannot be seen at all.
+_SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+_AS_SEEN = _SPACES | dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF], "")
 _WHOLE_NUMBER = re.compile(r"-?\d+\.0")
 
 
@@ -16,7 +19,7 @@ def category(value: str) -> str:
     >>> [category(value) for value in (" eu ", "TRUE", "3.0")]
     ['eu', 'true', '3']
     """
-    value = unicodedata.normalize("NFC", value.strip().strip(PADDING))
+    value = unicodedata.normalize("NFC", value.translate(_AS_SEEN).strip().strip(PADDING))
     if value.lower() in ("true", "false"):
         return value.lower()
     return value.removesuffix(".0") if _WHOLE_NUMBER.fullmatch(value) else value

@@ -1,6 +1,8 @@
 """`Monitor` takes tables as people hold them, and says what is wrong with the rest."""
 
+import duckdb
 import pandas as pd
+import polars
 import pyarrow as pa
 import pytest
 
@@ -20,6 +22,9 @@ FORMS = {
     "a sparse column": lambda table: table.astype({"id": "Sparse[int]"}),
     "other columns that Arrow lacks": lambda table: table.assign(wave=1j, thing=object()),
     "a record batch": pa.RecordBatch.from_pandas,
+    "a reader": lambda table: pa.Table.from_pandas(table).to_reader(max_chunksize=1),
+    "polars": lambda table: polars.from_pandas(table).cast({"ts": polars.Categorical}),
+    "DuckDB": lambda table: duckdb.connect().from_df(table),
 }
 
 
@@ -31,6 +36,18 @@ def outcomes(monitor):
 def test_each_form_of_a_table_gives_the_same_counts(form):
     with Monitor(SETTINGS) as monitor:
         assert outcomes(monitor.add(form(DECISIONS), form(LABELS))) == [[2, 1, 1]]
+
+
+def test_a_long_stream_with_nested_columns_keeps_its_positions(monkeypatch):
+    monkeypatch.setattr("baserate.api.STEP_ROWS", 3)
+    outputs = [{"scores": [0.5, 7.0 if id == 8 else 0.5], "by": "model"} for id in range(10)]
+    table = polars.DataFrame(
+        {"id": range(10), "ts": "2026-03-02", "action": "allow", "out": outputs}
+    )
+    fields = {"score": "out.scores.1", "decided_by": "out.by"}
+    with Monitor(SETTINGS | {"inputs": {"decisions": {"fields": fields}}}) as monitor:
+        assert outcomes(monitor.add(table)) == [[9, 0, 0]]
+        assert monitor.rejected()["position"].tolist() == [9]
 
 
 def test_one_loaded_configuration_serves_any_number_of_monitors():
@@ -50,8 +67,9 @@ def test_a_wrong_setting_is_named_without_its_value():
 @pytest.mark.parametrize(
     ("decisions", "message"),
     [
-        ("decisions.csv", "not a str"),
-        (DECISIONS.to_dict("records"), "not a list"),
+        ("decisions.csv", "is a str"),
+        (DECISIONS.to_dict("records"), "is a list"),
+        (polars.Series([0.9, 0.1]), "cannot read the Series"),
         (pd.concat([DECISIONS, DECISIONS[["score"]] / 2], axis=1), "score"),
     ],
 )

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import json
@@ -5,13 +6,15 @@ import sys
 
 import fastavro
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from baserate.errors import BaserateError
 from baserate.events import parser as parser_module
 from baserate.events.batches import merge
-from baserate.events.files import read_files, total_bytes
+from baserate.events.files import read_files
 from baserate.events.formats import streams
+from baserate.events.sources import total_bytes
 from tests.support.parsing import column, content, decision, lines, parse, parser
 
 RECORDS = [decision(id=f"tx{number}", score=number / 100, region="eu") for number in range(100)]
@@ -33,6 +36,11 @@ FILES = {
     "a.avro": avro(),
 }
 FILES |= {f"{name}.gz": gzip.compress(data) for name, data in FILES.items()}
+FILES |= {
+    f"{name}.{suffix}": pa.compress(FILES[name], codec, asbytes=True)
+    for name in ("a.jsonl", "a.parquet")
+    for suffix, codec in (("zst", "zstd"), ("lz4", "lz4"))
+} | {"a.csv.bz2": bz2.compress(FILES["a.csv"])}
 
 
 def read(*paths):
@@ -73,7 +81,7 @@ def test_folders_and_globs_name_each_data_file_once(tmp_path):
         read(tmp_path / "*.parquet")
 
 
-@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.parquet", "a.avro"])
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.jsonl.zst", "a.parquet", "a.avro"])
 def test_a_truncated_file_is_an_error_that_names_it(name, tmp_path):
     (tmp_path / name).write_bytes(FILES[name][:-30])
     with pytest.raises(BaserateError, match=f"cannot read .*{name}"):
@@ -85,5 +93,6 @@ def test_a_truncated_file_is_an_error_that_names_it(name, tmp_path):
 )
 def test_an_upload_that_unpacks_past_a_limit_is_refused(monkeypatch, limit, value):
     monkeypatch.setattr(parser_module, limit, value)
-    with pytest.raises(BaserateError, match="split it"):
-        parser().upload("decisions", FILES["a.jsonl.gz"], "", "body")
+    for name in ("a.jsonl.gz", "a.jsonl.zst"):
+        with pytest.raises(BaserateError, match="split it"):
+            parser().upload("decisions", FILES[name], "", "body")

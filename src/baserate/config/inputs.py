@@ -48,7 +48,7 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 class Fields(Section):
     """A path for each field whose name is not the standard one; null for one never to be read."""
 
-    id: FieldPath = "id"
+    id: FieldPath | Annotated[tuple[FieldPath, ...], Field(min_length=2)] = "id"
     ts: FieldPath = "ts"
     model: FieldPath | None = "model"
 
@@ -58,6 +58,8 @@ class Fields(Section):
             allowed = _STAND_INS.get(name, ())
             if isinstance(place, str) and re.fullmatch(r"\$\w+", place) and place not in allowed:
                 raise ValueError(f"`{name}` must be {' or '.join(('a path', *allowed))}")
+        if isinstance(self.id, tuple) and any(re.fullmatch(r"\$\w+", part) for part in self.id):
+            raise ValueError("each part of `id` must be a path")
         return self
 
 
@@ -89,8 +91,10 @@ class Format(Section):
     envelope: FieldPath | None = None
     time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     time_format: Annotated[str, Field(pattern="%")] | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "days", "spreadsheet"] | None = None
     decimal: Literal[".", ","] | None = None
+    # The scale of each path that holds a decimal as Kafka Connect writes it.
+    base64_decimals: dict[FieldPath, int] = Field({})
     encoding: Annotated[str, AfterValidator(known_encoding)] = "utf-8"
 
 

@@ -10,7 +10,7 @@ from baserate.config import Config
 from baserate.config.inputs import Format
 from baserate.config.time import HOUR
 from baserate.events.decisions import Columns, context, verdicts
-from baserate.events.fields import scales_costs
+from baserate.events.fields import id_parts, scales_costs
 from baserate.events.records import Records
 from baserate.events.rows import Batch
 from baserate.events.values.cells import Mask, is_present
@@ -24,7 +24,8 @@ ASSUMED_LABEL_TIME = "labels_dated_at_their_decision"
 UNDECIDED_LABEL = "undecided_labels"
 _NOT_A_TIME = (
     "not an ISO 8601 or epoch time from 1970 to 2199; for another form, set the input's "
-    "`time_format`, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M', or its `time_unit`"
+    "`time_format`, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M', or its `time_unit`, "
+    "which is `spreadsheet` for a serial date such as 46083.5 and `days` for days since 1970"
 )
 
 
@@ -33,7 +34,7 @@ def check(records: Records, config: Config, now: int | None) -> Batch:
     if not records.accepted.any():
         return batch
     settings = getattr(config.inputs, records.input)
-    ids = read_ids(records)
+    ids = read_ids(records, id_parts(settings.fields))
     key, check = hash_ids(ids)
     records.checked = {
         "key": pa.array(key),

@@ -13,7 +13,7 @@ from baserate.events.fields import CLASS_SCORE, VERSIONS
 from baserate.events.records import Records
 from baserate.events.rows import FEATURE, SEGMENT
 from baserate.events.values.cells import Mask, is_present
-from baserate.events.values.numbers import read_numbers
+from baserate.events.values.numbers import read_numbers, why_no_number
 from baserate.events.values.times import NO_TIME, read_times
 from baserate.events.values.words import read_words, spelt_as, text_column
 from baserate.text import category
@@ -23,6 +23,8 @@ Columns = dict[str, pa.Array]
 BAD_VALUES = "bad values of "  # Begins a note, which the column's name ends.
 NO_ALERT = "allow"
 MULTILABEL_THRESHOLD = 0.5
+# Probabilities that were summed in single precision pass 1 by a few steps of this size.
+_ROUNDING = 8 * float(np.finfo(np.float32).eps)
 _LARGEST = float(np.finfo(np.float32).max)
 _VALID = {"amount": (0.0, _LARGEST), "label_propensity": (float(np.finfo(np.float32).tiny), 1.0)}
 _NOT_DEGRADED = ("false", "0", "no", "none")
@@ -57,10 +59,15 @@ def _outcomes(model: Model) -> list[str | None]:
 def _scores(records: Records, name: str, model: Model) -> NDArray[np.float64]:
     scores, _ = read_numbers(records.column(name), records.decimal, booleans=False)
     lowest, highest = model.score.bounds
-    records.refuse(np.isnan(scores), "bad_score", name, "not a finite number")
+    if (unread := np.isnan(scores)).any():
+        records.refuse(
+            unread, "bad_score", name, why_no_number(records.column(name).filter(unread))
+        )
     outside = f"not from {lowest:g} to {highest:g}; for another scale, set the model's `score`"
-    records.refuse((scores < lowest) | (scores > highest), "bad_score", name, outside)
-    return np.where(records.accepted, scores, max(lowest, 0))
+    within = scores.clip(lowest, highest)
+    is_outside = np.abs(scores - within) > _ROUNDING * (highest - lowest)
+    records.refuse(is_outside, "bad_score", name, outside)
+    return np.where(records.accepted, within, max(lowest, 0))
 
 
 def _actions(records: Records, scores: NDArray[np.float64], model: Model) -> pa.Array:

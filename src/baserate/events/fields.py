@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal
 
 from baserate.config import Config, Model
-from baserate.config.inputs import ARRIVAL, KEY, POSITIVE, ROW, TIMESTAMP, Group
+from baserate.config.inputs import ARRIVAL, KEY, POSITIVE, ROW, TIMESTAMP, Fields, Format, Group
 from baserate.events.rows import FEATURE, SEGMENT, Input
 
 Kind = Literal["text", "number", "score", "label"]
@@ -67,6 +67,9 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         mapped["label"] = mapped["label"] or ("label" if label_column else None)
         mapped["label_ts"] = mapped["label"] and mapped["label_ts"]
         required = _required_of_decisions(config)
+    if isinstance(settings.fields.id, tuple):
+        parts = dict(zip(id_parts(settings.fields), settings.fields.id, strict=True))
+        mapped, required = mapped | parts, required | set(parts)
     single = [
         # Files have no Kafka key or timestamp, so there the standard name stands in.
         Field(name, _KINDS.get(name, "text"), (name,), name in required)
@@ -76,11 +79,16 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         if place not in (None, ARRIVAL, ROW, POSITIVE)
     ]
     single = [_also_a_feature(one, grouped) if one.name == "amount" else one for one in single]
-    prefix = f"{settings.envelope}." if settings.envelope else ""
     return [
-        Field(one.name, one.kind, tuple(_within(prefix, at) for at in one.places), one.required)
+        replace(one, places=tuple(within_envelope(settings, place) for place in one.places))
         for one in single + grouped
     ]
+
+
+def id_parts(mapped: Fields) -> list[str]:
+    """The names of the fields that make up an id."""
+    count = len(mapped.id) if isinstance(mapped.id, tuple) else 1
+    return ["id", *(f"id:{number}" for number in range(1, count))]
 
 
 def scales_costs(config: Config, model: Model) -> bool:
@@ -99,9 +107,11 @@ def _also_a_feature(field: Field, grouped: list[Field]) -> Field:
     return field
 
 
-def _within(prefix: str, place: str) -> str:
-    """A path that begins with `$.` starts outside the envelope."""
-    return place.removeprefix("$.") if place.startswith("$.") else prefix + place
+def within_envelope(settings: Format, place: str) -> str:
+    """A path that begins with `$.` starts outside it."""
+    if place.startswith("$.") or not settings.envelope:
+        return place.removeprefix("$.")
+    return f"{settings.envelope}.{place}"
 
 
 def _required_of_decisions(config: Config) -> set[str]:

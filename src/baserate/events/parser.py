@@ -16,13 +16,14 @@ from baserate.config.inputs import (
     TIMESTAMP,
     DecisionFields,
     DecisionsInput,
+    Format,
     LabelFields,
     LabelsInput,
 )
 from baserate.errors import BaserateError
 from baserate.events.batches import merge
 from baserate.events.checking import check
-from baserate.events.fields import Field, wanted_fields
+from baserate.events.fields import Field, fold, wanted_fields, within_envelope
 from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
 from baserate.events.formats.json_columns import JsonColumns
 from baserate.events.formats.streams import TextFormat, read_stream
@@ -35,6 +36,7 @@ from baserate.events.limits import (
 from baserate.events.records import Failures, Records
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.events.values.cells import as_text, whole
+from baserate.events.values.numbers import from_base64
 
 INPUTS: tuple[Input, ...] = ("decisions", "labels")
 _INSTANT = pa.timestamp("us", "UTC")
@@ -171,8 +173,17 @@ class Parser:
                 Rejected(input, "invalid_csv", detail, source, position)
                 for position, detail in chunk.broken.items()
             ]
+        _decode_decimals(records, fields, settings)
         _add_stand_ins(records, settings.fields, now)
         return records
+
+
+def _decode_decimals(records: Records, fields: list[Field], settings: Format) -> None:
+    for path, scale in settings.base64_decimals.items():
+        for field in fields:
+            places = map(fold, field.places)
+            if field.name in records.columns and fold(within_envelope(settings, path)) in places:
+                records.columns[field.name] = from_base64(records.columns[field.name], scale)
 
 
 def _add_stand_ins(records: Records, mapped: DecisionFields | LabelFields, now: int | None) -> None:

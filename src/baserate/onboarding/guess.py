@@ -10,7 +10,6 @@ from baserate.config.model import MAX_KEEP
 from baserate.config.time import DAY, HOUR
 from baserate.errors import BaserateError
 from baserate.events.checking import ASSUMED_LABEL_TIME
-from baserate.events.files import expand
 from baserate.events.parser import Parser
 from baserate.events.rows import Input
 from baserate.onboarding.draft import Draft, Key
@@ -81,7 +80,7 @@ def _sort_out(
     """Decisions are the files with the most columns among those that have a score."""
     if "-" in paths:
         raise BaserateError("`init` reads its samples twice, so it needs files, not standard input")
-    samples = {path: read_sample(expand([path])[0], encoding) for path in paths}
+    samples = {path: read_sample(path, encoding) for path in paths}
     scored = [one for one in samples.values() if class_scores(one) or find_score(candidates(one))]
     if not scored:
         names = [column.path for sample in samples.values() for column in sample.columns]

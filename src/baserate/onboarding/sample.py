@@ -16,7 +16,8 @@ from baserate.errors import BaserateError
 from baserate.events.fields import Field
 from baserate.events.files import read_raw
 from baserate.events.formats.chunks import JsonChunk
-from baserate.events.formats.json_columns import JsonColumns, decode_leniently
+from baserate.events.formats.json_columns import JsonColumns
+from baserate.events.formats.json_dialects import decode_leniently
 from baserate.events.values.cells import NOT_A_VALUE, as_text
 from baserate.events.values.numbers import decimal_mark, read_numbers
 from baserate.events.values.times import NO_TIME, Times, read_times

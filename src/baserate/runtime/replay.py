@@ -11,9 +11,10 @@ import msgspec
 from baserate.config import Config
 from baserate.engine.classes import class_averages, confusion
 from baserate.errors import BaserateError
-from baserate.events.files import expand, read_files, total_bytes
+from baserate.events.files import read_files
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
+from baserate.events.sources import Source, expand, total_bytes
 from baserate.outputs.report import render_report
 from baserate.private_files import private
 from baserate.runtime.playback import Playback
@@ -84,7 +85,7 @@ def play_files(
 ) -> Replayed:
     """Without label files, a `label` column of the decisions is read."""
     parser, refusals = Parser(config, label_column=not labels), Refusals()
-    inputs: dict[Input, list[str]] = {"decisions": expand(decisions), "labels": expand(labels)}
+    inputs: dict[Input, list[Source]] = {"decisions": expand(decisions), "labels": expand(labels)}
     size, done = sum(total_bytes(paths) for paths in inputs.values()), 0
 
     def refuse(rejected: list[Rejected]) -> None:

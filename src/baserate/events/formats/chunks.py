@@ -1,5 +1,7 @@
 """Raw records, a bounded number at a time, before any of their fields is looked at."""
 
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.records import Failures
+from baserate.events.fields import fold
+from baserate.events.records import Failures, Rows
 from baserate.events.values.cells import as_text, mask, plain
 
 
@@ -30,6 +33,14 @@ class JsonChunk:
     def as_json(self) -> list[bytes]:
         return [text.removesuffix(b"\n") for text in self.texts.to_numpy(zero_copy_only=False)]
 
+    def add_columns(self, shared: dict[str, str | None]) -> None:
+        """They go first, as the later of two equal keys is the one that counts."""
+        opening = json.dumps(shared)[:-1].replace("\\", "\\\\") + ","
+        self.texts = pc.replace_substring_regex(self.texts, r"^\s*\{", opening, max_replacements=1)
+
+    def take(self, rows: Rows) -> "JsonChunk":
+        return JsonChunk(self.texts.take(rows), self.positions[rows])
+
 
 @dataclass
 class TableChunk:
@@ -46,12 +57,32 @@ class TableChunk:
         encoder = msgspec.json.Encoder(enc_hook=str)
         return list(map(encoder.encode, table.to_pylist(maps_as_pydicts="lossy")))
 
+    def add_columns(self, shared: dict[str, str | None]) -> None:
+        """The table's own column of a name stands."""
+        own = set(map(fold, self.names))
+        for name in (name for name in shared if fold(name) not in own):
+            column = pa.repeat(pa.scalar(shared[name], pa.string()), self.table.num_rows)
+            self.table, self.names = self.table.append_column(name, column), [*self.names, name]
+
+    def take(self, rows: Rows) -> "TableChunk":
+        columns = [plain(column.combine_chunks()).take(rows) for column in self.table.columns]
+        return TableChunk(
+            pa.table(columns, self.table.column_names), self.positions[rows], self.names
+        )
+
 
 Chunk = JsonChunk | TableChunk
 
 
 def numbered(first: int, count: int) -> NDArray[np.int64]:
     return np.arange(first, first + count, dtype=np.int64)
+
+
+def table_chunks(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[TableChunk]:
+    first = 1
+    for rows in batches:
+        yield TableChunk(pa.Table.from_batches([rows]), numbered(first, len(rows)), names)
+        first += len(rows)
 
 
 def split_lines(data: bytes, first_position: int) -> tuple[JsonChunk, int]:

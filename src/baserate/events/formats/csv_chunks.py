@@ -1,7 +1,9 @@
 """CSV as people save it: any common separator, a title above the header, empty rows."""
 
 import csv
+import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,15 +32,28 @@ def csv_chunks(blocks: Iterator[bytes], source: str, fields: list[Field]) -> Ite
     header = find_header(lines[:HEADER_WITHIN_LINES], fields, source)
     block, first = b"\n".join(lines[header.line + 1 :]), header.line + 2
     decimal = None
-    for whole in _whole_rows(block, blocks):
+    for whole in _whole_rows(_with_doubled_quotes(chain([block], blocks), header)):
         chunk, count = _read(whole, header, first, fields)
         chunk.decimal = decimal = decimal or _decimal(chunk.table, fields)
         first += count
         yield chunk
 
 
-def _whole_rows(pending: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _with_doubled_quotes(blocks: Iterator[bytes], header: Header) -> Iterator[bytes]:
+    """Spark and MySQL put a backslash before a quote inside a cell, where others double it."""
+    # In a file that doubles them, a quote after a backslash ends its cell or is half of a pair.
+    telling = re.compile(rb'\\" *[^"\r\n \t%s]' % re.escape(header.separator.encode()))
+    escaped = False
+    for block in blocks:
+        escaped = escaped or (b"\\" in block and bool(telling.search(block)))
+        if escaped:
+            block = b"\\".join(part.replace(b'\\"', b'""') for part in block.split(b"\\\\"))
+        yield block
+
+
+def _whole_rows(blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Joins a block that may end inside a quoted cell to the next."""
+    pending = next(blocks)
     for block in blocks:
         inside_quotes = pending.count(b'"') % 2 and len(pending) < 16 * MAX_RECORD_BYTES
         if inside_quotes:

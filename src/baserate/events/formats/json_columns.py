@@ -1,7 +1,6 @@
 """JSON records to columns. A bad record cannot touch another."""
 
 import json
-import math
 import re
 from contextlib import suppress
 from threading import Lock
@@ -12,8 +11,9 @@ import pyarrow as pa
 
 from baserate.events.fields import Field, Path, locate
 from baserate.events.formats.column_builder import ColumnBuilder
+from baserate.events.formats.json_dialects import decode_leniently
 from baserate.events.formats.json_lines import braced_lines
-from baserate.events.formats.json_shape import Shape
+from baserate.events.formats.json_shape import OutdatedError, Shape
 from baserate.events.limits import MAX_RECORD_BYTES
 from baserate.events.records import Failures, Reason
 from baserate.events.values.cells import NOT_UTF8_TEXT, first_present, whole
@@ -39,9 +39,9 @@ class JsonColumns:
         columns: dict[tuple[str, Path], ColumnBuilder] = {}
         with self._lock:
             for start in range(0, len(texts), RECORDS_AT_ONCE):
-                objects, failed = self._decode(whole(texts.slice(start, RECORDS_AT_ONCE)))
+                cells, failed = self._cells(whole(texts.slice(start, RECORDS_AT_ONCE)))
                 failures |= {start + row: failure for row, failure in failed.items()}
-                for path, values in self._shape.columns(objects):
+                for path, values in cells:
                     for field in self._readers.get(path, ()):
                         if (field.name, path) not in columns:
                             columns[field.name, path] = ColumnBuilder(field.kind, missed=start)
@@ -59,6 +59,14 @@ class JsonColumns:
         for field, paths in self._found.items():
             for path in paths:
                 self._readers.setdefault(path, []).append(field)
+
+    def _cells(self, block: pa.Array) -> tuple[list[tuple[Path, list[Any]]], Failures]:
+        while True:
+            objects, failures = self._decode(block)
+            try:
+                return list(self._shape.columns(objects)), failures
+            except OutdatedError:
+                self._compile()
 
     def _decode(self, block: pa.Array) -> tuple[list[Any], Failures]:
         if (lines := braced_lines(block)) is not None:
@@ -114,16 +122,6 @@ class JsonColumns:
 
 def _is_dialect(text: bytes) -> bool:
     return b"NaN" in text or b"Infinity" in text or text.startswith(_BYTE_ORDER_MARK)
-
-
-def decode_leniently(text: bytes) -> Any:
-    """Numbers that no float can hold become text, which makes them bad values and no more."""
-    return json.loads(
-        text.decode("utf-8-sig", "surrogateescape"),
-        parse_constant=lambda word: None if word == "NaN" else word,
-        parse_float=lambda digits: float(digits) if math.isfinite(float(digits)) else digits,
-        parse_int=lambda digits: int(digits) if len(digits) < len(str(2**63)) else digits,
-    )
 
 
 def _explain(text: bytes, error: Exception) -> tuple[Reason, str]:

@@ -14,11 +14,16 @@ import msgspec
 from msgspec.structs import astuple
 
 from baserate.events.fields import Path, fold
+from baserate.events.formats.json_dialects import decode_embedded
 
 # Past this many keys of no interest in one object, its keys are probably data. It then stops
 # learning, and knows the configured spellings besides those that it has seen.
 MAX_IGNORED_KEYS = 200
 MAX_SPELLINGS = 8
+
+
+class OutdatedError(Exception):
+    """An object inside a list or a text had new keys. Compile again, and decode again."""
 
 
 class Shape:
@@ -30,8 +35,9 @@ class Shape:
         self._ignored: dict[str, None] = {}
         self._learning = True
         for place in places:
-            if place.isdecimal():  # A position in a list, which no record would teach.
-                self._add(place)
+            # A position in a list, which no record would teach.
+            if (step := place.partition(".")[0]).isdecimal():
+                self._add(step)
 
     def learn(self, record: dict[str, Any]) -> bool:
         """Whether the record had anything new."""
@@ -79,11 +85,12 @@ class Shape:
 
     def compile(self) -> Any:
         """The type to decode into, until more is learnt."""
-        # Anything but an object in an object's place leaves the fields inside it missing.
+        # A number or a truth value in an object's place leaves the fields inside it missing.
         kinds = {
             key: inner.compile() | list | str | float | bool | None if inner else Any
             for key, inner in self._keys.items()
         } | dict.fromkeys(self._ignored, msgspec.Raw)
+        self._known = set(kinds)
         names = {f"key{number}": key for number, key in enumerate(kinds)}
         self._struct = msgspec.defstruct(
             "Record",
@@ -103,6 +110,8 @@ class Shape:
         try:
             cells = _cells(objects)
         except TypeError:
+            if not {str, dict}.isdisjoint(map(type, objects)):
+                objects = list(map(self._opened, objects))
             blank = self._struct()
             structs = [one if type(one) is self._struct else blank for one in objects]
             cells = _cells(structs)
@@ -115,6 +124,19 @@ class Shape:
                 yield from (((key, *path), one) for path, one in inner.columns(found))
             else:
                 yield (key,), found
+
+    def _opened(self, value: Any) -> Any:
+        """What the decoder could not see into: JSON text, or an object in that or in a list."""
+        if type(value) is str:
+            try:
+                value = decode_embedded(value)
+            except (ValueError, RecursionError):
+                return None
+        if type(value) is not dict:
+            return value
+        if self._learning and not self._known.issuperset(value) and self.learn(value):
+            raise OutdatedError
+        return self._struct(*map(value.get, self._keys))
 
 
 def _cells(structs: list[Any]) -> list[Any]:

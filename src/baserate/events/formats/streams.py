@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from baserate.errors import BaserateError
 from baserate.events.fields import Field
-from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
+from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, split_lines, table_chunks
 from baserate.events.formats.csv_chunks import csv_chunks
 from baserate.events.formats.table_columns import needed_columns
-from baserate.events.limits import MAX_DOCUMENT_BYTES
+from baserate.events.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES
 from baserate.events.values.cells import NOT_UTF8_TEXT
 
 TextFormat = Literal["json", "csv"]
@@ -27,6 +27,10 @@ ROWS_AT_ONCE = 65_536
 _TELLING_BYTES = 4096
 _JSON_DOCUMENT = re.compile(rb'\[\s*\{|\{\s*\n\s+"')
 _PARQUET, _AVRO, _GZIP, _ZIP = b"PAR1", b"Obj\x01", b"\x1f\x8b", b"PK\x03\x04"
+_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
+# Where one JSON object ends and the next begins. Inside a string, `}{"` would be its end, and only
+# these marks could follow.
+BETWEEN_OBJECTS = re.compile(rb'\}[ \t]*\{(?=\s*"[^,:}\]\s])')
 
 
 def read_stream(
@@ -39,15 +43,9 @@ def read_stream(
 ) -> Iterator[Chunk]:
     """The first bytes tell the format. `fields` spares reading other columns; empty, all are."""
     try:
-        plain: io.BufferedReader | gzip.GzipFile = stream
-        if stream.peek(len(_GZIP)).startswith(_GZIP):
-            plain = gzip.GzipFile(fileobj=stream)
-            if max_unpacked:
-                if plain.seek(max_unpacked + 1) > max_unpacked:
-                    raise BaserateError(
-                        f"{source} unpacks to over {max_unpacked:,} bytes; split it"
-                    )
-                plain.rewind()
+        if max_unpacked:
+            stream = _within_limit(stream.read(), source, max_unpacked)
+        plain = _unpacked(stream)
         start = plain.peek(len(_PARQUET))
         if start.startswith(_PARQUET):
             yield from _parquet_chunks(plain, fields)
@@ -65,10 +63,27 @@ def read_stream(
         raise BaserateError(f"cannot read {source}: {error}") from None
 
 
+def _unpacked(stream: "io.BufferedReader[Any]") -> "io.BufferedReader[Any] | gzip.GzipFile":
+    start = stream.peek(_TELLING_BYTES)
+    if start.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=stream)
+    codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+    return io.BufferedReader(pa.CompressedInputStream(stream, codec)) if codec else stream
+
+
+def _within_limit(data: bytes, source: str, limit: int) -> "io.BufferedReader[Any]":
+    if data.startswith((_GZIP, *_CODECS)):
+        plain, size = _unpacked(io.BufferedReader(io.BytesIO(data))), 0
+        while block := plain.read(BLOCK_BYTES):
+            if (size := size + len(block)) > limit:
+                raise BaserateError(f"{source} unpacks to over {limit:,} bytes; split it")
+    return io.BufferedReader(io.BytesIO(data))
+
+
 def _parquet_chunks(stream: io.BufferedIOBase, fields: list[Field]) -> Iterator[TableChunk]:
     import pyarrow.parquet
 
-    # Parquet's index is at its end, which a pipe or gzip cannot go back from.
+    # Parquet's index is at its end, which a pipe or a compressed file cannot go back from.
     whole = (
         stream
         if isinstance(stream, io.BufferedReader) and stream.seekable()
@@ -77,10 +92,7 @@ def _parquet_chunks(stream: io.BufferedIOBase, fields: list[Field]) -> Iterator[
     file = pyarrow.parquet.ParquetFile(whole, buffer_size=1 << 20, pre_buffer=False)
     names = file.schema_arrow.names
     columns = (needed_columns(fields, names) or names[:1]) if fields else None
-    first = 1
-    for rows in file.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False):
-        yield TableChunk(pa.Table.from_batches([rows]), numbered(first, len(rows)), names)
-        first += len(rows)
+    return table_chunks(file.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False), names)
 
 
 def _avro_chunks(stream: io.BufferedIOBase, source: str) -> Iterator[JsonChunk]:
@@ -100,8 +112,12 @@ def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
     """UTF-8 in blocks of whole lines that end in LF. An endless line is cut short."""
     if encoding != "utf-8":
         stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
-    pending = b""
+    pending, back_to_back = b"", None
     while block := stream.read(BLOCK_BYTES):
+        if back_to_back is None:
+            back_to_back = _is_back_to_back(block)
+        if back_to_back:
+            pending, block = b"", BETWEEN_OBJECTS.sub(b"}\n{", (pending + block))
         if b"\n" not in block and b"\r" in block[:-1]:
             block = block.replace(b"\r", b"\n")
         end = block.rfind(b"\n") + 1
@@ -112,6 +128,12 @@ def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
             pending = (pending + block)[: MAX_DOCUMENT_BYTES + 1]
     if pending:
         yield pending
+
+
+def _is_back_to_back(start: bytes) -> bool:
+    """Whether the first line has several objects, as a delivery stream writes them."""
+    line = start[:MAX_RECORD_BYTES].removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
+    return line.startswith(b"{") and bool(BETWEEN_OBJECTS.search(line))
 
 
 def _text_chunks(

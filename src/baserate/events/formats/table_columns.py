@@ -1,5 +1,6 @@
 """The columns of a table, nested or flat, that give each field."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
@@ -13,6 +14,7 @@ from baserate.events.rows import Input
 from baserate.events.values.cells import first_present, plain
 
 _SHOWN_COLUMNS = 30
+_NUMBER = re.compile(r"-?\d+\.\d+([eE][+-]?\d+)?")
 _OTHER_FIXES = {
     ("decisions", "id"): ", or write `id: $row` if the label is in the same row",
     ("decisions", "action"): ", or give the model a `threshold`",
@@ -60,14 +62,20 @@ def require_columns(
 ) -> None:
     for field in fields:
         if field.required and field.name not in found:
+            if any(map(_NUMBER.fullmatch, names)):
+                raise BaserateError(
+                    f"{source} has no column `{field.places[0]}`, and seems to have no header row; "
+                    "write it with one (in Spark, the option `header`)"
+                )
             place = field.places[0]
             near = [name for name in names if fold(place) in fold(name)]
             guess = (near or get_close_matches(place, names) or ["COLUMN"])[0]
+            name = field.name.partition(":")[0]
             other = _OTHER_FIXES.get((input, field.name), "")
             raise BaserateError(
                 f"{source} has no column `{place}`; its columns are "
                 f"{', '.join(map(repr, names[:_SHOWN_COLUMNS]))}. Name the right one, as in "
-                f"`inputs: {{{input}: {{fields: {{{field.name}: {guess}}}}}}}`{other}. "
+                f"`inputs: {{{input}: {{fields: {{{name}: {guess}}}}}}}`{other}. "
                 "`baserate init` writes this mapping for you."
             )
 
@@ -93,13 +101,15 @@ def _parts(column: pa.Array, inside: list[str]) -> Iterator[tuple[str, pa.Array]
     kind = column.type
     if pa.types.is_struct(kind):
         yield from zip(kind.names, column.flatten(), strict=True)
-    elif pa.types.is_map(kind) and pa.types.is_string(kind.key_type):
-        yield from ((step, pc.map_lookup(column, step, "last")) for step in steps)
-    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+    elif pa.types.is_map(kind):
+        by_text = column.cast(pa.map_(pa.string(), kind.item_type))
+        yield from ((step, pc.map_lookup(by_text, step, "last")) for step in steps)
+    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         for step in filter(str.isdecimal, steps):
             long_enough = pc.greater(pc.list_value_length(column), int(step))
             yield step, pc.list_element(pc.if_else(long_enough, column, None), int(step))
     elif pa.types.is_string(kind):  # Databases export an object as JSON text.
-        reader = JsonColumns([Field(place, "label", (place,)) for place in inside])
-        texts = column.fill_null("{}").cast(pa.binary())
-        yield from reader.read(texts)[0].items()
+        reader = JsonColumns([Field(place, "label", (f"cell.{place}",)) for place in inside])
+        cells = pc.if_else(pc.match_substring_regex(column, r"^\s*[{[]"), column, None)
+        texts = pc.binary_join_element_wise('{"cell":', cells.fill_null("{}"), "}", "")
+        yield from reader.read(texts.cast(pa.binary()))[0].items()

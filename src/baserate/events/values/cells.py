@@ -1,5 +1,6 @@
 """Columns as they were written, of whatever type, and their plain text."""
 
+import base64
 from collections.abc import Sequence
 from typing import Any
 
@@ -77,15 +78,32 @@ def _write(value: object, kind: Kind) -> str:
         return str(int(value)) if value.is_integer() else repr(value)
     if isinstance(value, int):
         return str(value).lower()
+    if isinstance(value, dict) and value.keys() == {"scale", "value"}:
+        return connect_decimal(value["value"], value["scale"])
     if kind == "label" and isinstance(value, list) and all(type(v) in _ARROW_TYPES for v in value):
         return msgspec.json.encode(value).decode()
     return NOT_A_VALUE
+
+
+def connect_decimal(digits: Any, scale: Any) -> str:
+    """Kafka Connect, and so Debezium, writes a decimal as its digits in two's complement.
+
+    >>> connect_decimal("BNI=", 2)
+    '1234e-2'
+    """
+    try:
+        data = digits if isinstance(digits, bytes) else base64.b64decode(digits, validate=True)
+        return f"{int.from_bytes(data, signed=True)}e{-scale}" if data else NOT_A_VALUE
+    except (ValueError, TypeError):
+        return NOT_A_VALUE
 
 
 def plain(column: pa.Array) -> pa.Array:
     """Each of Arrow's ways to hold text as valid plain strings; any other column as it is."""
     if pa.types.is_dictionary(column.type):
         return plain(column.dictionary).take(column.indices)
+    if isinstance(column.type, pa.JsonType):
+        return plain(column.storage)
     if column.type in _TEXT_TYPES:  # Parquet's reader does not check that strings are UTF-8.
         return as_text(column.cast(pa.binary()))
     return column

@@ -20,26 +20,46 @@ _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], np.u
 
 _NOT_IDS = pa.array([*UNUSABLE, "", "true", "false", "null", "None", "NaN", "nan"])
 _LONGEST_NOT_ID = pc.max(pc.binary_length(_NOT_IDS)).as_py()
+_PART_RESPELLINGS = {
+    r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)?(?:Z|\+00:?00)?$": r"\1 \2\3",
+    r"^(\d{4}-\d\d-\d\d) 00:00:00$": r"\1",
+    r"[\\|]": r"\\\0",  # So that no part can pass for two.
+}
 
 
-def read_ids(records: Records) -> pa.Array:
-    """17, 17.0, "17" and "17.0" are all "17". A refused record has the empty id."""
-    ids = as_text(records.column("id")).fill_null("")
+def read_ids(records: Records, names: list[str]) -> pa.Array:
+    """Several parts are joined with `|`. A refused record has the empty id."""
+    ids, *others = parts = [_read_part(records, name) for name in names]
+    if others:
+        ids = pc.binary_join_element_wise(*map(as_part, parts), "|")
+    return ids if records.accepted.all() else pc.if_else(records.accepted, ids, "")
+
+
+def as_part(texts: pa.Array) -> pa.Array:
+    """A part is often a date or a time, which two exports will spell differently."""
+    for pattern, plain in _PART_RESPELLINGS.items():
+        texts = pc.replace_substring_regex(texts, pattern, plain)
+    return texts
+
+
+def _read_part(records: Records, name: str) -> pa.Array:
+    """17, 17.0, "17" and "17.0" are all "17"."""
+    ids = as_text(records.column(name)).fill_null("")
     if _bytes(ids).max(initial=0) > _LAST_ASCII:
         ids = pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFC"))
     if _bytes(ids).min(initial=_LAST_ASCII) <= ord(max(PADDING)):
         ids = pc.ascii_trim(ids, PADDING)
     lengths = pc.binary_length(ids).to_numpy()
     if (lengths <= _LONGEST_NOT_ID).any():
-        records.refuse(mask(pc.is_in(ids, _NOT_IDS)), "bad_id", "id", "not an id")
-    records.refuse(lengths > MAX_ID_BYTES, "bad_id", "id", f"an id is at most {MAX_ID_BYTES} bytes")
+        records.refuse(mask(pc.is_in(ids, _NOT_IDS)), "bad_id", name, "not an id")
+    records.refuse(lengths > MAX_ID_BYTES, "bad_id", name, f"an id is at most {MAX_ID_BYTES} bytes")
     written = _bytes(ids)
-    if (written == ord("+")).any() or pa.types.is_floating(records.column("id").type):
+    if (written == ord("+")).any() or pa.types.is_floating(records.column(name).type):
         rounded = mask(pc.match_substring_regex(ids, r"^-?\d(\.\d+)?[eE]\+\d+$|^-?inf$"))
-        records.refuse(rounded, "bad_id", "id", "it has lost digits; export ids as text")
+        records.refuse(rounded, "bad_id", name, "it has lost digits; export ids as text")
     if (written == ord(".")).any():
         ids = pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
-    return ids if records.accepted.all() else pc.if_else(records.accepted, ids, "")
+    return ids
 
 
 def hash_ids(ids: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from baserate.events.values.cells import Mask, as_text, mask
+from baserate.events.values.cells import Mask, as_text, connect_decimal, mask
+from baserate.events.values.words import distinct
 
 _NO_NUMBER = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -14,6 +15,7 @@ _DECORATION = r"^[\s\pZ]+|[\s\pZ]+$|[\s\pZ]*\p{Sc}[\s\pZ]*|[\s\pZ]*%$"
 _SPACED_THOUSANDS = r"^[+-]?\d{1,3}([\pZ'\x{2019}]\d{3})+([.,]\d+)?$"
 _COMMA_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _POINT_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
+_BASE64 = r"^([\w+/]{4})*([\w+/]{2}==|[\w+/]{3}=)$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -32,6 +34,22 @@ def read_numbers(
     infinite = np.isinf(numbers)
     return (
         (np.where(infinite, np.nan, numbers), bad | infinite) if infinite.any() else (numbers, bad)
+    )
+
+
+def why_no_number(unread: pa.Array) -> str:
+    if mask(_matches(as_text(unread), _BASE64)).any():
+        return "not a number; if it is a decimal from Debezium, list it in `base64_decimals`"
+    return "not a finite number"
+
+
+def from_base64(column: pa.Array, scale: int) -> pa.Array:
+    """Kafka Connect's decimals as text. Their scale is in a schema that may not have come along."""
+    if not pa.types.is_string(column.type):
+        return column
+    written, codes = distinct(column)
+    return pa.array([one and connect_decimal(one, scale) for one in written], pa.string()).take(
+        codes
     )
 
 

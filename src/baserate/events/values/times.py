@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from baserate.config.inputs import Format
-from baserate.config.time import parse_instant
+from baserate.config.time import DAY, SECOND, parse_instant
 from baserate.errors import BaserateError
 from baserate.events.values.cells import Mask, as_text, mask
 from baserate.events.values.numbers import read_numbers
@@ -19,6 +19,7 @@ END_OF_TIME = parse_instant("2200-01-01")
 # or a spreadsheet's day count, are something else.
 _EARLIEST_EPOCH = parse_instant("1990-01-01")
 _MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_DAY_OF_1970 = {"days": 0, "spreadsheet": 25_569}
 
 _ZONED, _LOCAL = pa.timestamp("us", "UTC"), pa.timestamp("us")
 # Arrow refuses text that is finer than the type.
@@ -36,6 +37,7 @@ _UNAMBIGUOUS = {
     "mixed": rf"^(\pL+,? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d{{4}}\b",
 }
 _RESPELLINGS = {
+    r"(Z|[+-]\d\d:\d\d)\[[^]]+\]$": r"\1",  # Java adds the zone's name to its offset.
     r" ?(UTC|GMT)$": "Z",
     r"(:\d\d),(\d)": r"\1.\2",
     r"^(\d\d?)\.(\d\d?)\.(\d{4})(,?( )|$)": r"\3-\2-\1\5",  # With points, the day is always first.
@@ -66,6 +68,8 @@ def _from_timestamps(column: pa.Array, zone: str) -> Times:
 
 def _from_epochs(column: pa.Array, settings: Format) -> Times:
     numbers, _ = read_numbers(column, settings.decimal)
+    if settings.time_unit in _DAY_OF_1970:
+        return _from_days(numbers - _DAY_OF_1970[settings.time_unit], settings.time_zone)
     times = np.full(len(numbers), NO_TIME)
     earliest = 0 if settings.time_unit else _EARLIEST_EPOCH
     for unit in [settings.time_unit] if settings.time_unit else _MICROSECONDS_IN:
@@ -73,6 +77,13 @@ def _from_epochs(column: pa.Array, settings: Format) -> Times:
         fits = (numbers >= earliest / scale) & (numbers < END_OF_TIME / scale)
         times[fits] = np.rint(numbers[fits] * scale)
     return times
+
+
+def _from_days(days: NDArray[np.float64], zone: str) -> Times:
+    """These are local dates. A fraction of a day is rarely exact, so it is taken to the second."""
+    fits = (days >= 0) & (days < END_OF_TIME / DAY)
+    seconds = np.rint(np.where(fits, days, 0) * (DAY / SECOND)).astype(np.int64)
+    return _from_timestamps(pa.array(seconds * SECOND, _LOCAL, mask=~fits), zone)
 
 
 def _from_texts(texts: pa.Array, settings: Format) -> Times:

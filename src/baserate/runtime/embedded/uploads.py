@@ -8,6 +8,7 @@ import numpy as np
 
 from baserate.config.inputs import ROW
 from baserate.errors import BaserateError
+from baserate.events.formats.streams import BETWEEN_OBJECTS
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch
 from baserate.runtime.http.ingest import Receipt, Upload
@@ -25,6 +26,7 @@ def can_share(parser: Parser, upload: Upload) -> bool:
         len(body) < _SMALL_BYTES
         and body.startswith(b'{"')
         and b"\r" not in body
+        and not BETWEEN_OBJECTS.search(body)
         and not upload.content_type.lower().startswith(("text/csv", "text/tab"))
         and settings.encoding == "utf-8"
         and settings.fields.id != ROW

@@ -9,9 +9,10 @@ from baserate.config import Config
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.events.batches import split
-from baserate.events.files import expand, read_files, total_bytes
+from baserate.events.files import read_files
 from baserate.events.parser import Parser
 from baserate.events.rows import Input
+from baserate.events.sources import Source, expand, total_bytes
 from baserate.runtime.kafka.client.clients import explained, open_admin, open_producer
 from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.kafka.client.transactions import write
@@ -30,7 +31,7 @@ def seed_history(
     """
     topics, sent = Topics(kafka), Counter[str]()
     parser = Parser(config, label_column=not labels)
-    files: dict[Input, list[str]] = {"decisions": expand(decisions), "labels": expand(labels)}
+    files: dict[Input, list[Source]] = {"decisions": expand(decisions), "labels": expand(labels)}
     size = sum(map(total_bytes, files.values()))
 
     def advance(read: int) -> None:

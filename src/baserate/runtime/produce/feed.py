@@ -16,9 +16,10 @@ from baserate.arrays import Ints
 from baserate.config import Config
 from baserate.config.inputs import ARRIVAL
 from baserate.config.time import SECOND
-from baserate.events.files import expand, read_raw, total_bytes
+from baserate.events.files import read_raw
 from baserate.events.parser import INPUTS, Parser
 from baserate.events.rows import Batch, Input
+from baserate.events.sources import Source, expand, total_bytes
 from baserate.runtime.process import wall_time
 from baserate.runtime.produce.records import SCHEMA, timed
 from baserate.runtime.replay import Progress
@@ -73,7 +74,10 @@ def produce(
     produced, stop = Produced(), stop or threading.Event()
     with tempfile.TemporaryDirectory(prefix="baserate-") as folder:
         sorter = Sorter(Path(folder))
-        paths: dict[Input, list[str]] = {"decisions": expand(decisions), "labels": expand(labels)}
+        paths: dict[Input, list[Source]] = {
+            "decisions": expand(decisions),
+            "labels": expand(labels),
+        }
         for batch in _read(config, paths, produced, on_progress):
             sorter.add(batch)
         for batch, _ in sorter.steps():
@@ -87,7 +91,7 @@ def produce(
 
 
 def _read(
-    config: Config, paths: dict[Input, list[str]], produced: Produced, on_progress: Progress
+    config: Config, paths: dict[Input, list[Source]], produced: Produced, on_progress: Progress
 ) -> Iterator[Batch]:
     parser = Parser(config, label_column=not paths["labels"])
     size, done = sum(map(total_bytes, paths.values())), 0
