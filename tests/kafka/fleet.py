@@ -92,6 +92,7 @@ class Fleet:
         name = self.inputs["decisions"].replace("decisions", "monitor")
         section = {"bootstrap_servers": servers, "name": name, "shards": 3, "session_timeout": "6s"}
         self.settings = settings | {"kafka": section | self.inputs | kafka}
+        self.settings["inputs"] = {"load_pause": "5s"} | settings.get("inputs", {})
         self.kafka = Kafka.model_validate(self.settings["kafka"])
         self.topics = Topics(self.kafka)
         self.config = folder / "baserate.yaml"

@@ -11,6 +11,7 @@ from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch
 from baserate.join.changes import Changes, decode_changes, merge_changes
 from baserate.runtime.kafka.state.messages import (
+    FORMAT,
     Header,
     Passed,
     Rows,
@@ -75,7 +76,8 @@ def test_headers_of_format_1_are_still_read():
     ]
     for header in stored:
         data = msgspec.msgpack.encode(header | {"format": 1})
-        assert msgspec.msgpack.decode(dump(load(data, Header))) == header | {"format": 1}
+        written = msgspec.msgpack.decode(dump(load(data, Header)))
+        assert written.items() >= (header | {"format": FORMAT}).items()
 
 
 def test_state_of_another_format_is_refused():

@@ -6,7 +6,6 @@ import yaml
 from kafka import KafkaProducer
 from pandas.testing import assert_frame_equal
 
-from baserate.runtime.kafka.state.messages import FORMAT
 from tests.kafka.fleet import Worker, eventually
 from tests.kafka.history import by_day, outline
 from tests.kafka.stored_formats import SAMPLES, SMALL_AND_LASTING
@@ -28,7 +27,7 @@ def assert_knows_a_repeat(worker, producer, facts):
     assert totals(worker)["decisions"] == before["decisions"]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", sorted(path.name[0] for path in SAMPLES.iterdir()))
 def test_topics_of_each_format_still_open_with_their_folder_and_without(version, tmp_path):
     shutil.unpack_archive(SAMPLES / f"{version}.tar.xz", tmp_path, filter="data")
     facts, config = json.loads((tmp_path / "facts.json").read_text()), tmp_path / "baserate.yaml"

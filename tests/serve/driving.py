@@ -54,7 +54,7 @@ class Driver(ExitStack):
         self.monitor = Monitor(config, folder, "http://monitor.test", lambda: self.now)
         self.enter_context(closing(self.monitor))
         self.monitor.restore()
-        self.enter_context(self.monitor.courier.running())
+        self.enter_context(self.monitor.notifier.running())
 
     def post(self, input, records):
         return self.monitor.submit(Upload(input, json_lines(records), "")).result()
@@ -64,7 +64,7 @@ class Driver(ExitStack):
             self.post(input, records)
             self.wait(SECOND // 10)
 
-    def wait(self, time=MINUTE):
+    def wait(self, time=3 * MINUTE):
         self.now += time
         self.monitor.step()
 

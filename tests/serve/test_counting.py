@@ -71,6 +71,10 @@ def test_silence_in_live_traffic_is_judged_by_the_wall_clock(tmp_path):
     stream = simulate(3, 300, start=wall_time() // HOUR * HOUR - 72 * HOUR)
     with Driver(stream.settings, tmp_path) as driver:
         driver.play(in_turns(stream))
+        for id in range(12):
+            driver.wait(HOUR // 4)
+            driver.post("decisions", [decision(id, ts=to_datetime(driver.now))])
+        driver.wait(SECOND)
         driver.wait(5 * HOUR)
         assert driver.figures().status.judged_until > to_datetime(driver.now - 2 * HOUR)
 

@@ -2,8 +2,8 @@
 
 import logging
 
-from baserate.config.time import DAY, HOUR, SECOND
-from baserate.runtime.embedded.backfill import Backfill
+from baserate.config.time import DAY, HOUR, MINUTE, SECOND
+from baserate.outputs.webhooks.backfill import Backfill
 from tests.serve.driving import Driver, outline
 from tests.support.receiver import wait_until
 
@@ -18,7 +18,7 @@ def incidents(receiver):
 
 
 def wait_until_sent(driver):
-    wait_until(lambda: driver.monitor.courier.depths == {"hook": 0})
+    wait_until(lambda: driver.monitor.notifier.depths == {"hook": 0})
 
 
 def test_a_backfill_sends_only_what_is_open_at_its_end_even_across_a_crash(
@@ -59,7 +59,7 @@ def test_a_receiver_that_is_down_holds_up_nothing_and_loses_nothing(
     assert "s3cret" not in caplog.text
 
     with Driver(settings, image) as driver:
-        assert driver.monitor.courier.depths == {"hook": 0}
+        assert driver.monitor.notifier.depths == {"hook": 0}
 
 
 def test_the_incidents_of_a_model_that_is_removed_are_resolved(past, receiver, tmp_path):
@@ -78,7 +78,10 @@ def test_the_incidents_of_a_model_that_is_removed_are_resolved(past, receiver, t
 
 def test_a_feed_that_is_always_days_behind_is_not_a_backfill_for_ever():
     now = 1_000 * DAY
-    racing, trailing = Backfill(now, now), Backfill(now, now)
+    racing, trailing = Backfill(4 * MINUTE), Backfill(4 * MINUTE)
     moments = range(now, now + 400 * SECOND, 2 * SECOND)
-    assert not any(racing.is_over(at, index * HOUR, True) for index, at in enumerate(moments))
-    assert any(trailing.is_over(at, at - 3 * DAY, True) for at in moments)
+    assert not any(
+        racing.is_over(at, {"live": at, "loading": (index + 1) * HOUR}, True)
+        for index, at in enumerate(moments)
+    )
+    assert any(trailing.is_over(at, {"late": at - 3 * DAY}, True) for at in moments)

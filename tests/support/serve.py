@@ -64,7 +64,8 @@ def serving(settings, folder):
 class Serve:
     """The real command, on a free port. `folder` gets its configuration, and its `data`."""
 
-    def __init__(self, settings, folder, env=None):
+    def __init__(self, settings, folder, env=None, program="baserate"):
+        self._command = [sys.executable, "-m", program, "serve"]
         self.config, self.data = Path(folder) / "serve.yaml", Path(folder) / "data"
         self.config.write_text(yaml.safe_dump(settings))
         self.env, self.process, self.log = os.environ | (env or {}), None, []
@@ -72,7 +73,7 @@ class Serve:
     def start(self):
         options = [f"--config={self.config}", f"--data={self.data}", "--port=0"]
         self.process = subprocess.Popen(
-            [*BASERATE, "serve", *options], stderr=subprocess.PIPE, text=True, env=self.env
+            [*self._command, *options], stderr=subprocess.PIPE, text=True, env=self.env
         )
         self.log = log = []
         self._reader = threading.Thread(target=log.extend, args=(self.process.stderr,), daemon=True)

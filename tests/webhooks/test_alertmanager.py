@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from baserate.config.webhooks import Webhook
-from baserate.outputs.webhooks import courier
-from baserate.outputs.webhooks.courier import Courier
+from baserate.outputs.webhooks import notifier
+from baserate.outputs.webhooks.notifier import Notifier
 from baserate.runtime.process import wall_time
 from tests.support.kafka import free_port
 from tests.support.receiver import wait_until
@@ -48,9 +48,9 @@ def test_an_incident_fires_is_kept_alive_sharpens_and_resolves(alertmanager, rec
     def active():
         return {one["labels"]["kind"]: one for one in alertmanager.get("/api/v2/alerts").json()}
 
-    monkeypatch.setattr(courier, "REMIND_EVERY_SECONDS", 0.2)
+    monkeypatch.setattr(notifier, "REMIND_EVERY_SECONDS", 0.2)
     webhook = Webhook(format="alertmanager", url=str(alertmanager.base_url))
-    made = Courier({"hook": webhook}, LINK, None)
+    made = Notifier({"hook": webhook}, LINK, None)
     opening = alert(days_ago=30, segment='shop="{{ .A }}"\\')
     sharper = then(opening, "updated", kind="concept_shift", at=alert().at)
     with made.running():

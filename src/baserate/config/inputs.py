@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from baserate.config.kafka import Secret
 from baserate.config.section import Section
+from baserate.config.time import MINUTE, Duration
 
 # In place of a path: what comes with a record, and not inside it.
 KEY = "$key"
@@ -128,7 +129,12 @@ class SchemaRegistry(Section):
         return self
 
 
+# A script or a person gets from one file of a load to the next within this long.
+LOAD_PAUSE = 2 * MINUTE
+
+
 class Inputs(Section):
     decisions: DecisionsInput = DecisionsInput()
     labels: LabelsInput = LabelsInput()
     schema_registry: SchemaRegistry | None = None
+    load_pause: Duration = LOAD_PAUSE

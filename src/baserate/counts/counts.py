@@ -45,6 +45,11 @@ class Counts:
         negated = self.earliest_decisions.time()
         return None if negated is None else -negated
 
+    @property
+    def latest_times(self) -> tuple[int, int]:
+        """Of the decisions and of their labels; 0 before any."""
+        return self.latest_decisions.time() or 0, self.latest_label
+
     def clock(self, model: Model) -> int | None:
         """The latest time accepted, leaving out a stray decision and its label."""
         decided = self.latest_decisions.time()

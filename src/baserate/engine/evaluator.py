@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from baserate.config import Classifier
 from baserate.config.time import DAY, HOUR, format_duration, to_datetime
+from baserate.counts.counts import Counts
 from baserate.counts.rows import Rows
 from baserate.counts.timeline import VALIDATION_HOUR
 from baserate.engine import snapshot
@@ -45,6 +46,10 @@ class Evaluator:
         if self._figures is None:
             self._figures = Figures(self.classifier, self._state, self.finite)
         return self._figures
+
+    @property
+    def counts(self) -> Counts:
+        return self._state.counts
 
     @property
     def is_new(self) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from baserate.config import Config
 from baserate.config.time import DAY
+from baserate.engine.evaluators import Evaluators, Watermark
 from baserate.engine.figures import Figures
 from baserate.events.rows import Batch, Rejected
 from baserate.incidents.events import IncidentEvent
@@ -38,17 +39,16 @@ class Playback:
         self._on_rejected = on_rejected
         self._scratch = tempfile.TemporaryDirectory(prefix="baserate-")
         self._join = Join(self.config, Path(self._scratch.name), remember_ids=True)
-        self._evaluators = {
-            name: open_evaluator(classifier, keep_detail=keep_detail)
-            for name, classifier in self.config.classifiers.items()
-        }
-        for evaluator in self._evaluators.values():
+        classifiers = self.config.classifiers.values()
+        evaluators = [open_evaluator(one, keep_detail=keep_detail) for one in classifiers]
+        for evaluator in evaluators:
             evaluator.finite = True
+        self._evaluators = Evaluators(evaluators)
         self._passed = self._unsaved_rows = 0
 
     @property
     def figures(self) -> dict[str, Figures]:
-        return {name: evaluator.figures for name, evaluator in self._evaluators.items()}
+        return self._evaluators.figures
 
     def daily(self) -> pd.DataFrame:
         return combined(figures.daily() for figures in self.figures.values())
@@ -85,15 +85,10 @@ class Playback:
     def _step(self, batch: Batch, until: int, may_forget: bool) -> None:
         joined = self._join.apply(batch, self._passed)
         self._on_rejected(joined.rejected)
-        for name, changes in joined.changes.items():
-            self._evaluators[name].count(changes)
-        clock = max(evaluator.clock for evaluator in self._evaluators.values())
-        self._passed = max(self._passed, min(until, clock) * may_forget)
-        lines: list[IncidentEvent | Trigger] = []
-        for evaluator in self._evaluators.values():
-            evaluator.catch_up(clock)
-            lines += evaluator.advance(min(until, clock), self._passed)
-        lines.sort(key=lambda line: line.at)
+        self._evaluators.apply(joined.changes)
+        reached = min(until, self._evaluators.clock)
+        self._passed = max(self._passed, reached * may_forget)
+        lines = self._evaluators.apply(Watermark(reached, self._passed))
         self.alerts += [line for line in lines if isinstance(line, IncidentEvent)]
         self.triggers += [line for line in lines if isinstance(line, Trigger)]
         self._unsaved_rows += count_rows(batch)

@@ -7,11 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
+from baserate.engine.commands import Command
+from baserate.engine.evaluators import Watermark
 from baserate.errors import BaserateError
 from baserate.private_files import private
 
 FILE_NAME = "state.sqlite"
-FORMAT = 1
+FORMAT = 2
 # SQLite takes no value over a gigabyte, and a large model's counts can come to that.
 _PART_BYTES = 64 << 20
 
@@ -22,23 +26,36 @@ PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
 PRAGMA journal_size_limit = 8388608;
 """
-_SCHEMA = f"""
-BEGIN;
+# Each takes the file from one format to the next, beginning with an empty one.
+_MIGRATIONS = (
+    """
 CREATE TABLE posts (id INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER, batch BLOB);
 CREATE TABLE steps (last_post INTEGER, judge_until INTEGER, forget_before INTEGER);
 CREATE TABLE saved (name TEXT, part INTEGER, data BLOB, PRIMARY KEY (name, part));
 CREATE TABLE lines (id INTEGER PRIMARY KEY, file TEXT, text BLOB);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+""",
+    """
+ALTER TABLE steps ADD COLUMN at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE steps ADD COLUMN command BLOB NOT NULL DEFAULT 'null';
+""",
+)
 
 
 class Step(NamedTuple):
-    """Join and count the posts up to `last_post`, then judge. Taken again, it finds the same."""
+    """Join and count the posts up to `last_post`, judge, and then carry out any command.
+
+    Taken again, it finds the same.
+    """
 
     last_post: int
     judge_until: int
     forget_before: int
+    at: int = 0  # The wall time.
+    command: Command | None = None
+
+    @property
+    def watermark(self) -> Watermark:
+        return Watermark(self.judge_until, self.forget_before, self.at)
 
 
 class Journal:
@@ -58,7 +75,13 @@ class Journal:
                 f"{folder} holds results or join files, but no {FILE_NAME}; restore it from a "
                 "backup, or give an empty folder"
             )
-        self._database.executescript(_SETTINGS if stored else _SETTINGS + _SCHEMA)
+        self._database.executescript(_SETTINGS)
+        self._format = stored
+
+    def upgrade(self) -> None:
+        """Only for the folder's owner: an earlier release may be running beside a backup."""
+        if changes := "".join(_MIGRATIONS[self._format :]):
+            self._database.executescript(f"BEGIN; {changes} PRAGMA user_version = {FORMAT}; COMMIT")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -81,10 +104,13 @@ class Journal:
         return self._query("SELECT * FROM posts WHERE id > ? AND id <= ? ORDER BY id", after, last)
 
     def add_steps(self, steps: Iterable[Step]) -> None:
-        self._database.executemany("INSERT INTO steps VALUES (?, ?, ?)", steps)
+        rows = ((*times, msgspec.json.encode(command)) for *times, command in steps)
+        self._database.executemany("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", rows)
 
     def steps(self) -> list[Step]:
-        return [Step(*row) for row in self._query("SELECT * FROM steps ORDER BY rowid")]
+        decode = msgspec.json.Decoder(Command | None).decode
+        rows = self._query("SELECT * FROM steps ORDER BY rowid")
+        return [Step._make([*times, decode(command)]) for *times, command in rows]
 
     def cut(self, last_post: int) -> None:
         """Forget what a checkpoint has taken in."""

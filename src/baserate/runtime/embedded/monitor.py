@@ -11,11 +11,11 @@ from pathlib import Path
 
 from baserate.config import Config
 from baserate.config.time import SECOND
+from baserate.engine.commands import Command
 from baserate.engine.figures import Figures
 from baserate.events.rows import Input
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
-from baserate.runtime.embedded.backfill import Backfill
 from baserate.runtime.embedded.intake import Intake
 from baserate.runtime.embedded.journal import Journal
 from baserate.runtime.embedded.store import Store
@@ -38,10 +38,10 @@ class Monitor:
         self.config, self.lock = config, threading.RLock()
         self._folder, self._clock = folder, clock
         self._journal = Journal(folder)
+        self._journal.upgrade()
         self._intake = Intake(config, self._journal, clock)
         self._store = Store(config, folder, self._journal, link, clock())
-        self.courier = self._store.courier
-        self._backfill = Backfill(clock(), clock())
+        self.notifier, self._evaluators = self._store.notifier, self._store.pipeline.evaluators
         self._restored = 0.0
         self._stopping = False
         # While the disk refuses commits: why, and since when.
@@ -59,9 +59,8 @@ class Monitor:
         self._intake.add(self._store.restore(lambda share: setattr(self, "_restored", share)))
         self._intake.turn_away("decisions")
         self._intake.turn_away("labels")
-        self._backfill = Backfill(self._clock(), self._clock())
         self.step()
-        self.courier.end_others({alert.id for alert in self._open_incidents()}, self._clock())
+        self.notifier.end_others(self._evaluators.incidents, self._clock())
         self._restored = 1
 
     def run(self) -> None:
@@ -85,22 +84,21 @@ class Monitor:
             self._restored = 0
             self._journal.close()
 
-    def step(self, always: bool = False) -> None:
+    def step(self, command: Command | None = None) -> None:
         """Count what has been acknowledged, judge as far as the inputs allow, and commit."""
         with self.lock:
             if self._fault:
                 raise self._fault
             posts, lagging, now = self._intake.take()
             try:
-                self._store.step(posts, lagging, now, always)
+                self._store.step(posts, lagging, now, command)
             except Exception as error:
                 self._fault = error
                 raise
             self._commit(now)
-            ended, judge_until = self._clock(), self._store.progress.watermarks.judge_until
+            ended = self._clock()
             self._store.was_busy(now, ended)
-            if self._backfill.is_over(ended, judge_until, bool(posts or lagging)):
-                self.courier.release(ended)
+            self.notifier.follow(ended, self._evaluators.judged_until, bool(posts or lagging))
 
     def submit(self, upload: Upload) -> Future[Receipt]:
         if not self.ready:
@@ -116,7 +114,7 @@ class Monitor:
         if self._restored < 1:
             return {}
         self.step()
-        return {name: one.figures for name, one in self._store.pipeline.evaluators.items()}
+        return self._evaluators.figures
 
     def own_incidents(self) -> list[IncidentEvent]:
         return []
@@ -124,13 +122,11 @@ class Monitor:
     def elsewhere(self) -> Mapping[str, str]:
         return {}
 
-    def reset_reference(self, classifier: str, start: int, end: int) -> None:
+    def command(self, command: Command) -> None:
         with self.lock:
             if not self._blocked:
-                self._store.pipeline.evaluators[classifier].reset_reference(start, end)
-                # Steps do not record it, so it is committed in a checkpoint or not at all.
-                self._store.must_checkpoint = True
-                self.step(always=True)
+                self._evaluators.check(command)
+                self.step(command)
             if self._blocked:
                 raise UnavailableError(self._blocked[0])
 
@@ -152,14 +148,10 @@ class Monitor:
             forget_before=progress.watermarks.forget_before,
             state_bytes=folder_bytes(self._folder),
             disk_free_bytes=shutil.disk_usage(self._folder).free,
-            outbox_depth=self.courier.depths,
-            deliveries=self.courier.deliveries,
+            outbox_depth=self.notifier.depths,
+            deliveries=self.notifier.deliveries,
             restore_progress=self._restored,
         )
-
-    def _open_incidents(self) -> list[IncidentEvent]:
-        evaluators = self._store.pipeline.evaluators.values()
-        return [alert for evaluator in evaluators for alert in evaluator.figures.incidents]
 
     def _commit(self, now: int) -> None:
         if self._blocked and now - self._blocked[1] < _RETRY_COMMIT_AFTER:

@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import msgspec
+
 from baserate.config import Config
+from baserate.engine.evaluators import Evaluators
+from baserate.engine.pace import Pace
 from baserate.events.rows import Batch, Rejected
 from baserate.join.join import Join
 from baserate.outputs.webhooks.formats import Line
@@ -11,6 +15,7 @@ from baserate.runtime.evaluators import open_evaluator
 
 JOIN_FOLDER = "join"
 MANIFEST = "manifest"
+_PACES = "paces"
 
 
 class Pipeline:
@@ -19,26 +24,26 @@ class Pipeline:
         # Until the first post there is no history for a change of configuration to spoil.
         has_history = journal.has_had_posts
         # A model that has left the configuration keeps its snapshot, in case it comes back.
-        self.evaluators = {
-            name: open_evaluator(one, journal.saved(_key(name)) if has_history else None)
+        evaluators = [
+            open_evaluator(one, journal.saved(_key(name)) if has_history else None)
             for name, one in config.classifiers.items()
-        }
+        ]
+        paces = msgspec.json.decode(journal.saved(_PACES) or b"{}", type=dict[str, Pace])
+        self.evaluators = Evaluators(evaluators, config.inputs.load_pause, paces)
 
     def take(self, batch: Batch, step: Step) -> tuple[list[Line], list[Rejected]]:
         joined = self.join.apply(batch, step.forget_before)
-        for name, changes in joined.changes.items():
-            self.evaluators[name].count(changes)
-        clock = max(evaluator.clock for evaluator in self.evaluators.values())
-        lines: list[Line] = []
-        for evaluator in self.evaluators.values():
-            evaluator.catch_up(clock)
-            lines += evaluator.advance(step.judge_until, step.forget_before)
-        return sorted(lines, key=lambda line: line.at), [*batch.rejected, *joined.rejected]
+        self.evaluators.apply(joined.changes)
+        lines = self.evaluators.apply(step.watermark)
+        if step.command:
+            lines += self.evaluators.apply(step.command)
+        return lines, [*batch.rejected, *joined.rejected]
 
     def checkpoint(self) -> dict[str, bytes]:
         """Writes the join's files, and returns what the journal must save to open them again."""
-        snapshots = {_key(name): one.snapshot() for name, one in self.evaluators.items()}
-        return snapshots | {MANIFEST: self.join.checkpoint()}
+        snapshots = {_key(name): data for name, data in self.evaluators.snapshots().items()}
+        paces = msgspec.json.encode(self.evaluators.paces)
+        return snapshots | {_PACES: paces, MANIFEST: self.join.checkpoint()}
 
 
 def _key(classifier: str) -> str:

@@ -29,7 +29,7 @@ def started(
         try:
             monitor = Monitor(config, folder, config.http.public_url or url)
             parts.enter_context(closing(monitor))
-            parts.enter_context(monitor.courier.running())
+            parts.enter_context(monitor.notifier.running())
             parts.enter_context(serving(make_app(monitor, ingest_routes(monitor)), listener))
             monitor.restore()
         except sqlite3.Error as error:

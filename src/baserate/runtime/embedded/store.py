@@ -16,12 +16,13 @@ import msgspec
 
 from baserate.config import Config
 from baserate.config.time import HOUR, MINUTE
+from baserate.engine.commands import Command
 from baserate.engine.watermarks import IDLE_AFTER, Watermarks, feed_name
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.incidents.events import IncidentEvent
-from baserate.outputs.webhooks.courier import Courier
 from baserate.outputs.webhooks.formats import Line, headline
+from baserate.outputs.webhooks.notifier import Notifier
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.embedded.intake import Post
 from baserate.runtime.embedded.journal import Journal, Step
@@ -67,7 +68,9 @@ class Store:
 
     def __init__(self, config: Config, folder: Path, journal: Journal, link: str, now: int) -> None:
         self._journal = journal
-        self.courier = Courier(config.webhooks, link, journal.saved("outbox"))
+        self.notifier = Notifier(
+            config.webhooks, link, journal.saved("outbox"), config.inputs.load_pause
+        )
         self.pipeline = Pipeline(config, folder, journal)
         self.progress = msgspec.json.decode(journal.saved("progress") or b"{}", type=Progress)
         self._files = self._alerts, self._triggers, self._rejected = [
@@ -78,7 +81,7 @@ class Store:
         self._since = _SinceCheckpoint(now)
         self._unsaved_steps: list[Step] = []
         self._unsaved_lines: list[Line] = []
-        self._outbox_version = self.courier.version
+        self._outbox_version = self.notifier.version
         # The first one records the configuration, against which a later change is checked.
         self.must_checkpoint = True
 
@@ -96,16 +99,19 @@ class Store:
         unread = self._journal.posts(self._last.last_post)
         return [Post(id, at, decode(data), len(data)) for id, at, data in unread]
 
-    def step(self, posts: list[Post], lagging: Collection[Input], now: int, always: bool) -> None:
-        """Without posts, only once the watermarks have reached another hour, or if `always`."""
+    def step(
+        self, posts: list[Post], lagging: Collection[Input], now: int, command: Command | None
+    ) -> None:
+        """Without posts or a command, only once the watermarks have reached another hour."""
         started, watermarks = time.thread_time(), self.progress.watermarks
         batch = merge(post.batch for post in posts)
         if posts:
             watermarks.observe(batch, now)
         watermarks.update(now, [feed_name(input, 0) for input in lagging])
         last_post = posts[-1].id if posts else self._last.last_post
-        step = Step(last_post, watermarks.judge_until, watermarks.forget_before)
-        if posts or always or _hours(step) != _hours(self._last):
+        step = Step(last_post, watermarks.judge_until, watermarks.forget_before, now, command)
+        is_due = self.pipeline.evaluators.is_due(step.watermark)
+        if posts or command or is_due or _hours(step) != _hours(self._last):
             self._take(batch, step)
             self._since.steps += 1
             self._since.bytes += sum(post.size for post in posts)
@@ -120,14 +126,14 @@ class Store:
     def commit(self, now: int) -> bool:
         """Returns whether there was anything to commit."""
         self.must_checkpoint |= self._since.calls_for_another(now)
-        version, lines = self.courier.version, self._unsaved_lines
+        version, lines = self.notifier.version, self._unsaved_lines
         if not (self._unsaved_steps or self.must_checkpoint or version != self._outbox_version):
             return False
         started = time.thread_time()
         values = self.pipeline.checkpoint() if self.must_checkpoint else {}
         values["progress"] = msgspec.json.encode(self.progress)
         if lines or self.must_checkpoint or version != self._outbox_version:
-            values["outbox"] = self.courier.saved(lines, now)
+            values["outbox"] = self.notifier.saved(lines, now)
         with self._journal.transaction():
             self._journal.add_steps(self._unsaved_steps)
             self._journal.save(values)
@@ -137,7 +143,7 @@ class Store:
                 self._journal.cut(self._last.last_post)
         self._unsaved_steps, self._unsaved_lines, self._outbox_version = [], [], version
         if lines:
-            self.courier.add(lines, now)
+            self.notifier.add(lines, now)
         self._write_files()
         if self.must_checkpoint:
             self.pipeline.join.sweep()

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from baserate.config import Config
+from baserate.engine.commands import Command
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
@@ -43,5 +44,5 @@ class Backend(Protocol):
     def vitals(self) -> RuntimeMetrics:
         """For `/metrics` and `/v1/status`. Called without `lock`, and must be quick."""
 
-    def reset_reference(self, classifier: str, start: int, end: int) -> None:
-        """For a classifier that is evaluated here. Returns once the reset is durable."""
+    def command(self, command: Command) -> None:
+        """For a classifier that is evaluated here. Returns once the command is durable."""

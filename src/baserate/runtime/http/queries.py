@@ -13,6 +13,7 @@ from starlette.responses import Response
 from baserate.config import Config
 from baserate.config.time import DAY, HOUR, parse_instant, to_datetime
 from baserate.engine.classes import class_averages, confusion
+from baserate.engine.commands import Reset
 from baserate.engine.figures import EVERY_VERSION, Figures, Window
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
@@ -118,7 +119,7 @@ class Queries:
 
         def part(name: str) -> bytes:
             start, end = self._read(name, period)
-            self._backend.reset_reference(name, start, end)
+            self._backend.command(Reset(name, start, end))
             return encode([{"model": name, "start": to_datetime(start), "end": to_datetime(end)}])
 
         if len(self._backend.config.models) > 1 and not request.query_params.get("model"):

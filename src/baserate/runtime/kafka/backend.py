@@ -9,20 +9,20 @@ from collections.abc import Mapping
 from kafka.errors import KafkaError
 
 from baserate.config import Config
+from baserate.engine.commands import Command
 from baserate.engine.figures import Figures
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
-from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.http.backend import UnavailableError
 from baserate.runtime.kafka.client.clients import KafkaUnreachableError, open_producer
 from baserate.runtime.kafka.client.transactions import Outgoing, write
 from baserate.runtime.kafka.stages.evaluating import EvaluationTask
-from baserate.runtime.kafka.state.messages import Reset, dump
+from baserate.runtime.kafka.state.messages import dump
 from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import folder_bytes
 
-# A reset is durable once it is written; this is how long its caller waits to see it take effect.
-RESET_SHOWS_WITHIN_SECONDS = 5
+# A command is durable once it is written; this is how long its caller waits to see it take effect.
+SHOWS_WITHIN_SECONDS = 5
 
 
 class WorkerBackend:
@@ -43,9 +43,9 @@ class WorkerBackend:
 
     def figures(self) -> Mapping[str, Figures]:
         return {
-            name: evaluator.figures
+            name: figures
             for task in self._evaluations()
-            for name, evaluator in task.verdicts.evaluators.items()
+            for name, figures in task.verdicts.evaluators.figures.items()
         }
 
     def own_incidents(self) -> list[IncidentEvent]:
@@ -65,11 +65,11 @@ class WorkerBackend:
     def vitals(self) -> RuntimeMetrics:
         state, evaluations = self._state, self._evaluations()
         tasks = state.tasks.values()
-        watermarks = [one.verdicts.watermarks for one in evaluations if one.verdicts.evaluators]
+        watermarks = [one.verdicts.watermark for one in evaluations if one.verdicts.names]
         depths, deliveries = Counter[str](), Counter[tuple[str, str]]()
         for task in evaluations:
-            depths.update(task.courier.depths)
-            deliveries.update(task.courier.deliveries)
+            depths.update(task.notifier.depths)
+            deliveries.update(task.notifier.deliveries)
         return RuntimeMetrics(
             ready=state.ready,
             records=dict(state.records),
@@ -77,8 +77,8 @@ class WorkerBackend:
             commits=state.commits,
             commit_seconds=state.commit_seconds,
             committed_at=state.committed_at,
-            judge_until=min((judge_until for judge_until, _ in watermarks), default=None),
-            forget_before=min((forget_before for _, forget_before in watermarks), default=None),
+            judge_until=min((one.judge_until for one in watermarks), default=None),
+            forget_before=min((one.forget_before for one in watermarks), default=None),
             state_bytes=folder_bytes(state.folder),
             disk_free_bytes=shutil.disk_usage(state.folder).free,
             outbox_depth=dict(depths),
@@ -89,24 +89,22 @@ class WorkerBackend:
             restarts=state.restarts,
         )
 
-    def reset_reference(self, classifier: str, start: int, end: int) -> None:
-        """The reset goes through the model's log, so every later restore repeats it."""
+    def command(self, command: Command) -> None:
+        """It goes through the model's log, so every later restore repeats it."""
+        classifier = command.classifier
         settings = self.config.classifiers[classifier]
         home = self._state.topics.changes_of(settings.model_name)
         task = next((task for task in self._evaluations() if task.partition == home), None)
         if task is None:
             raise UnavailableError(f"{classifier} is being restored or handed over; try again")
-        with self.lock:
-            snapshot = task.verdicts.evaluators[classifier].snapshot()
-        # Tried on a copy, so that a period which is refused never reaches the log.
-        open_evaluator(settings, snapshot).reset_reference(start, end)
-        record = Outgoing(home, b"", dump(Reset(classifier, start, end)))
+        task.verdicts.evaluators.check(command)
+        record = Outgoing(home, b"", dump(command))
         try:
             with open_producer(self._state.kafka) as producer:
                 write(producer, [record])
         except (KafkaError, KafkaUnreachableError) as error:
-            raise UnavailableError(f"Kafka did not take the reset: {error}") from None
-        deadline = time.monotonic() + RESET_SHOWS_WITHIN_SECONDS
+            raise UnavailableError(f"Kafka did not take the command: {error}") from None
+        deadline = time.monotonic() + SHOWS_WITHIN_SECONDS
         while task.offset <= record.offset and time.monotonic() < deadline:
             time.sleep(0.05)
 

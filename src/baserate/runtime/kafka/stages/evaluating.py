@@ -10,9 +10,8 @@ import msgspec
 from kafka import TopicPartition
 
 from baserate.incidents.events import IncidentEvent
-from baserate.outputs.webhooks.courier import Courier
 from baserate.outputs.webhooks.formats import Line
-from baserate.outputs.webhooks.outbox import NEWS_WITHIN
+from baserate.outputs.webhooks.notifier import Notifier
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.transactions import Outgoing, Position
 from baserate.runtime.kafka.stages.verdicts import Verdicts
@@ -52,17 +51,20 @@ class EvaluationTask(Task):
             if self._topics.changes_of(classifier.model_name) == self.partition
         ]
         saved = self._snapshot.read(self._kafka)
-        shares_inputs = len(config.models) > 1
-        self.verdicts = Verdicts(classifiers, saved, self._kafka.shards, shares_inputs, worker.lock)
+        self.verdicts = Verdicts(config, classifiers, saved, self._kafka.shards, worker.lock)
         self._snapshot_bytes, self._log_bytes = len(saved), 0
         # The first snapshot comes at once: it is what a changed configuration is checked against.
         self._snapshot_at = wall_time() + self._kafka.checkpoint_every if saved else 0
         self._must_trim = False
-        webhooks = config.webhooks if classifiers else {}
-        self.courier = Courier(webhooks, worker.link, self._outbox.read(self._kafka))
-        self._outbox_version = self.courier.version
+        outbox = self._outbox.read(self._kafka)
+        # A partition that has lost its last model may still owe resolutions.
+        webhooks = config.webhooks if classifiers or outbox else {}
+        self.notifier = Notifier(webhooks, worker.link, outbox, config.inputs.load_pause)
+        self._has_ended_others = False
+        self._lock = worker.lock
+        self._outbox_version = self.notifier.version
         self._running = ExitStack()
-        self._running.enter_context(self.courier.running())
+        self._running.enter_context(self.notifier.running())
 
     def read(self, records: Records, step: Step) -> None:
         for message in read_messages(records):
@@ -71,15 +73,14 @@ class EvaluationTask(Task):
             if lines and message.offset >= self.restore_until:
                 step.records += map(self._announcement, lines)
                 # Sent ahead of the commit, which is safe: any successor finds the same lines.
-                self.courier.add(lines, step.now)
+                self.notifier.add(lines, step.now)
 
     def before_commit(self, step: Step) -> None:
         if not step.has_backlog or self.verdicts.uncounted_bytes >= BACKLOG_COUNT_BYTES:
             self.verdicts.count()
         if self.restoring:
             return
-        if self.courier.is_holding and self._is_backfill_over(step.now):
-            self.courier.release(step.now)
+        self._notify(step.now)
         self._must_trim = self._is_snapshot_due(step)
         if self._must_trim:
             data = self.verdicts.snapshot()
@@ -87,9 +88,9 @@ class EvaluationTask(Task):
             self.note.offset, self._snapshot_bytes, self._log_bytes = self.offset, len(data), 0
             self._snapshot_at = step.now + self._kafka.checkpoint_every
         # After a snapshot too, since all that is before one gets trimmed.
-        if self._must_trim or self.courier.version != self._outbox_version:
-            self._outbox_version = self.courier.version
-            self._outbox.write(self.courier.saved(), step)
+        if self._must_trim or self.notifier.version != self._outbox_version:
+            self._outbox_version = self.notifier.version
+            self._outbox.write(self.notifier.saved(), step)
 
     def position(self) -> Position:
         self.note.snapshot, self.note.outbox = self._snapshot.span, self._outbox.span
@@ -103,11 +104,15 @@ class EvaluationTask(Task):
     def close(self) -> None:
         self._running.close()
 
-    def _is_backfill_over(self, now: int) -> bool:
-        judged_until, _ = self.verdicts.watermarks
-        return now - judged_until < NEWS_WITHIN or (
-            self.verdicts.inputs_are_quiet and self.lag == 0
-        )
+    def _notify(self, now: int) -> None:
+        verdicts = self.verdicts
+        if not self._has_ended_others:
+            with self._lock:
+                still_open = [*verdicts.evaluators.incidents, *verdicts.open_gaps]
+            self.notifier.end_others(still_open, now)
+            self._has_ended_others = True
+        heard = not verdicts.inputs_are_quiet
+        self.notifier.follow(now, verdicts.evaluators.judged_until, heard or self.lag != 0)
 
     def _is_snapshot_due(self, step: Step) -> bool:
         long = self._log_bytes > max(LONG_LOG_BYTES, LOG_PER_SNAPSHOT * self._snapshot_bytes)

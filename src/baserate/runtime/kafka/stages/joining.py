@@ -26,6 +26,8 @@ NEEDED_FOR_KEEPS = 3
 # Rows are on the heap until a checkpoint. This is shared among the shards.
 UNSAVED_BYTES = 256 << 20
 RETRY_DISK_AFTER = 2 * SECOND
+# Evaluators hear this often that the wall time has moved.
+TICK = 5 * SECOND
 
 
 class _Note(Note):
@@ -109,6 +111,7 @@ class ShardTask(Task):
             marks.forget_before // HOUR * HOUR,
             max((feed.time for feed in marks.feeds.values()), default=0),
             self._cache.state.clock.quiet,
+            self._cache.state.clock.now // TICK * TICK,
         )
         for to in sorted(set(self._routes.values())):
             own = {name: one for name, one in changes.items() if self._routes[name] == to}

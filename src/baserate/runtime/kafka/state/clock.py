@@ -18,6 +18,7 @@ class Clock:
     reports: dict[str, tuple[int, Report]] = field(default_factory=dict)
     readings: dict[str, Reading] = field(default_factory=dict)
     quiet: bool = False
+    now: int = 0  # The wall time of the last round.
 
     def hear(self, progress: Progress) -> None:
         for report in progress.reports:
@@ -37,6 +38,7 @@ class Clock:
         Otherwise one partition could race ahead while another, last seen idle, filled up.
         """
         now = min(at for at, _ in reports.values())
+        self.now = max(self.now, now)
         readings, lagging = {}, []
         for partition, (_, report) in reports.items():
             for reading in report.readings:

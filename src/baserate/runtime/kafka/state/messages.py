@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from kafka import TopicPartition
 
+from baserate.engine.commands import Command
 from baserate.errors import BaserateError
 from baserate.events.batches import encode, take
 from baserate.events.rows import Batch, Input
@@ -21,7 +22,7 @@ from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.transactions import MESSAGE_BYTES, Outgoing
 
 # Of all that the workers keep in Kafka and on disk.
-FORMAT = 1
+FORMAT = 2
 # A generous allowance for a column's schema and framing, which `nbytes` leaves out.
 _COLUMN_BYTES = 500
 
@@ -65,12 +66,7 @@ class Passed(Stored, tag=True):
     forget_before: int
     latest: int  # The inputs' latest time, whichever model it was for.
     quiet: bool  # No input has lag, or has spoken lately.
-
-
-class Reset(Stored, tag=True):
-    classifier: str
-    start: int
-    end: int
+    at: int = 0  # Wall time.
 
 
 class Gap(Stored, tag=True):
@@ -83,7 +79,7 @@ class Gap(Stored, tag=True):
     at: int  # Wall time.
 
 
-Header = Rows | Progress | Passed | Reset | Gap
+Header = Rows | Progress | Passed | Gap | Command
 
 
 @dataclass(frozen=True)
@@ -99,14 +95,17 @@ def read_messages(records: Records) -> Iterator[Message]:
         yield Message(offset, load(key or b"", Header), memoryview(value.as_buffer()))
 
 
-def dump(stored: Stored) -> bytes:
-    return msgspec.msgpack.encode(stored)
+def dump(stored: Stored | Command) -> bytes:
+    """In today's format, whichever it was read in."""
+    if isinstance(stored, Stored):
+        return msgspec.msgpack.encode(msgspec.structs.replace(stored, format=FORMAT))
+    return msgspec.msgpack.encode(msgspec.to_builtins(stored) | {"format": FORMAT})
 
 
 def load(data: bytes, shape: Any, codec: Any = msgspec.msgpack) -> Any:
     try:
         found = codec.decode(data, type=Stored).format
-        if found == FORMAT:
+        if found <= FORMAT:  # So far, formats differ only by fields with defaults.
             return codec.decode(data, type=shape)
     except msgspec.DecodeError as error:
         raise BaserateError(f"the stored state holds something foreign ({error})") from None

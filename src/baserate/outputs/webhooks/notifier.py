@@ -1,19 +1,21 @@
-"""Empties an outbox: a thread for each receiver, so that a slow one holds up nothing else."""
+"""Holds, releases and delivers lines. Each receiver has a thread, so a slow one holds up none."""
 
 import logging
 import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import msgspec
 
+from baserate.config.inputs import LOAD_PAUSE
 from baserate.config.time import DAY, SECOND, to_datetime
 from baserate.config.webhooks import Webhook
 from baserate.incidents.events import IncidentEvent
+from baserate.outputs.webhooks.backfill import Backfill
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.outbox import Message, Outbox
 from baserate.outputs.webhooks.sender import Attempt, Sender
@@ -31,14 +33,22 @@ _SLACK_GAP_SECONDS = 1.0
 _DRAIN_SECONDS = 2.0
 
 
-class Courier:
+class Notifier:
     """Delivery is at least once: a line that a crash makes it send again has the same id.
 
     The runtime stores `saved()` whenever `version` has moved, and passes it in at the next start.
     """
 
-    def __init__(self, webhooks: Mapping[str, Webhook], link: str, saved: bytes | None) -> None:
+    def __init__(
+        self,
+        webhooks: Mapping[str, Webhook],
+        link: str,
+        saved: bytes | None,
+        load_pause: int = LOAD_PAUSE,
+    ) -> None:
         self._webhooks = webhooks
+        # Judging may stand still for one pause in the middle of a load.
+        self._backfill = Backfill(steady_for=2 * load_pause)
         self._senders = [Sender(name, webhook, link) for name, webhook in webhooks.items()]
         self._outbox = _load(saved) if saved else Outbox()
         self._outbox.keep_only(webhooks)
@@ -61,10 +71,6 @@ class Courier:
             for outcome in ("delivered", "retried", "dropped")
         }
 
-    @property
-    def is_holding(self) -> bool:
-        return self._outbox.is_holding
-
     def saved(self, adding: Sequence[Line] = (), now: int = 0) -> bytes:
         """The outbox as it will be after `add`, so that lines can be committed before they go."""
         with self._changed:
@@ -79,17 +85,22 @@ class Courier:
         with self._changing():
             self._outbox.add(lines, self._webhooks, now)
 
-    def release(self, now: int) -> None:
-        """Call once a backfill is over, to send the incidents that it left open."""
-        if self.is_holding:
+    def follow(self, now: int, judged_until: Mapping[str, int], heard: bool) -> None:
+        """Call after each step. Once a backfill is over, the incidents that it left open are sent.
+
+        `heard` says that the inputs brought records, or are known to have more.
+        """
+        if self._backfill.is_over(now, judged_until, heard) and self._outbox.is_holding:
             with self._changing():
                 self._outbox.release(self._webhooks, now)
 
-    def end_others(self, open_ids: Collection[str], now: int) -> None:
+    def end_others(self, still_open: Iterable[IncidentEvent], now: int) -> None:
         """Resolve incidents that nothing follows any more, such as those of a removed model."""
+        open_ids = {event.id for event in still_open}
         with self._changed:
             lost = [alert for alert in self._outbox.open_alerts() if alert.id not in open_ids]
-        self.add([_abandoned(alert, now) for alert in lost], now)
+        if lost:
+            self.add([_abandoned(alert, now) for alert in lost], now)
 
     @contextmanager
     def running(self) -> Iterator[None]:
