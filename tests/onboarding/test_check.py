@@ -71,6 +71,18 @@ def test_a_configuration_that_does_not_fit_is_told_how(check, payments, labels, 
     assert warning in check(payments, labels, CONFIG.replace(old, new)).output
 
 
+@pytest.mark.parametrize(
+    ("label", "warning"),
+    [
+        (lambda rows: 1 - rows["label"], "positives have lower scores"),
+        (lambda rows: rows["score"] > 0.3, "is `label` the prediction?"),
+        (lambda rows: rows["customer"] % 2, "labels hardly go with the score"),
+    ],
+)
+def test_labels_that_do_not_fit_the_scores_are_pointed_out(check, payments, labels, label, warning):
+    assert warning in check(payments, labels.assign(label=label(payments))).output
+
+
 def test_live_topics_are_sampled_from_their_ends(run, kafka_servers):
     topics = create_topics(kafka_servers, decisions=2, labels=1)
     producer = KafkaProducer(bootstrap_servers=kafka_servers)

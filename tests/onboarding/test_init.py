@@ -1,5 +1,8 @@
+import base64
+import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from baserate.config import load_config
@@ -131,3 +134,150 @@ def test_labels_with_no_time_are_kept_for_a_running_monitor(run, payments):
     output = run("init", "d.csv", "l.csv").output
     assert written()[0].inputs.labels.fields.ts == "$arrival"
     assert "--decisions d.csv --out out\nThat leaves out l.csv" in output
+
+
+def labels_read(*paths):
+    config, _ = written()
+    input = "labels" if len(paths) > 1 else "decisions"
+    return column(merge(read_files(Parser(config), input, paths[-1:])), "label", "model", "labels")
+
+
+@pytest.mark.parametrize(
+    ("negative", "positive", "stray"),
+    [
+        (0, 1, "?"),
+        (0, 1, -1),
+        ("no", "yes", "#DIV/0!"),
+        ("FALSE", "TRUE", "ask Sam"),
+        (-1, 1, "?"),
+        (1, 2, ""),
+        ("cleared", "stolen", "-"),
+    ],
+)
+def test_a_stray_among_the_labels_is_no_positive(run, payments, negative, positive, stray):
+    payments.to_csv("d.csv", columns=["id", "ts", "score", "action"], index=False)
+    strays = payments["score"] > 0.45  # Cases still under review have the highest scores.
+    words = payments["label"].map({0: str(negative), 1: str(positive)}).mask(strays, str(stray))
+    payments[["id", "label_ts"]].assign(label=words).to_csv("l.csv", index=False)
+    run("init", "d.csv", "l.csv")
+    assert labels_read("d.csv", "l.csv") == payments["label"][~strays].tolist()
+
+
+def test_the_scores_tell_which_word_is_positive_where_that_is_the_commoner(run, payments):
+    table = payments[["id", "ts", "score", "label"]]
+    table = table[(table["label"] == 1) | (table.index % 30 == 0)]
+    table.assign(label=table["label"].map({0: "b", 1: "a"})).to_csv("d.csv", index=False)
+    run("init", "d.csv")
+    assert labels_read("d.csv") == table["label"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "decoy"),
+    [
+        ("result", ("negative", "positive"), lambda rows: {"patient_class": rows["region"]}),
+        ("culture", ("negative", "positive"), lambda rows: {"class": rows["score"] > 0.1}),
+        ("is_fraud", (0, 1), lambda rows: {"label": (rows["score"] > 0.3).astype(int)}),
+        ("churn", (0, 1), lambda rows: {"default": rows["customer"] % 2}),
+        ("fraud_flag", (0, 1), lambda rows: {"is_new": rows["customer"] % 2}),
+    ],
+)
+def test_the_label_is_the_column_that_behaves_like_one(run, payments, name, words, decoy):
+    truth = {name: payments["label"].map(dict(enumerate(words)))}
+    payments[["id", "ts", "score"]].assign(**decoy(payments), **truth).to_csv("d.csv", index=False)
+    run("init", "d.csv")
+    assert labels_read("d.csv") == payments["label"].tolist()
+
+
+def test_it_asks_which_of_two_is_the_label(run, payments):
+    other = payments["label"] & (payments["customer"] % 2)
+    table = payments[["id", "ts", "score"]].assign(is_fraud=payments["label"], chargeback=other)
+    table.to_csv("d.csv", index=False)
+    with pytest.raises(BaserateError, match=r"`is_fraud` or `chargeback`; name it with --label"):
+        run("init", "d.csv")
+    run("init", "d.csv", "--label", "chargeback")
+    assert labels_read("d.csv") == other.tolist()
+
+
+def test_a_change_stream_gives_the_rows_own_time_and_its_decimals(run, payments):
+    decimal = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "4"}}
+    schema = {"fields": [{"field": "after", "fields": [decimal | {"field": "score"}]}]}
+    events = [
+        {
+            "schema": schema,
+            "payload": {
+                "op": "r",
+                "ts_ms": 1_790_000_000_000 + row.Index,
+                "after": {
+                    "id": row.id,
+                    "created_at": row.ts.value // 1000,
+                    "score": base64.b64encode(round(row.score * 10_000).to_bytes(2)).decode(),
+                },
+            },
+        }
+        for row in payments[:300].itertuples()
+    ]
+    Path("changes.jsonl").write_bytes(lines(events))
+    run("init", "changes.jsonl")
+    batch = merge(read_files(Parser(written()[0]), "decisions", ["changes.jsonl"]))
+    assert column(batch, "ts", "model") == [one.value // 1000 for one in payments["ts"][:300]]
+    assert column(batch, "score", "model") == payments["score"][:300].tolist()
+    assert not written()[1].features
+
+
+def test_a_model_servers_log_is_understood(run, payments):
+    events = [
+        {
+            "request_id": row.id,
+            "timestamp_ms": row.ts.value // 10**6,
+            "request": json.dumps({"instances": [{"size": row.size}]}),
+            "response": json.dumps({"predictions": [[1 - row.score, row.score]]}),
+        }
+        for row in payments[:300].itertuples()
+    ]
+    Path("log.jsonl").write_bytes(lines(events))
+    run("init", "log.jsonl")
+    batch = merge(read_files(Parser(written()[0]), "decisions", ["log.jsonl"]))
+    assert column(batch, "score", "model") == payments["score"][:300].tolist()
+    assert column(batch, "feature:size", "model") == pytest.approx(payments["size"][:300].tolist())
+    assert list(written()[1].features) == ["size"]
+
+
+@pytest.mark.parametrize(("first", "unit"), [(46023, "spreadsheet"), (20454, "days")])
+def test_a_count_of_days_is_seen_to_be_one(run, payments, first, unit):
+    payments[["id", "score"]].assign(date=first + payments.index // 50).to_csv("d.csv", index=False)
+    assert "from 2026-01-01 00:00 to 2026-03-01" in run("init", "d.csv").output
+    assert written()[0].inputs.decisions.time_unit == unit
+
+
+def test_every_partition_is_sampled_and_what_is_left_out_is_named(run, payments, monkeypatch):
+    monkeypatch.setattr("baserate.onboarding.sample.SAMPLE_RECORDS", 500)
+    table = payments[["id", "ts", "score", "region"]].assign(
+        note=payments["id"].map("see {}".format), currency="EUR", spare=None
+    )
+    table.to_parquet("events", partition_cols=["region"])
+    run("init", "events")
+    assert written()[1].segment_fields == ("region",)
+    for remark in ("too many values: note.", "always the same: currency.", "plain value: spare."):
+        assert remark in Path("baserate.yaml").read_text()
+
+
+def test_customers_who_are_scored_each_month_get_an_id_of_two_fields(run, payments):
+    month = pd.to_datetime(
+        pd.DataFrame({"year": 2026, "month": payments.index // 500 + 1, "day": 1})
+    )
+    rows = payments.assign(id=payments.index % 500, ts=month, known=month + pd.DateOffset(months=1))
+    rows[["id", "ts", "score"]].to_parquet("d.parquet")
+    rows[["id", "ts", "known", "label"]].rename(columns={"ts": "month"}).to_csv(
+        "l.csv", index=False
+    )
+    output = run("init", "d.parquet", "l.csv").output
+    inputs = written()[0].inputs
+    assert (inputs.decisions.fields.id, inputs.labels.fields.id) == (("id", "ts"), ("id", "month"))
+    assert "3,000 of 3,000 (100%) labels find" in output and "repeat an id" not in output
+
+    rows[["id", "ts", "score", "label"]].to_csv("both.csv", index=False)
+    assert "repeat an id" not in run("init", "both.csv", "--force").output
+
+    rows[["id", "known", "label"]].to_csv("l.csv", index=False)
+    with pytest.raises(BaserateError, match=r"each `id` in d\.parquet is scored several times"):
+        run("init", "d.parquet", "l.csv", "--force")

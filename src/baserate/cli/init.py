@@ -21,6 +21,8 @@ def init(
     ),
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     encoding: Annotated[str, typer.Option(help="Of text files, such as cp1252.")] = "utf-8",
+    score: Annotated[str | None, typer.Option(help="The score's column, if not guessed.")] = None,
+    label: Annotated[str | None, typer.Option(help="The label's column, or `none`.")] = None,
 ) -> None:
     """Write a commented configuration from samples of your own events."""
     from baserate.config.inputs import ARRIVAL
@@ -29,7 +31,7 @@ def init(
 
     if out.is_file() and out.stat().st_size and not force:
         raise BaserateError(f"{out} exists; add --force to replace it, or choose another --out")
-    draft, inputs, survey = guess(files, encoding, now=time.time_ns() // 1000)
+    draft, inputs, survey = guess(files, encoding, time.time_ns() // 1000, score, label)
     text = draft.as_yaml()
     typer.echo(text, nl=False)
     if str(out) != "-":

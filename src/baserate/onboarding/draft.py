@@ -1,5 +1,6 @@
 """A configuration in the making, with the reason for each guess."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ import yaml
 
 Key = tuple[str, ...]
 
+_WIDTH = 98
 _HEADING = (
     "# Written by `baserate init` from samples. Each comment marks a guess: read them, correct\n"
     "# what is wrong, and run `baserate check`.\n"
@@ -18,6 +20,7 @@ _HEADING = (
 class Draft:
     tree: dict[str, Any] = field(default_factory=dict)
     reasons: dict[Key, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
     def set(self, key: Key, value: object, reason: str = "") -> None:
         branch = self.tree
@@ -28,20 +31,25 @@ class Draft:
             self.reasons[key] = reason
 
     def as_yaml(self) -> str:
-        return _HEADING + "".join(f"{line}\n" for line in self._lines(self.tree, ()))
+        remarks = (line for one in self.remarks for line in textwrap.wrap(one, _WIDTH))
+        lines = [*self._lines(self.tree, ()), *map(_comment, remarks)]
+        return _HEADING + "".join(f"{line}\n" for line in lines)
 
     def _lines(self, branch: dict[str, Any], above: Key) -> Iterator[str]:
         indent = "  " * len(above)
         for name, value in branch.items():
             key = (*above, name)
             if key in self.reasons:
-                printable = "".join(filter(str.isprintable, self.reasons[key]))
-                yield f"{indent}# {printable}"
+                yield indent + _comment(self.reasons[key])
             if isinstance(value, dict) and value:
                 yield f"{indent}{inline(name)}:"
                 yield from self._lines(value, key)
             else:
                 yield f"{indent}{inline(name)}: {inline(value)}"
+
+
+def _comment(text: str) -> str:
+    return f"# {''.join(filter(str.isprintable, text))}"
 
 
 def inline(value: object) -> str:

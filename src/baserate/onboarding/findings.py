@@ -13,12 +13,14 @@ from baserate.config.time import DAY, HOUR, MINUTE
 from baserate.events.checking import ASSUMED_LABEL_TIME
 from baserate.events.decisions import BAD_VALUES
 from baserate.events.rows import FEATURE, SEGMENT, Input
+from baserate.onboarding.association import Association
 from baserate.onboarding.survey import Intake, Seen, Survey
 
 Level = Literal["ok", "warning", "problem"]
 
 MOST = 0.5
 NOTABLE = 0.01
+_WEAKEST_AREA = 0.6  # Few models in use rank worse than this.
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def _of_decisions(seen: Seen, classifier: Classifier) -> Iterator[tuple[Level, s
             "warning" if repeats > NOTABLE * total else "ok",
             (
                 f"{_share(repeats, total)} decisions repeat an id, and count once; `id` must "
-                "name the decision, not a customer or an account"
+                "name the decision, so for a customer who is scored again give several fields, "
+                "as in `id: [customer, month]`"
             ),
         )
     columns = [SEGMENT + name for name in model.segment_fields]
@@ -134,6 +137,7 @@ def _of_labels(seen: Seen, classifier: Classifier, survey: Survey) -> Iterator[t
         yield level, _why_unmatched(labels[labels["delay"].isna()], seen, classifier, survey)
     if len(delays):
         yield from _of_delays(delays, seen, classifier, survey)
+        yield from _of_association(seen.association())
     positives = int(labels["label"].sum())
     if not positives:
         yield "warning", "no label is positive; see inputs.labels.positive"
@@ -143,6 +147,28 @@ def _of_labels(seen: Seen, classifier: Classifier, survey: Survey) -> Iterator[t
             (
                 "every label is positive; if a decision that gets none was a negative, "
                 "set `missing: negative`"
+            ),
+        )
+
+
+def _of_association(found: Association) -> Iterator[tuple[Level, str]]:
+    area = f"(ROC-AUC {found.area:.2f})"
+    if found.is_lower:
+        yield (
+            "warning",
+            (
+                f"positives have lower scores {area}; is `score` the other class's, "
+                "or are the label's words swapped?"
+            ),
+        )
+    elif found.is_exact:
+        yield "warning", f"the score splits the labels exactly {area}; is `label` the prediction?"
+    elif found.area + found.margin < _WEAKEST_AREA:
+        yield (
+            "warning",
+            (
+                f"labels hardly go with the score {area}; are `label`, `score` and `id` "
+                "the right fields?"
             ),
         )
 

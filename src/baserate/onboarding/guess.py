@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from baserate.arrays import Floats
 from baserate.config import Classifier, Config
 from baserate.config.inputs import ARRIVAL, known_encoding
 from baserate.config.model import MAX_KEEP
@@ -14,17 +15,21 @@ from baserate.events.parser import Parser
 from baserate.events.rows import Input
 from baserate.onboarding.draft import Draft, Key
 from baserate.onboarding.findings import looks_undelayed, rough
-from baserate.onboarding.guess_inputs import guess_label_words, guess_mapping
-from baserate.onboarding.guess_model import guess_model
+from baserate.onboarding.guess_id import Fields, add_second_parts, find_ids, scores_of_labels
+from baserate.onboarding.guess_inputs import guess_mapping, map_decimals
+from baserate.onboarding.guess_label import NO_LABEL, choose_label, guess_label_words
+from baserate.onboarding.guess_model import guess_model, left_out
 from baserate.onboarding.roles import (
     candidates,
     class_scores,
+    few_valued,
+    find_action,
     find_decision_fields,
-    find_ids,
     find_label_fields,
     find_score,
+    may_be_an_outcome,
 )
-from baserate.onboarding.sample import Sample, read_sample
+from baserate.onboarding.sample import Column, Sample, read_sample
 from baserate.onboarding.survey import DEFAULT_LIMIT, Seen, Survey
 
 MAX_MODELS = 10
@@ -37,18 +42,19 @@ _ROUND_DAYS = (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, MA
 
 
 def guess(
-    paths: list[str], encoding: str, now: int
+    paths: list[str], encoding: str, now: int, score: str | None = None, label: str | None = None
 ) -> tuple[Draft, dict[Input, list[str]], Survey]:
-    """The draft, which of the paths hold each input, and what the draft makes of them."""
+    """The draft, which of the paths hold each input, and what the draft makes of them.
+
+    `score` and `label` name those columns, in place of a guess.
+    """
     try:
         encoding = known_encoding(encoding)
     except ValueError as error:
         raise BaserateError(str(error)) from None
-    inputs, samples = _sort_out(paths, encoding)
+    inputs, samples = _sort_out(paths, encoding, score)
     decisions, labels = samples["decisions"], samples.get("labels")
-    decision_id, label_id = find_ids(decisions, labels)
-    fields = find_decision_fields(decisions, decision_id, with_label=labels is None)
-    label_fields = find_label_fields(labels, label_id) if labels else fields
+    fields, label_fields, scores = _find_fields(decisions, labels, score, label)
 
     draft = Draft({"models": {}})
     names = sorted(fields["model"].counts) if "model" in fields else []
@@ -60,10 +66,20 @@ def guess(
     if labels:
         guess_mapping(draft, "labels", labels, label_fields, encoding)
     if "label" in label_fields and not class_scores(decisions):
-        guess_label_words(draft, label_fields["label"])
+        guess_label_words(draft, label_fields["label"], scores)
     for name in names:
-        guess_model(draft, name, decisions, fields)
+        used = guess_model(draft, name, decisions, fields)
         draft.set(("models", name, "labels"), {"horizon": "1d", "missing": "unknown"})
+    used += fields.values()
+    map_decimals(draft, "decisions", used)
+    for reason, unread in left_out(decisions, used).items():
+        draft.remarks.append(f"Left out of the decisions, as {reason}: {', '.join(unread)}.")
+    if labels and (
+        unread := [one.path for one in candidates(labels) if one not in label_fields.values()]
+    ):
+        draft.remarks.append(f"Left out of the labels: {', '.join(unread)}.")
+    if not labels and "label" not in fields:
+        draft.remarks.append("No column looks like the label. If one is, name it with --label.")
 
     survey = _survey(draft, inputs, now)
     for name, classifier in survey.config.classifiers.items():
@@ -74,19 +90,64 @@ def guess(
     return draft, inputs, survey
 
 
+def _find_fields(
+    decisions: Sample, labels: Sample | None, score: str | None, label: str | None
+) -> tuple[Fields, Fields, Floats]:
+    """Each input's columns by their roles, and the score that goes with each label."""
+    decision_id, label_id = find_ids(decisions, labels)
+    given = {"id": decision_id} if decision_id else {}
+    if score:
+        given["score"] = _column(decisions, score)
+        if given["score"].numbers is None:
+            raise BaserateError(f"the column `{score}` does not hold numbers")
+    fields = find_decision_fields(decisions, given, with_label=labels is None)
+    label_fields = find_label_fields(labels, label_id) if labels else fields
+    add_second_parts(decisions, fields, labels, label_fields)
+    if labels or "score" not in fields:
+        scores = scores_of_labels(fields, label_fields, (labels or decisions).size)
+    else:
+        scores = np.asarray(fields["score"].numbers)
+
+    def free(sample: Sample, taken: Fields) -> list[Column]:
+        return [one for one in candidates(sample) if one not in taken.values()]
+
+    rest = free(labels or decisions, label_fields)
+    rest = rest if labels else list(filter(may_be_an_outcome, rest))
+    if label:
+        found = None if label == NO_LABEL else _column(labels or decisions, label)
+    elif class_scores(decisions):
+        found = few_valued(rest, "label")
+    else:
+        found = choose_label(rest, scores, in_label_file=labels is not None)
+    if found:
+        label_fields["label"] = found
+    if action := find_action(free(decisions, fields)):
+        fields["action"] = action
+    return fields, label_fields, scores
+
+
+def _column(sample: Sample, path: str) -> Column:
+    if column := next((one for one in sample.columns if one.path == path), None):
+        return column
+    paths = [one.path for one in sample.columns]
+    raise BaserateError(f"{sample.source} has no column `{path}`; it has {paths[:50]}")
+
+
 def _sort_out(
-    paths: list[str], encoding: str
+    paths: list[str], encoding: str, score: str | None
 ) -> tuple[dict[Input, list[str]], dict[Input, Sample]]:
     """Decisions are the files with the most columns among those that have a score."""
     if "-" in paths:
         raise BaserateError("`init` reads its samples twice, so it needs files, not standard input")
     samples = {path: read_sample(path, encoding) for path in paths}
     scored = [one for one in samples.values() if class_scores(one) or find_score(candidates(one))]
+    if score:
+        scored = [one for one in samples.values() if any(score == its.path for its in one.columns)]
     if not scored:
         names = [column.path for sample in samples.values() for column in sample.columns]
         raise BaserateError(
             f"no column looks like a model's score, among {names[:50]}; give a file of "
-            "decisions, with the score in a column named `score`"
+            "decisions, and name its score's column with --score"
         )
     widest = max(scored, key=lambda sample: len(sample.columns))
     standard = {column.path for column in widest.columns}

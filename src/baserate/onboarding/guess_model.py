@@ -7,8 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baserate.config.model import MAX_FEATURES
+from baserate.events.fields import fold
 from baserate.onboarding.draft import Draft, Key
-from baserate.onboarding.roles import candidates, class_scores, hinted, is_identifier, is_time
+from baserate.onboarding.roles import (
+    candidates,
+    class_scores,
+    hinted,
+    is_bookkeeping,
+    is_identifier,
+    is_time,
+)
 from baserate.onboarding.sample import NEARLY_ALL, Column, Sample
 
 MAX_GUESSED_SEGMENTS = 3
@@ -22,14 +30,24 @@ _NO_ACTION = "No column looks like an action. Put your real threshold here."
 _MAPPING = ("inputs", "decisions", "fields")
 
 
-def guess_model(draft: Draft, name: str, sample: Sample, fields: dict[str, Column]) -> None:
+def guess_model(draft: Draft, name: str, sample: Sample, fields: dict[str, Column]) -> list[Column]:
+    """Returns the columns that it uses besides `fields`."""
     model = ("models", name)
     classes = class_scores(sample)
     free = [one for one in candidates(sample) if one not in (*fields.values(), *classes)]
-    _guess_segments_and_features(draft, model, sample, free)
+    if "score" in fields and fields["score"].name.isdecimal():  # The other class's is no feature.
+        its_list = fields["score"].path.rpartition(".")[0]
+        free = [one for one in free if one.path.rpartition(".")[0] != its_list]
+    used = _guess_segments_and_features(draft, model, sample, free)
     if classes:
         _guess_classes(draft, model, classes)
-        return
+    else:
+        _guess_alerts(draft, name, fields)
+    return used + classes
+
+
+def _guess_alerts(draft: Draft, name: str, fields: dict[str, Column]) -> None:
+    model = ("models", name)
     own = np.array(fields["model"].values) == name if "model" in fields else slice(None)
     scores = np.asarray(fields["score"].numbers)[own]
     is_probability = _guess_scale(draft, model, scores[~np.isnan(scores)])
@@ -88,13 +106,11 @@ def _guess_alert_actions(
 
 def _guess_segments_and_features(
     draft: Draft, model: Key, sample: Sample, free: list[Column]
-) -> None:
+) -> list[Column]:
     """Columns under `segments` and `features` are taken at their word."""
     segments, features = (_under(free, group) for group in ("segments", "features"))
     loose = [
-        one
-        for one in free
-        if one not in segments + features and len(one.counts) > 1 and _is_attribute(one, sample)
+        one for one in free if one not in segments + features and not _why_no_attribute(one, sample)
     ]
     if not segments:
         few = [
@@ -117,20 +133,42 @@ def _guess_segments_and_features(
             name: "categorical" if one.numbers is None else "numeric" for name, one in named.items()
         }
         reason = "Watched for drift. Remove any that the model does not use."
+        if "amount" in map(fold, named):
+            reason += (
+                " To scale a miss's cost by the amount, map it: inputs.decisions.fields.amount."
+            )
         draft.set((*model, "features"), kinds, reason)
         _map_group(draft, "features", named)
+    return segments + features[:MAX_FEATURES]
 
 
 def _under(columns: list[Column], group: str) -> list[Column]:
     return [one for one in columns if group in one.path.split(".")[:-1]]
 
 
-def _is_attribute(column: Column, sample: Sample) -> bool:
-    """Not a time, an id, a row number, or an outcome that the model could not have known."""
-    is_id = bool(column.words & {"id", "uuid", "index", "unnamed"}) and is_identifier(column)
-    is_outcome = bool(column.words & {"label", "target", "outcome"})
-    is_free_text = column.numbers is None and len(column.counts) > sample.size / 2
-    return not (is_id or is_outcome or is_free_text or is_time(column))
+def left_out(sample: Sample, used: list[Column]) -> dict[str, list[str]]:
+    """The paths that the configuration does not read, by the reason."""
+    reasons = {"empty, or no plain value": list(sample.unusable)}
+    for column in (one for one in candidates(sample) if one not in used):
+        reason = _why_no_attribute(column, sample) or "not taken for a segment or a feature"
+        reasons.setdefault(reason, []).append(column.path)
+    return {reason: paths for reason, paths in reasons.items() if paths}
+
+
+def _why_no_attribute(column: Column, sample: Sample) -> str | None:
+    if len(column.counts) == 1:
+        return "always the same"
+    if column.words & {"id", "uuid", "index", "unnamed"} and is_identifier(column):
+        return "an id or a row number"
+    if column.words & {"label", "target", "outcome"}:
+        return "an outcome, which the model could not have known"
+    if is_time(column):
+        return "a time"
+    if is_bookkeeping(column, sample):
+        return "added on the way"
+    if column.numbers is None and len(column.counts) > min(sample.size / 2, MAX_CATEGORIES):
+        return "text with too many values"
+    return None
 
 
 def _by_name(columns: list[Column]) -> dict[str, Column]:

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from baserate.events.fields import VERSIONS, fold
-from baserate.onboarding.sample import NEARLY_ALL, Column, Sample
+from baserate.events.values.times import NO_TIME
+from baserate.onboarding.sample import DAY_COUNTS, NEARLY_ALL, Column, Sample
 
 # Words that suggest a field, the most telling first.
 _HINTS = {
     "id": "transaction txn tx decision prediction request payment order event id uuid ref key",
     "ts": "decided scored predicted ts timestamp created time datetime date at when",
     "label_ts": "label labeled labelled outcome resolved reported confirmed chargeback closed",
-    "score": "proba probability prob score risk confidence p prediction pred",
+    "score": "proba probability probabilities prob score scores risk confidence p prediction "
+    "predictions pred",
     "action": "action decision verdict alert alerted flagged flag predicted prediction pred status",
     "label": "label target truth actual y outcome fraud chargeback class default churn result",
     "segment": "segment region country market product channel type category platform tier",
@@ -21,7 +23,9 @@ _HINTS = {
 _OPTIONAL = (*VERSIONS, "decided_by", "degraded", "feature_ts", "label_propensity", "raw_score")
 # Parts of an envelope that describe the message, or the row as it was, and not the event.
 _WRAPPING = {"schema", "before", "source"}
-_FEW = 10
+# A change stream puts one of these beside its own time, which is when the row was copied.
+_CHANGE_MARKS = ("op", "operation", "table")
+FEW = 10
 _LETS_THROUGH = re.compile("allow|approve|accept", re.IGNORECASE)
 
 
@@ -43,6 +47,23 @@ def candidates(sample: Sample) -> list[Column]:
     return [one for one in sample.columns if not _WRAPPING & set(one.path.split(".")[:-1])]
 
 
+def is_bookkeeping(column: Column, sample: Sample) -> bool:
+    """Whether a change stream or a loader added it, as with `ts_ms` or `_commit_timestamp`."""
+    outside = column.path.removesuffix(column.name)
+    beside = [one.path.removeprefix(outside) for one in sample.columns]
+    holds_a_row = any(path.startswith(("after.", "data.")) for path in beside)
+    return column.name.startswith("_") or (holds_a_row and any(map(beside.count, _CHANGE_MARKS)))
+
+
+def own_times(columns: list[Column], sample: Sample) -> list[Column]:
+    """The row's own times, if it has any. A count of days is a time only for want of another."""
+    times = list(filter(is_time, columns))
+    own = [one for one in times if not is_bookkeeping(one, sample)]
+    if any(hinted(one, "ts") or hinted(one, "label_ts") for one in own):
+        times = own
+    return [one for one in times if one.readings.keys().isdisjoint(DAY_COUNTS)] or times
+
+
 def is_time(column: Column) -> bool:
     """A number is a time only if its name says so: any large id is also some epoch."""
     named = hinted(column, "ts") or hinted(column, "label_ts") or column.words & {"ms", "epoch"}
@@ -57,13 +78,18 @@ def is_identifier(column: Column) -> bool:
 def class_scores(sample: Sample) -> list[Column]:
     groups = ("scores", "probabilities")
     found = [one for one in sample.columns if one.path.rpartition(".")[0].endswith(groups)]
+    if [one.name for one in found] == ["0", "1"]:  # A binary model's `predict_proba`.
+        return []
     return found if len(found) > 1 and all(one.numbers is not None for one in found) else []
 
 
 def find_score(columns: list[Column]) -> Column | None:
     def rank(column: Column) -> tuple[float, ...]:
         is_standard = fold(column.name) == "score"
-        return is_standard, _is_probability(column), hinted(column, "score"), len(column.counts)
+        # Of a probability and its complement, the positives' is the smaller.
+        is_rare = bool(np.nanmean(np.asarray(column.numbers)) < 0.5) and column.name.isdecimal()
+        hint = hinted(column, "score")
+        return is_standard, _is_probability(column), hint, is_rare, len(column.counts)
 
     numeric = [one for one in columns if one.numbers is not None and not is_time(one)]
     varied = [one for one in numeric if set(one.counts) - {"0", "1"} and "id" not in one.words]
@@ -78,83 +104,71 @@ def _is_probability(column: Column) -> bool:
     )
 
 
-def find_ids(decisions: Sample, labels: Sample | None) -> tuple[Column | None, Column | None]:
-    """With labels, the two columns that share the most values."""
-    unique = [
-        one
-        for one in filter(is_identifier, candidates(decisions))
-        if len(one.counts) >= decisions.size / (2 if hinted(one, "id") else 1)
-    ]
-    if labels is None:
-        named = (one for one in unique if hinted(one, "id"))
-        return best(named, lambda one: (len(one.counts), hinted(one, "id"))), None
-
-    def rank(pair: tuple[Column, Column]) -> tuple[float, ...]:
-        named = sum(bool(hinted(one, "id")) for one in pair)
-        shared = len(pair[0].counts.keys() & pair[1].counts.keys())
-        same = fold(pair[0].name) == fold(pair[1].name)
-        return named, shared, same, sum(hinted(one, "id") for one in pair)
-
-    theirs = list(filter(is_identifier, candidates(labels)))
-    pairs = [(ours, other) for ours in unique for other in theirs]
-    return max(pairs, key=rank) if pairs else (None, None)
-
-
-def find_decision_fields(sample: Sample, id: Column | None, with_label: bool) -> dict[str, Column]:
-    free = [one for one in candidates(sample) if one is not id and one not in class_scores(sample)]
-    found: dict[str, Column] = {"id": id} if id else {}
+def find_decision_fields(
+    sample: Sample, given: dict[str, Column], with_label: bool
+) -> dict[str, Column]:
+    """All but the label and the action, which are told apart by the score."""
+    taken = [*given.values(), *class_scores(sample)]
+    free, found = [one for one in candidates(sample) if one not in taken], dict(given)
 
     def claim(role: str, column: Column | None) -> None:
-        if column:
+        if column and role not in found:
             found[role] = column
             free.remove(column)
 
     for role in _OPTIONAL:
         claim(role, _named(free, role))
     claim("model", _named(free, "model", "model_name"))
-    times = [one for one in free if is_time(one)]
+    times = own_times(free, sample)
     claim("ts", best(times, lambda one: (not hinted(one, "label_ts"), hinted(one, "ts"))))
     if not class_scores(sample):
         claim("score", find_score(free))
     if with_label:
         later = (one for one in times if one in free and hinted(one, "label_ts"))
         claim("label_ts", best(later, lambda one: (hinted(one, "label_ts"),)))
-        outcomes = (one for one in free if not hinted(one, "action") and not _holds_actions(one))
-        claim("label", _few_valued(outcomes, "label"))
-    spoken = next(filter(_holds_actions, free), None)
-    claim("action", _named(free, "action") or spoken or _few_valued(free, "action"))
     return found
 
 
+def find_action(free: list[Column]) -> Column | None:
+    spoken = next(filter(_holds_actions, free), None)
+    return _named(free, "action") or spoken or few_valued(free, "action")
+
+
 def find_label_fields(sample: Sample, id: Column | None) -> dict[str, Column]:
+    """All but the label itself."""
     free = [one for one in candidates(sample) if one is not id]
-    # Of the transaction's date and the label's, the label's is the later.
-    ts = best(
-        filter(is_time, free),
-        lambda one: (fold(one.name) == "ts", np.median(next(iter(one.readings.values())))),
-    )
-    rest = [one for one in free if not is_time(one)]
-    yes_or_no = (one for one in rest if set(one.counts) in ({"0", "1"}, {"true", "false"}))
-    label = _named(rest, "label") or _few_valued(rest, "label") or _named(rest, "status")
-    found = {"id": id, "ts": ts, "label": label or next(yes_or_no, None)}
-    found["model"] = _named(free, "model", "model_name")
-    return {role: column for role, column in found.items() if column}
+
+    def rank(column: Column) -> tuple[float, ...]:
+        # Of the transaction's date and the label's, the label's is the later.
+        times = next(iter(column.readings.values()))
+        return fold(column.name) == "ts", float(np.median(times[times != NO_TIME]))
+
+    ts, model = best(own_times(free, sample), rank), _named(free, "model", "model_name")
+    return {role: one for role, one in {"id": id, "ts": ts, "model": model}.items() if one}
+
+
+def may_be_an_outcome(column: Column) -> bool:
+    """Of the decisions' columns: not one that says what the model was given, or what it did."""
+    is_input = not {"features", "segments"}.isdisjoint(column.path.split(".")[:-1])
+    # A `fraud_flag` may be either.
+    is_action = hinted(column, "action") and not column.words & {"flag", "status"}
+    return not (is_input or is_action or _holds_actions(column))
 
 
 def _holds_actions(column: Column) -> bool:
-    return 1 < len(column.counts) <= _FEW and any(map(_LETS_THROUGH.match, column.counts))
+    return 1 < len(column.counts) <= FEW and any(map(_LETS_THROUGH.match, column.counts))
 
 
 def _named(columns: list[Column], *names: str) -> Column | None:
     return next((one for one in columns if fold(one.name) in map(fold, names)), None)
 
 
-def _few_valued(columns: Iterable[Column], role: str) -> Column | None:
+def few_valued(columns: Iterable[Column], role: str) -> Column | None:
     few = [
         one
         for one in columns
         if hinted(one, role)
-        and (len(one.counts) <= _FEW or fold(one.name) == role)
+        and (len(one.counts) <= FEW or fold(one.name) == role)
         and not one.words & {"reason", "code", "amount", "type", "count"}
     ]
     return best(few, lambda one: (hinted(one, role), -len(one.counts)))

@@ -1,4 +1,4 @@
-"""The first records of a file, as named columns whose meaning is not yet known."""
+"""Some records from all over a file or folder, as named columns whose meaning is not yet known."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,19 +16,25 @@ from baserate.config.inputs import Format
 from baserate.errors import BaserateError
 from baserate.events.fields import Field
 from baserate.events.files import read_raw
-from baserate.events.formats.chunks import JsonChunk
 from baserate.events.formats.json_columns import JsonColumns
-from baserate.events.formats.json_dialects import decode_leniently
+from baserate.events.formats.json_dialects import decode_embedded, decode_leniently
+from baserate.events.sources import expand
 from baserate.events.values.cells import NOT_A_VALUE, as_text
-from baserate.events.values.numbers import decimal_mark, read_numbers
+from baserate.events.values.numbers import decimal_mark, from_base64, read_numbers
 from baserate.events.values.times import NO_TIME, Times, read_times
 from baserate.text import category
 
 SAMPLE_RECORDS = 20_000
+_SEARCHED_RECORDS = 1_000_000
+_SEARCHED_FILES = 200
+_LONGEST_LIST = 64  # A longer one is an embedding, whose numbers mean nothing one by one.
 NEARLY_ALL = 0.9
 _RECORDS_SEARCHED_FOR_KEYS = 2_000
 _MAX_COLUMNS = 2_000
 _MAX_DEPTH = 8
+_CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+# From 2000 to 2040, the two ways to count days cannot be taken for each other.
+DAY_COUNTS = {"days": (10_957, 25_567), "spreadsheet": (36_526, 51_136)}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _DATES = (
     "%d/%m/%Y",
@@ -46,6 +53,7 @@ class Column:
     path: str
     texts: pa.Array
     decimal: str | None
+    base64_scale: int | None = None
 
     @property
     def name(self) -> str:
@@ -54,7 +62,8 @@ class Column:
     @cached_property
     def words(self) -> set[str]:
         """Those of its name: `txnCreated_at` has txn, created and at."""
-        return set(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", self.name).lower()))
+        name = re.sub(r"(\.\d+)+$", "", self.path).rpartition(".")[2]  # A list's, for its items.
+        return set(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
     @cached_property
     def values(self) -> list[str]:
@@ -73,20 +82,30 @@ class Column:
 
     @cached_property
     def readings(self) -> dict[str | None, Times]:
-        """Its times under each `time_format` that fits it best; under None, if it needs none."""
+        """Its times under each `time_format` or `time_unit` that fits best, or under None."""
         first = next(iter(self.counts), "")
         forms: list[str | None] = [None] if re.search(r"\d{4}", first) else []
         if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d|\d{8}$", first):
             forms += [date + clock for date in _DATES for clock in _CLOCKS]
+        forms += ["%Y-%m"] if re.fullmatch(r"\d{4}-\d\d", first) else []
+        if self.numbers is not None:
+            low, high = np.nanquantile(self.numbers, [1 - NEARLY_ALL, NEARLY_ALL])
+            forms += [
+                unit for unit, (start, end) in DAY_COUNTS.items() if start < low <= high < end
+            ]
         found = {}
         for form in forms:
-            settings = Format(time_format=form)
+            settings = Format.model_validate({setting_of(form): form})
             if (read_times(self.texts.drop_null()[:20], settings) != NO_TIME).any():
-                times = read_times(self.texts, settings)
-                found[form] = times[times != NO_TIME]
-        most = max([NEARLY_ALL * self.counts.total(), *map(len, found.values())])
-        fitting = {form: times for form, times in found.items() if len(times) >= most}
+                found[form] = read_times(self.texts, settings)
+        read = {form: int(np.sum(times != NO_TIME)) for form, times in found.items()}
+        most = max([NEARLY_ALL * self.counts.total(), *read.values()])
+        fitting = {form: times for form, times in found.items() if read[form] >= most}
         return {None: fitting[None]} if None in fitting else fitting
+
+
+def setting_of(form: str | None) -> str:
+    return "time_unit" if form in DAY_COUNTS else "time_format"
 
 
 @dataclass
@@ -94,35 +113,76 @@ class Sample:
     source: str
     size: int
     columns: list[Column]
+    unusable: list[str]  # The paths that are always empty, or hold no plain value.
 
 
 def read_sample(path: str, encoding: str) -> Sample:
-    chunk = next((one for _, one in read_raw([path], [], encoding) if len(one.positions)), None)
-    if chunk is None:
+    texts = _some_records(path, encoding)
+    if not texts:
         raise BaserateError(f"{path} has no records")
-    if not isinstance(chunk, JsonChunk):
-        chunk.table = chunk.table[:SAMPLE_RECORDS]
-    texts = chunk.as_json()[:SAMPLE_RECORDS]
     paths: dict[str, None] = {}
+    scales: dict[str, int] = {}
     for text in texts[:: len(texts) // _RECORDS_SEARCHED_FOR_KEYS + 1]:
-        with suppress(ValueError, RecursionError):
-            paths |= dict.fromkeys(_paths(decode_leniently(text), ()))
-    parents = {path.rpartition(".")[0] for path in paths}
+        with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
+            record = decode_leniently(text)
+            if record.keys() == {"schema", "payload"}:
+                scales |= dict(_decimal_scales(record.pop("schema") or {}, "payload"))
+            paths |= dict.fromkeys(_paths(record, ()))
+    parents = {path[:at] for path in paths for at, letter in enumerate(path) if letter == "."}
     fields = [Field(path, "label", (path,)) for path in paths if path not in parents][:_MAX_COLUMNS]
     found = JsonColumns(fields).read(pa.array(texts, pa.large_binary()))[0]
     written = {field.name: as_text(found[field.name]) for field in fields if field.name in found}
     if not written:
         raise BaserateError(f"{path} has no readable record; each line must be one JSON object")
+    written |= {
+        name: from_base64(written[name], scales[name]) for name in scales if name in written
+    }
     decimal = decimal_mark(pa.concat_arrays([column[:100] for column in written.values()]))
-    columns = [Column(name, column, decimal) for name, column in written.items()]
+    columns = [Column(name, column, decimal, scales.get(name)) for name, column in written.items()]
     usable = [one for one in columns if one.counts and NOT_A_VALUE not in one.counts]
-    return Sample(path, len(texts), usable)
+    return Sample(path, len(texts), usable, [one.path for one in columns if one not in usable])
+
+
+def _some_records(path: str, encoding: str) -> list[bytes]:
+    """Half are the first records, which the other input's first will join. Half are drawn from the
+    rest, to see other partitions, and an id that comes again next month."""
+    random, sources = np.random.default_rng(0), expand([path])
+    sources = sources[:: len(sources) // _SEARCHED_FILES + 1]
+    texts: list[bytes] = []
+    lots, read = np.empty(0), 0
+    for number, source in enumerate(sources, 1):
+        for _, chunk in read_raw([source], [], encoding):
+            drawn = random.random(len(chunk.positions))
+            drawn[: max(SAMPLE_RECORDS // 2 - read, 0)] = 0
+            lots, read = np.append(lots, drawn), read + len(drawn)
+            kept = np.sort(np.argsort(lots, kind="stable")[:SAMPLE_RECORDS])
+            old, new = kept[kept < len(texts)], kept[kept >= len(texts)] - len(texts)
+            texts, lots = [*(texts[row] for row in old), *chunk.take(new).as_json()], lots[kept]
+            if read >= _SEARCHED_RECORDS * number / len(sources):
+                break
+    return texts
 
 
 def _paths(value: object, above: tuple[str, ...]) -> Iterator[str]:
-    if not isinstance(value, dict):
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            value = decode_embedded(value)
+    # A list of words or whole numbers is one value: the classes of a label.
+    if isinstance(value, list) and any(isinstance(one, float | dict | list) for one in value):
+        value = (
+            {str(at): one for at, one in enumerate(value)} if len(value) <= _LONGEST_LIST else []
+        )
+    if not isinstance(value, dict) or value.keys() == {"scale", "value"}:
         if above and all(step and step.isprintable() for step in above):
             yield ".".join(above)
     elif len(above) < _MAX_DEPTH:
         for key, inner in value.items():
             yield from _paths(inner, (*above, key))
+
+
+def _decimal_scales(schema: dict[str, Any], path: str) -> Iterator[tuple[str, int]]:
+    """From the schema that Kafka Connect may write beside each record."""
+    if schema.get("name") == _CONNECT_DECIMAL:
+        yield path, int(schema["parameters"]["scale"])
+    for field in schema.get("fields", ()):
+        yield from _decimal_scales(field, f"{path}.{field['field']}")

@@ -16,6 +16,7 @@ from baserate.events.formats.chunks import Chunk
 from baserate.events.parser import Parser
 from baserate.events.rows import FEATURE, SEGMENT, Batch, Input, Rejected
 from baserate.events.values.words import distinct
+from baserate.onboarding.association import Association, compare
 
 # Enough to judge any mapping, in seconds and in a few hundred megabytes.
 DEFAULT_LIMIT = 2_000_000
@@ -56,6 +57,12 @@ class Seen:
         """The labels, each with a `delay` if its decision was seen and NaN if not."""
         labels = pd.concat(self.labels, ignore_index=True)
         return labels.assign(delay=labels["ts"] - labels["key"].map(self.times()))
+
+    def association(self) -> Association:
+        """Of the positives' scores with the negatives'."""
+        labels = pd.concat(self.labels).drop_duplicates("key", keep="last")
+        both = labels.merge(pd.concat(self.decisions).drop_duplicates("key"), on="key")
+        return compare(*(both["score"][both["label"] == one].to_numpy() for one in (1, 0)))
 
     def labels_of_others(self, actions: Iterable[str]) -> "pd.Series[int]":
         """The labels of the decisions that took none of these actions."""
@@ -114,7 +121,7 @@ class Survey:
 
     @staticmethod
     def _add_decisions(seen: Seen, table: pa.Table, max_segments: int) -> None:
-        seen.decisions.append(table.select(["key", "ts", "action"]).to_pandas())
+        seen.decisions.append(table.select(["key", "ts", "action", "score"]).to_pandas())
         seen.actions.update(table["action"].to_pylist())
         for name, column in zip(table.column_names, table.columns, strict=True):
             if name.startswith((SEGMENT, FEATURE)):

@@ -31,11 +31,11 @@ def read_labels(column: pa.Array, model: Model, settings: LabelsInput) -> NDArra
     if model.classes:
         outcomes = [_of_classes(value, model, meanings) for value in values]
     else:
-        outcomes = [[meanings.get(_whole(one), UNREADABLE)] for one in values]
+        outcomes = [[meanings.get(whole(one), UNREADABLE)] for one in values]
     return np.array(outcomes, np.int8).take(codes, axis=0)
 
 
-def _whole(value: str) -> str:
+def whole(value: str) -> str:
     """1.00, 1,0 and 1e+00 are all 1."""
     return re.sub(r"^(-?\d+)([.,]0+)?(e[+-]?0+)?$", r"\1", value)
 
