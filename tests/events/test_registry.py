@@ -4,11 +4,14 @@ import json
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
+from uuid import UUID
 
 import fastavro
 import numpy as np
 import pyarrow as pa
 import pytest
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.timestamp_pb2 import DESCRIPTOR as TIMESTAMP
 
 from baserate.events.formats.registry import RegistryUnavailableError
 from tests.support.certificates import serve_privately
@@ -57,6 +60,58 @@ ANSWERS = {
     },
     "/schemas/ids/6": {"schema": '"Undefined"'},
 }
+
+
+# As protoc would compile them. The first file's own name is not the one that it is imported by.
+SIZES = """
+name: "default" package: "shop" syntax: "proto3"
+message_type { name: "Features" field { name: "size" number: 1 type: TYPE_DOUBLE } }
+"""
+EVENTS = """
+name: "default" package: "shop" syntax: "proto3"
+dependency: ["google/protobuf/timestamp.proto", "sizes.proto", "confluent/meta.proto"]
+message_type { name: "Key" field { name: "id" number: 1 type: TYPE_STRING } }
+message_type {
+  name: "Events"
+  nested_type {
+    name: "Decision"
+    field { name: "id" number: 1 type: TYPE_INT64 }
+    field { name: "ts" number: 2 type_name: ".google.protobuf.Timestamp" }
+    field { name: "score" number: 3 type: TYPE_FLOAT }
+    field { name: "action" number: 4 type_name: ".shop.Action" }
+    field { name: "features" number: 5 type_name: ".shop.Features" }
+  }
+}
+enum_type { name: "Action" value { name: "allow" number: 0 } value { name: "block" number: 1 } }
+"""
+
+
+def descriptor(text):
+    return text_format.Parse(text, descriptor_pb2.FileDescriptorProto())
+
+
+def serialized(text, **more):
+    encoded = base64.b64encode(descriptor(text).SerializeToString()).decode()
+    return {"schema": encoded, "schemaType": "PROTOBUF", **more}
+
+
+def protobuf(**values):
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(TIMESTAMP.serialized_pb)
+    for text in (SIZES.replace("default", "sizes.proto"), 'name: "confluent/meta.proto"', EVENTS):
+        pool.Add(descriptor(text))
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Events.Decision"))
+    second_then_first = b"\x04\x02\x00"
+    return second_then_first + kind(ts={"seconds": 1_772_445_600}, **values).SerializeToString()
+
+
+AVRO_GUID, PROTOBUF_GUID = UUID(int=2**127), UUID(int=8)
+IMPORTS = [{"name": "sizes.proto", "subject": "sizes", "version": 1}]
+for path in ("/schemas/ids/8", f"/schemas/guids/{PROTOBUF_GUID}"):
+    ANSWERS[path] = ANSWERS["/schemas/ids/4"]
+    ANSWERS[f"{path}?format=serialized"] = serialized(EVENTS, references=IMPORTS)
+ANSWERS["/subjects/sizes/versions/1?format=serialized"] = serialized(SIZES)
+ANSWERS[f"/schemas/guids/{AVRO_GUID}"] = ANSWERS["/schemas/ids/1"]
 
 
 class StandIn(BaseHTTPRequestHandler):
@@ -126,6 +181,35 @@ def test_an_id_that_no_registry_can_hold_is_refused_without_asking(registry):
     values = [framed(2**31, avro()), framed(2**32 - 1, avro())]
     batch = consume(parser({"schema_registry": registry.settings}), values)
     assert (reasons(batch), registry.asked) == ([(0, "unknown_schema"), (1, "unknown_schema")], [])
+
+
+def test_protobuf_gives_the_same_rows_and_keeps_its_zeros(registry):
+    full = protobuf(id=2**60 + 1, score=0.3, action="block", features={"size": 2})
+    values = [
+        framed(8, full),
+        framed(8, protobuf(id=7)),
+        framed(8, full[:-3]),
+        framed(8, b"\2\x7e"),
+    ]
+    batch = consume(parser({"schema_registry": registry.settings}), values)
+    expected = [
+        STANDARD | {"id": 2**60 + 1, "score": 0.3, "action": "block"},
+        decision(id=7, score=0),
+    ]
+    assert content(batch) == content(parse(expected))
+    assert reasons(batch) == [(2, "invalid_protobuf"), (3, "invalid_protobuf")]
+
+
+def test_a_schema_may_be_named_by_its_guid(registry):
+    payloads = {
+        AVRO_GUID: avro(),
+        PROTOBUF_GUID: protobuf(id=7, score=0.25, features={"size": 2}),
+        UUID(int=9): avro(),
+    }
+    values = [b"\1" + guid.bytes + payload for guid, payload in payloads.items()]
+    batch = consume(parser({"schema_registry": registry.settings}), values)
+    assert content(batch) == content(parse([STANDARD, STANDARD | {"id": 7}]))
+    assert reasons(batch) == [(2, "unknown_schema")]
 
 
 def test_an_outage_refuses_nothing_and_can_be_retried(registry):

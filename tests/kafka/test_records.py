@@ -154,3 +154,19 @@ def test_a_damaged_batch_raises_once_and_does_not_leave_the_consumer_spinning():
         fetch.take()
     assert not fetch
     assert fetch.next_fetch_offset == 0
+
+
+def test_a_schema_id_in_a_header_is_put_in_front(kafka, topic):
+    of_key, of_value = b"\1" + b"k" * 16, b"\1" + b"v" * 16 + b"\0"
+    headers = [("__key_schema_id", of_key), ("b", b"x"), ("__value_schema_id", of_value)]
+    with open_producer(kafka) as producer:
+        for key, value in ((b"id", b"avro"), (None, b""), (b"id", None), (None, b'{"id": 1}')):
+            producer.send(topic, value, key, headers=headers)
+        producer.send(topic, b"plain", b"id", headers=headers[1:2])
+    assert [row[2:] for row in read(kafka, topic, 0, whole=True)] == [
+        (of_key + b"id", of_value + b"avro"),
+        (None, of_value),
+        (of_key + b"id", None),
+        (None, b'{"id": 1}'),
+        (b"id", b"plain"),
+    ]

@@ -17,6 +17,7 @@ Reason = Literal[
     "invalid_json",
     "invalid_csv",
     "invalid_avro",
+    "invalid_protobuf",
     "unknown_schema",
     "too_large",
     "tombstone",

@@ -127,8 +127,8 @@ def _is_dialect(text: bytes) -> bool:
 def _explain(text: bytes, error: Exception) -> tuple[Reason, str]:
     if isinstance(error, RecursionError):
         return "too_large", "the record is nested too deeply"
-    if text.startswith(b"\0"):
-        return "invalid_json", "it begins with a zero byte; for Avro, set inputs.schema_registry"
+    if text.startswith((b"\0", b"\1")):
+        return "invalid_json", "it seems to name a schema; set inputs.schema_registry"
     if isinstance(error, UnicodeError) or "surrogate" in str(error):
         return "invalid_json", NOT_UTF8_TEXT
     return "invalid_json", f"{error}; each line or message must be one JSON object"

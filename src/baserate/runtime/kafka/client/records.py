@@ -41,11 +41,19 @@ _DECOMPRESSORS: dict[int, Callable[[Any], Any]] = {
 }
 _MICROSECONDS_PER_MILLISECOND = 1000
 _NULL = -1
+# Where Confluent's serializers may put a schema's id, in place of the start of the key or value.
+_KEY_SCHEMA, _VALUE_SCHEMA = (
+    np.frombuffer(b"__%s_schema_id" % one, np.uint8) for one in (b"key", b"value")
+)
+_OPEN, _CLOSE = b"{}"
 
 
 @dataclass(frozen=True)
 class Records:
-    """Consecutive records of a partition; there may be none, where only markers were passed."""
+    """Consecutive records of a partition; there may be none, where only markers were passed.
+
+    A key or value whose schema id came in a header begins with it, as if it had been framed.
+    """
 
     offsets: Ints
     timestamps: Ints  # Microseconds.
@@ -155,10 +163,15 @@ def _as_array(data: NDArray[np.uint8], spans: Ints) -> pa.Array:
 def _gather(data: NDArray[np.uint8], spans: Ints) -> tuple[Ints, NDArray[np.uint8]]:
     edges = np.zeros(len(spans) + 1, np.int64)
     for row in range(len(spans)):
-        edges[row + 1] = edges[row] + max(spans[row, 1], 0)
+        edges[row + 1] = edges[row] + spans[row, 3] + max(spans[row, 1], 0)
     gathered = np.empty(edges[-1], np.uint8)
     for row in range(len(spans)):
-        source, target = data[spans[row, 0] :], gathered[edges[row] : edges[row + 1]]
+        for byte in range(spans[row, 3]):
+            gathered[edges[row] + byte] = data[spans[row, 2] + byte]
+        source, target = (
+            data[spans[row, 0] :],
+            gathered[edges[row] + spans[row, 3] : edges[row + 1]],
+        )
         for byte in range(len(target)):
             target[byte] = source[byte]
     return edges, gathered
@@ -183,10 +196,11 @@ def _batch_edges(data: NDArray[np.uint8]) -> Ints:
 
 @numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
 def _locate(data: NDArray[np.uint8], batches: Ints) -> tuple[Ints, Ints, Ints]:
-    """Each record's offset and time, and its key's and value's start and length, -1 for null."""
+    """Each record's offset and time, and its key's and value's spans: a start and a length, -1 for
+    null, and the same for a schema id that is to go in front."""
     total, record, position = batches[:, 0].sum(), 0, 0
     offsets, times = np.empty(total, np.int64), np.empty(total, np.int64)
-    spans = np.empty((2, total, 2), np.int64)
+    spans = np.zeros((2, total, 4), np.int64)
     for count, base_offset, base_time, logged_at in batches:
         for _ in range(count):
             length, position = _varint(data, position)
@@ -201,8 +215,28 @@ def _locate(data: NDArray[np.uint8], batches: Ints) -> tuple[Ints, Ints, Ints]:
                 position += max(length, 0)
             if not 0 <= position <= end <= len(data):
                 raise IndexError
+            if data[position]:  # The number of headers.
+                _locate_schema_ids(data[:end], position, spans[:, record])
             record, position = record + 1, end
     return offsets, times, spans
+
+
+@numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
+def _locate_schema_ids(data: NDArray[np.uint8], position: int, spans: Ints) -> None:
+    count, position = _varint(data, position)
+    for _ in range(count):
+        length, position = _varint(data, position)
+        name = data[position : position + length]
+        length, position = _varint(data, position + max(length, 0))
+        if position + length > len(data):
+            raise IndexError
+        for field, wanted in enumerate((_KEY_SCHEMA, _VALUE_SCHEMA)):
+            start, size = spans[field, 0], spans[field, 1]
+            # JSON needs no schema, and so no registry.
+            is_json = size > 1 and data[start] == _OPEN and data[start + size - 1] == _CLOSE
+            if size != _NULL and not is_json and np.array_equal(name, wanted):
+                spans[field, 2], spans[field, 3] = position, max(length, 0)
+        position += max(length, 0)
 
 
 @numba.njit(inline="always", boundscheck=True)  # type: ignore[untyped-decorator]
