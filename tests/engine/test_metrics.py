@@ -244,3 +244,18 @@ def test_segment_values_stay_apart_whatever_they_hold():
     assert names.is_unique
     assert len(names) == 7
     assert {"region=eu,product=card", "region=(missing),product=a,b=c"} < set(names)
+
+
+@pytest.mark.parametrize(
+    ("centre", "kind"), [(-60, "probability"), (10, "probability"), (-90, "logit")]
+)
+def test_an_overconfident_models_scores_still_rank(centre, kind):
+    random = np.random.default_rng(0)
+    evidence = random.normal(size=20_000)
+    truth = (random.random(len(evidence)) < expit(1.5 * evidence - 3)).astype(int)
+    log_odds = centre + evidence * abs(centre) / 2
+    rows = decisions(log_odds if kind == "logit" else expit(log_odds), label=truth)
+    found = whole(monitor(score={"kind": kind}).add(rows).daily())
+    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, rows["score"]), abs=0.002)
+    precision = metrics.average_precision_score(truth, rows["score"])
+    assert found["average_precision"] == pytest.approx(precision, abs=0.005)

@@ -39,7 +39,7 @@ class Score(Section):
     def to_unit(self, logged: ArrayLike) -> NDArray[np.float64]:
         score = np.asarray(logged, dtype=np.float64)
         if self.kind == "logit":
-            return np.asarray((1 + np.tanh(score / 2)) / 2)
+            return np.asarray(np.exp(-np.logaddexp(0, -score)))  # Keeps tiny chances apart.
         lowest, highest = self.range
         return _scale_odds((score - lowest) / (highest - lowest), self._odds_factor)
 

@@ -5,7 +5,7 @@ import numpy as np
 from baserate.arrays import Floats, Ints, expit, logit
 from baserate.config.time import SECOND
 
-# Scores from one in nine million to as near 1; anything beyond shares the end bins.
+# Scores from one in nine million to as near 1. Beyond, only the ranking metrics tell them apart.
 _LOG_ODDS_LIMIT = 16
 # Steps of 0.025 keep ROC-AUC within 0.002 of its exact value. Cells of 0.5 do for all else.
 _RANK_STEPS = 40
@@ -38,6 +38,15 @@ CELLS = len(CELL_LOWER)
 CELL_OF_RANK = np.searchsorted(CELL_LOWER, RANK_LOWER, side="right") - 1
 TENTH_OF_CELL = np.searchsorted(TENTHS, CELL_LOWER, side="right") - 1
 
+# An overconfident model ranks in the tails, whose bins each reach 1% further out in log odds. Their
+# codes come after those of the bins above, which are stored.
+_TAIL_LOG_ODDS = _LOG_ODDS_LIMIT * 1.01 ** np.arange(1, 380)  # As far as a float goes.
+_TAIL_LOWER = np.union1d(np.exp(-_TAIL_LOG_ODDS), expit(_TAIL_LOG_ODDS))
+_CODE_LOWER = np.concatenate([RANK_LOWER, _TAIL_LOWER])
+_CODES_BY_SCORE = np.argsort(_CODE_LOWER)
+PLACE_OF_CODE = np.argsort(_CODES_BY_SCORE)
+RANK_OF_CODE = np.searchsorted(RANK_LOWER, _CODE_LOWER, side="right") - 1
+
 # Eight bins to a doubling give a delay's quantiles to within 5%.
 _ELAPSED_STEPS = 8
 ELAPSED_BINS = 256
@@ -52,6 +61,14 @@ def rank_bin(score: Floats) -> Ints:
     for _ in range(_EDGES_NEAR_A_STEP):
         bin += score >= _RANK_UPPER.take(bin)
     return bin
+
+
+def rank_code(score: Floats, bin: Ints) -> Ints:
+    """What is stored for a score in this rank bin: the bin itself, but in the tails."""
+    code, in_tail = bin.copy(), (bin == 0) | (bin == len(RANK_LOWER) - 1)
+    place = np.searchsorted(_CODE_LOWER, score[in_tail], side="right", sorter=_CODES_BY_SCORE) - 1
+    code[in_tail] = _CODES_BY_SCORE[place]
+    return code
 
 
 def elapsed_bin(microseconds: Floats | Ints) -> Ints:

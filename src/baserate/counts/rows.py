@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from baserate.arrays import Floats, Ints, Mask
 from baserate.config import Model
-from baserate.counts.bins import CELL_OF_RANK, rank_bin
+from baserate.counts.bins import CELL_OF_RANK, rank_bin, rank_code
 from baserate.counts.names import Names, Segments
 
 MAX_ACTIONS = 16
@@ -69,7 +69,7 @@ class Rows:
             vocabulary.segments.encode(table, model),
             vocabulary.actions.encode(table, "action"),
             score,
-            rank,
+            rank_code(score, rank),
             CELL_OF_RANK[rank],
         )
 

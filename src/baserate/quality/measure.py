@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from baserate.arrays import Floats, Ints, ratio, total
 from baserate.config.time import DAY
-from baserate.counts.bins import elapsed_seconds
+from baserate.counts.bins import PLACE_OF_CODE, elapsed_seconds
 from baserate.counts.rows import DECIDED, NEGATIVE, POSITIVE
 from baserate.counts.tallies import Sum, Tag
 from baserate.counts.views import Tally, View
@@ -116,7 +116,7 @@ def _ranking(view: View, ranks: Tally, group: Ints, periods: Periods, segments: 
     if view.negative_if_missing.any():
         assumed = view.negative_if_missing.take(ranks.action) * view.mature_share(ranks)
         weights[:, NEGATIVE] += ranks.unlabelled * assumed * ranks.count
-    curves = by_falling_score(group, ranks.bin, weights, periods.count * segments)
+    curves = by_falling_score(group, PLACE_OF_CODE[ranks.bin], weights, periods.count * segments)
     capacity = (view.model.review_capacity or np.nan) * periods.length / DAY
     return ranking_metrics(curves, view.model.fixed_fpr) | capacity_metrics(
         curves, segments, np.full(periods.count, capacity)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from baserate.arrays import Floats, grid_total, ratio, total
-from baserate.counts.bins import CELL_OF_RANK, CELLS, RANK_LOWER, RANK_SCORE
+from baserate.counts.bins import CELL_OF_RANK, CELLS, RANK_LOWER, RANK_OF_CODE, RANK_SCORE
 from baserate.counts.tallies import Sum
 from baserate.counts.views import Tally
 from baserate.quality.estimates import ALERTED
@@ -49,7 +49,7 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
         in_cell = np.array([total(CELL_OF_RANK, side, CELLS) for side in weights])
         return weights * ratio(cell_totals, in_cell, 0)[:, CELL_OF_RANK]
 
-    place = ranks.outcome, alerting[ranks.action].astype(np.int64), ranks.bin
+    place = ranks.outcome, alerting[ranks.action].astype(np.int64), RANK_OF_CODE[ranks.bin]
     decided, negatives, positives = grid_total(place, ranks.count, (3, 2, len(RANK_LOWER)))
     unlabelled = np.maximum(decided - negatives - positives, 0)
     positive = sheet.positive + sheet.coming_positive

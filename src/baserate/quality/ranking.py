@@ -3,7 +3,7 @@
 import numpy as np
 
 from baserate.arrays import Floats, Ints, ratio, total
-from baserate.counts.bins import RANK_LOWER
+from baserate.counts.bins import PLACE_OF_CODE
 from baserate.counts.table import Grouping, Layout
 from baserate.quality.rates import Columns
 
@@ -39,7 +39,7 @@ class Curves:
 
 def by_falling_score(group: Ints, rank: Ints, weights: Floats, groups: int) -> Curves:
     """`weights` has a column each for decisions, negatives and positives."""
-    return Curves(group, len(RANK_LOWER) - rank, weights, groups)
+    return Curves(group, len(PLACE_OF_CODE) - rank, weights, groups)
 
 
 def ranking_metrics(curves: Curves, fixed_fpr: float) -> Columns:
@@ -69,7 +69,7 @@ def capacity_metrics(curves: Curves, segments: int, capacity: Floats) -> Columns
     period, segment = np.divmod(curves.group, segments)
     decisions, negatives, positives = curves.counts
     room = capacity[period] - (curves.running[0] - decisions)
-    reviewed = np.zeros((len(capacity), len(RANK_LOWER) + 1))
+    reviewed = np.zeros((len(capacity), len(PLACE_OF_CODE) + 1))
     whole = segment == 0
     reviewed[period[whole], curves.bin[whole]] = ratio(room, decisions, 0).clip(0, 1)[whole]
     share = reviewed[period, curves.bin]
