@@ -163,3 +163,8 @@ def test_an_id_of_several_fields_joins_however_each_is_typed():
     batch = parse([label(customer=one, month=other) for one, other in odd], "labels", using)
     assert len(set(column(batch, "key", input="labels"))) == 2
     assert [one.detail for one in batch.rejected] == ["`month` is missing, empty or NaN"]
+
+
+def test_a_full_width_action_is_the_configured_one():
+    full_width = "".join(chr(ord(letter) + 0xFEE0) for letter in "Review")
+    assert column(parse([decision(action=full_width)]), "action") == ["review"]

@@ -34,7 +34,7 @@ def check(run):
 
 
 def test_sound_samples_pass_without_a_warning(check, payments, labels):
-    result = check(payments, labels)
+    result = check(payments, labels, CONFIG + "    rules: [{when: fn > 9, segment: region=eu}]")
     assert result.exit_code == 0 and "warning" not in result.output
     assert "3,000 of 3,000 (100%) labels find their decision" in result.output
 
@@ -64,6 +64,11 @@ def test_labels_with_the_transactions_date_are_spotted(check, payments, labels):
         ("14d", "3d", "come after `keep`"),
         ("segments: [region]", "alert_actions: [hold]", "no decision alerts"),
         ("[region]", "[id]\n    max_segments: 100", "is it an id?"),
+        (
+            "[region]",
+            "[region]\n    rules: [{when: fn > 9, segment: region=EU}]",
+            "no decision is in",
+        ),
         ("models:", "inputs: {decisions: {fields: {id: customer}}}\nmodels:", "repeat an id"),
     ],
 )

@@ -7,9 +7,10 @@ from typing import Literal
 
 import pandas as pd
 
-from baserate.config import Classifier
+from baserate.config import Classifier, Model
 from baserate.config.inputs import ARRIVAL
 from baserate.config.time import DAY, HOUR, MINUTE
+from baserate.counts.names import MISSING
 from baserate.events.checking import ASSUMED_LABEL_TIME
 from baserate.events.decisions import BAD_VALUES
 from baserate.events.rows import FEATURE, SEGMENT, Input
@@ -39,6 +40,7 @@ def findings(survey: Survey) -> list[Finding]:
     for name, seen in survey.seen.items():
         classifier = survey.config.classifiers[name]
         said = list(_of_decisions(seen, classifier)) if seen.decisions else []
+        said += _of_watches(seen, classifier.model) if seen.decisions else []
         if seen.decisions and seen.labels:
             said += _of_labels(seen, classifier, survey)
         elif len(survey.intakes) == 2 and (seen.decisions or seen.labels):
@@ -122,6 +124,20 @@ def _of_decisions(seen: Seen, classifier: Classifier) -> Iterator[tuple[Level, s
                 "warning",
                 f"segment `{name}` has over {model.max_segments:,} values; is it an id?",
             )
+
+
+def _of_watches(seen: Seen, model: Model) -> Iterator[tuple[Level, str]]:
+    """A rule for a misspelt value is valid, and would never fire."""
+    for segment in dict.fromkeys(watch.segment for watch in model.rules + model.detectors):
+        for name in model.segment_fields:
+            values = {one or MISSING for one in seen.segments.get(SEGMENT + name, [None])}
+            parts = f",{segment},"
+            if f",{name}=" in parts and not any(f",{name}={one}," in parts for one in values):
+                yield (
+                    "warning",
+                    f"a rule or detector watches `{segment}`, which no decision is in; "
+                    f"`{name}` has values such as {sorted(values)[:10]}",
+                )
 
 
 def _of_labels(seen: Seen, classifier: Classifier, survey: Survey) -> Iterator[tuple[Level, str]]:

@@ -1,5 +1,6 @@
 """Columns with few distinct values. Each distinct value is looked at once."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -44,7 +45,7 @@ def text_column(values: list[str | None], codes: NDArray[np.integer]) -> pa.Arra
 
 def word(value: str) -> str:
     """What a value is compared by, to a name in the configuration."""
-    return category(value).casefold()
+    return unicodedata.normalize("NFKC", category(value)).casefold()
 
 
 def spelt_as(names: Iterable[str]) -> Callable[[str], str]:
