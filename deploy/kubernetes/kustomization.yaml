@@ -6,6 +6,7 @@ labels:
   - pairs: {app.kubernetes.io/name: baserate}
     includeSelectors: true
 # Its name carries a hash, so a changed configuration restarts the workers, one at a time.
+# The first to be ready parses and judges for all until the next is; a refused file stops there.
 configMapGenerator:
   - name: baserate
     files: [baserate.yaml]

@@ -11,6 +11,7 @@ from random import Random
 from baserate.config.time import SECOND
 from tests.chaos.rigged import STEPS
 from tests.kafka.fleet import Fleet, eventually
+from tests.kafka.rolling import NARROW, OTHER, WIDE, Guest
 from tests.support.kafka import Broker
 
 MOST_WORKERS = 3
@@ -25,6 +26,9 @@ class Faults:
     poisoned: list = field(default_factory=list)
 
     def __post_init__(self):
+        self.guest = Guest(self.fleet)
+        # Added; removed, and back with more features and segments; then with others.
+        self._rollouts = cycle([[NARROW], [None, WIDE], [OTHER]])
         # In turn, so that a long run reaches every step with each signal.
         self._kill_steps, self._freeze_steps = (
             cycle(self.chance.sample(list(STEPS), len(STEPS))) for _ in range(2)
@@ -41,8 +45,9 @@ class Faults:
             self.damage_a_file,
             self.fill_the_disk,
             self.poison,
+            self.reconfigure,
         ]
-        again = [self.kill_in_a_commit, self.lose_the_disk, self.rebalance]
+        again = [self.reconfigure, self.kill_in_a_commit, self.lose_the_disk, self.rebalance]
         return self.chance.sample(kinds, len(kinds)) + again
 
     def kill(self):
@@ -78,6 +83,15 @@ class Faults:
             return "a worker joins"
         assert self._victim().stop() == 0
         return "a worker leaves"
+
+    def reconfigure(self):
+        how, shapes = self.chance.choice([signal.SIGTERM, signal.SIGKILL]), next(self._rollouts)
+        for worker in (worker for worker in self.fleet.workers if worker.running):
+            worker.await_ready()  # One that is still starting could read either file.
+        done = "changed" if self.guest.is_configured else "added"
+        for shape in shapes:
+            self.guest.roll(shape, how)
+        return f"a model {done if all(shapes) else 'removed and back'}, rolling by {how.name}"
 
     def damage_a_file(self):
         worker, cut = self._victim(), self.chance.random() < 0.5

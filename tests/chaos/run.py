@@ -17,6 +17,7 @@ from tests.chaos.faults import Faults
 from tests.kafka.fleet import Fleet, eventually
 from tests.kafka.history import History, outline
 from tests.kafka.receiver import Receiver
+from tests.kafka.rolling import GUEST, place_of
 from tests.support.kafka import Broker
 
 # Each fault has its share of the stream, sent in this many bursts while it strikes.
@@ -34,21 +35,23 @@ class Outcome:
     problems: list[str]
 
     def __str__(self):
-        verdict = "; ".join(self.problems) or "incidents, triggers, rejects and webhooks all agree"
+        compared = "incidents, triggers, calibrators, thresholds, rejects and webhooks"
+        verdict = "; ".join(self.problems) or f"{compared} all agree"
         counts = f"{self.lost} events lost, {self.doubled} doubled"
         return f"chaos: {self.survived} faults survived, {counts}; {verdict}"
 
 
 def run(folder, history, count, seed, say=print):
     with Broker(folder / "broker") as broker, Receiver() as receiver:
-        settings = history.settings | {"webhooks": {"log": {"url": receiver.url, "history": True}}}
+        log = {"url": receiver.url, "history": True, "models": list(history.settings["models"])}
+        settings = history.settings | {"webhooks": {"log": log}}
         timing = {"session_timeout": "4s", "checkpoint_every": "2s"}
         with Fleet(broker.servers, folder, settings, "tests.chaos.rigged", **timing) as fleet:
             faults = Faults(fleet, broker, Random(seed))
             fleet.add()
             fleet.add()
             survived = strike(faults, history, receiver, count, say)
-            problems = disagreements(fleet, history, receiver, faults.poisoned)
+            problems = disagreements(faults, history, receiver)
             return Outcome(survived, *history.lost_and_doubled(fleet.daily()), problems)
 
 
@@ -89,26 +92,36 @@ def strike(faults, history, receiver, count, say):
     return number
 
 
-def disagreements(fleet, history, receiver, poisoned):
+def disagreements(faults, history, receiver):
+    fleet, guest = faults.fleet, faults.guest
+
     def published(topic):
-        return outline(fleet.published(topic))
+        return [line for line in fleet.published(topic) if line["model"] != GUEST]
 
     def rejected():
-        lines = fleet.published(fleet.topics.rejected)
-        return Counter((one["source"], one["partition"], one["position"]) for one in lines)
+        places = map(place_of, fleet.published(fleet.topics.rejected))
+        return Counter(place for place in places if place not in guest.doubtful)
 
     expected = outline(history.alerts + history.triggers)
     checks = {
         "daily rows": lambda: history.agrees_with(fleet.daily()),
-        "incidents": lambda: published(fleet.topics.alerts) == outline(history.alerts),
-        "triggers": lambda: published(fleet.topics.triggers) == outline(history.triggers),
-        "rejects": lambda: rejected() == Counter(poisoned),
+        "incidents": lambda: outline(published(fleet.topics.alerts)) == outline(history.alerts),
+        "triggers": lambda: outline(published(fleet.topics.triggers)) == outline(history.triggers),
+        "calibrators or thresholds": lambda: history.has_the_fixes_of(
+            published(fleet.topics.triggers)
+        ),
+        "rejects": lambda: rejected() == Counter(faults.poisoned),
         # A repeat under another id would show here as a second line.
         "webhooks": lambda: outline(receiver.lines("/")) == expected,
     }
     with suppress(AssertionError):
         eventually(lambda: all(check() for check in checks.values()), "the end")
+    if guest.is_configured:
+        guest.await_accounted_for()
     problems = [f"{name} differ" for name, check in checks.items() if not check()]
+    for fix in ("calibrator", "threshold"):
+        if not any(trigger[fix] for trigger in history.triggers):
+            problems.append(f"the stream gave no {fix} to compare")
     return problems + ["the receiver's outage met no delivery"] * (not receiver.refusals)
 
 

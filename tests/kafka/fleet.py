@@ -98,7 +98,7 @@ class Fleet:
         self.config = folder / "baserate.yaml"
         self.config.write_text(yaml.safe_dump(self.settings))
         self.workers = []
-        self.decisions_sent = 0
+        self.decisions_sent, self.last_decision = 0, None
         self._producer = open_producer(
             self.kafka, compression_type="lz4", linger_ms=50, metadata_max_age_ms=500
         )
@@ -128,18 +128,28 @@ class Fleet:
         ]
         for receipt in receipts:
             receipt.get(PATIENCE_SECONDS)
-        self.decisions_sent += sum(input == "decisions" for _, input, _, _ in events)
+        if decisions := [value for _, input, _, value in events if input == "decisions"]:
+            self.decisions_sent += len(decisions)
+            self.last_decision = json.loads(decisions[-1])
 
     def send_raw(self, input, value):
         """Returns the topic, partition and offset at which the value lands."""
         sent = self._producer.send(self.inputs[input], value, b"key").get(PATIENCE_SECONDS)
         return sent.topic, sent.partition, sent.offset
 
+    def send_values(self, input, values):
+        """With no keys. Returns the topic, partition and offset at which each lands."""
+        receipts = [self._producer.send(self.inputs[input], value) for value in values]
+        landed = [receipt.get(PATIENCE_SECONDS) for receipt in receipts]
+        return [(one.topic, one.partition, one.offset) for one in landed]
+
     def daily(self):
+        """Of the models that the fleet began with."""
         worker = next((worker for worker in self.workers if worker.running), None)
         if worker is None:
             raise RuntimeError(f"no worker is running:\n{self.workers[-1].log.read_text()}")
         rows = worker.get("/v1/daily").json()
+        rows = [row for row in rows if row["model"].partition("/")[0] in self.settings["models"]]
         return by_day(rows) if rows else None
 
     def decisions_counted(self):
@@ -163,6 +173,7 @@ class Fleet:
         assert_frame_equal(self.daily(), history.daily, rtol=1e-9, atol=1e-4)
         assert outline(self.published(self.topics.alerts)) == outline(history.alerts)
         assert outline(self.published(self.topics.triggers)) == outline(history.triggers)
+        assert history.has_the_fixes_of(self.published(self.topics.triggers))
 
     def published(self, topic):
         return [json.loads(value) for _, value in read_range(self.kafka, TopicPartition(topic, 0))]

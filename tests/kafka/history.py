@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 
 from baserate.demo.simulation import CovariateShift, PriorShift, simulate
 
@@ -64,6 +65,13 @@ class History:
             and np.allclose(daily, self.daily, rtol=1e-9, atol=1e-4, equal_nan=True)
         )
 
+    def has_the_fixes_of(self, triggers):
+        """Whether these triggers carry replay's calibrators and thresholds."""
+        return fixes(triggers) == {
+            key: pytest.approx(value, rel=1e-6) if isinstance(value, float) else value
+            for key, value in fixes(self.triggers).items()
+        }
+
     def lost_and_doubled(self, daily):
         """How many decisions and outcomes are missing from `daily`, and how many are extra."""
         counted = ["decisions", "tp", "fp", "fn", "tn"]
@@ -77,7 +85,7 @@ def with_a_shadow(stream):
     seen = seen.set_column(
         seen.column_names.index("model"), "model", pa.repeat("shadow", len(seen))
     )
-    model = stream.settings["models"]["fraud"]
+    model = stream.settings["models"]["fraud"] | {"policy": {"goal": "least_cost"}}
     shadow = {"alert_actions": ["review"], "reference": model["reference"]}
     shadow["labels"] = model["labels"] | {"from": "fraud"}
     return replace(
@@ -118,3 +126,13 @@ def outline(lines):
         "onset",
     ]
     return Counter(json.dumps([line.get(name) for name in fields]) for line in lines)
+
+
+def fixes(triggers):
+    """Each threshold, and each word and number of each calibrator, under a key of its own."""
+    return {
+        (one["id"], name, index): value
+        for one in triggers
+        for name, values in ({"threshold": one["threshold"]} | (one["calibrator"] or {})).items()
+        for index, value in enumerate(np.ravel(values).tolist())
+    }

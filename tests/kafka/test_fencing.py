@@ -36,7 +36,7 @@ def copy_once(servers, source, target, name):
         group.join([source], admin)
         while not (group.membership and group.consumer.assignment()):
             group.poll()
-        if not group.committed(Topics(kafka).positions):
+        if not group.committed():
             record = Outgoing(TopicPartition(target, 0), name.encode())
             transactions.commit([record], lambda: {partition: Position(1)}, group.membership)
 

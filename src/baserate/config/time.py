@@ -1,16 +1,20 @@
 """Time as the engine holds it: whole microseconds, since the epoch for an instant."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationInfo
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+
+# The validation context for settings that were dumped, whose times are microseconds already.
+AS_HELD = "as held"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
@@ -42,5 +46,12 @@ def to_datetime(instant: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(instant))
 
 
-Duration = Annotated[int, BeforeValidator(parse_duration)]
-Instant = Annotated[int, BeforeValidator(parse_instant)]
+def _parsed_by(parse: Callable[[object], int]) -> BeforeValidator:
+    def read(value: object, info: ValidationInfo) -> object:
+        return value if info.context == AS_HELD else parse(value)
+
+    return BeforeValidator(read)
+
+
+Duration = Annotated[int, _parsed_by(parse_duration)]
+Instant = Annotated[int, _parsed_by(parse_instant)]

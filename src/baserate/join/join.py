@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from baserate.config import Config
+from baserate.config import Classifier, Config
 from baserate.events.rows import Batch, Rejected
 from baserate.join.changes import Changes
 from baserate.join.ledger import Ledger
@@ -30,7 +31,10 @@ class _Saved:
 
 
 class Join:
-    """`remember_ids` keeps expired decisions' ids for good, which only a finite input allows."""
+    """`remember_ids` keeps expired decisions' ids for good, which only a finite input allows.
+
+    `others` are classifiers whose rows may come though `config` lacks them.
+    """
 
     def __init__(
         self,
@@ -38,6 +42,7 @@ class Join:
         folder: Path,
         manifest: bytes | None = None,
         remember_ids: bool = False,
+        others: Iterable[Classifier] = (),
     ) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder
@@ -45,9 +50,9 @@ class Join:
         # A model that has left the configuration keeps its files, in case it comes back.
         self._saved = msgspec.json.decode(manifest or b"{}", type=dict[str, _Saved])
         self._ledgers = {}
-        for name, classifier in config.classifiers.items():
-            saved = self._saved.get(name, _Saved([], [], [], {}))
-            self._ledgers[name] = Ledger(
+        for classifier in (*config.classifiers.values(), *others):
+            saved = self._saved.get(classifier.name, _Saved([], [], [], {}))
+            self._ledgers[classifier.name] = Ledger(
                 classifier.model.labels,
                 self._open(saved.decisions),
                 self._open(saved.labels),

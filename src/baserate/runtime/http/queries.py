@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import msgspec
@@ -169,6 +170,8 @@ class Queries:
         try:
             return self._peer(url).request(request.method, request.url.path, params=query).content
         except RefusedError as error:
+            if error.status == HTTPStatus.NOT_FOUND and not request.query_params.get("model"):
+                return b"[]"  # In a rolling restart, the peer's newer file has no such model.
             raise HTTPException(error.status or 503, str(error)) from None
 
 

@@ -46,7 +46,8 @@ def connected(state: WorkerState) -> Iterator[Connection]:
 
 
 def _connect(state: WorkerState, clients: ExitStack) -> Connection:
-    kafka, topics, assignor = state.kafka, state.topics, Assignor(state.claim)
+    kafka, topics = state.kafka, state.topics
+    assignor = Assignor(state.claim, for_anyone=[topics.rows])
     admin = clients.enter_context(open_admin(kafka))
     topics.prepare(admin)
     markers = Markers(admin, patience(kafka))

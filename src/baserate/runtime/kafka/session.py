@@ -13,6 +13,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 from kafka.structs import ConsumerGroupMetadata
 
+from baserate.config.time import SECOND
 from baserate.runtime.kafka.client.clients import patience
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.threads import in_time
@@ -29,6 +30,13 @@ from baserate.runtime.process import release_freed_memory, wall_time
 log = logging.getLogger(__name__)
 
 LOG_RESTORE_EVERY_SECONDS = 5
+# Time for the only worker with a new configuration to be restarted. An old one would refuse the
+# records of a new model, so the inputs wait this long for it.
+AWAIT_NEWER_FOR_SESSIONS = 6
+
+
+class AbandonedConfigurationError(Exception):
+    """The configuration in force has had no worker for too long."""
 
 
 class Session:
@@ -37,6 +45,7 @@ class Session:
         self._tasks: dict[TopicPartition, Task] = {}
         self._settled: ConsumerGroupMetadata | None = None
         self._restore_logged_at = 0.0
+        self._attended_at = time.monotonic()
         self._parsing = Parsing(state.config, state.kafka)
         self._admin, self._transactions = connection.admin, connection.transactions
         self._group, self._assignor = connection.group, connection.assignor
@@ -59,6 +68,7 @@ class Session:
                 self._steer()
                 if TopicPartition(self._topics.rows, 0) in self._tasks:  # So just one worker does.
                     self._hanging.end_overdue()
+                self._check_attended()
             if last:
                 for task in self._tasks.values():
                     task.hand_over(step)
@@ -115,12 +125,24 @@ class Session:
         shards = [str(key.partition) for key in self._tasks if key.topic == self._topics.rows]
         drop_unused(self._state.shards_folder, shards)
 
+    def _check_attended(self) -> None:
+        limit = AWAIT_NEWER_FOR_SESSIONS * self._state.kafka.session_timeout / SECOND
+        if TopicPartition(self._topics.changes, 0) in self._assignor.urls:
+            self._attended_at = time.monotonic()
+        elif time.monotonic() - self._attended_at > limit:
+            raise AbandonedConfigurationError(f"it has had no worker for {limit:g} seconds")
+
     def _take_assignment(self, step: Step) -> None:
         consumer = self._group.consumer
-        committed = self._group.committed(self._topics.positions)
+        committed = self._group.committed()
         assigned = consumer.assignment()
+        configurations = self._state.configurations
+        known = configurations.latest
+        configurations.refresh()
+        # A shard that is opened anew learns of the models that were added.
+        kept = assigned if configurations.latest == known else ()
         for partition, task in list(self._tasks.items()):
-            if partition not in assigned or task.committed != committed.get(partition):
+            if partition not in kept or task.committed != committed.get(partition):
                 del self._tasks[partition]
                 task.close()
                 task.hand_over(step)
@@ -130,8 +152,12 @@ class Session:
         for partition, task in self._tasks.items():
             consumer.seek(partition, task.offset)
         log.info("assigned %s", ", ".join(f"{t}/{p}" for t, p in sorted(assigned)) or "nothing")
-        for topic in (topic for topic, count in self._input_partitions().items() if not count):
-            log.warning("the %s topic, %s, does not exist yet", self._topics.inputs[topic], topic)
+        if not configurations.is_in_force:
+            log.warning("a newer configuration is in force, so this worker only joins rows")
+        else:
+            for topic, input in self._topics.inputs.items():
+                if not self._input_partitions()[topic]:
+                    log.warning("the %s topic, %s, does not exist yet", input, topic)
         self._steer()
 
     def _starts(

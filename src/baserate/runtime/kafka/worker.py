@@ -19,7 +19,8 @@ from baserate.runtime.kafka.backend import WorkerBackend
 from baserate.runtime.kafka.client.clients import KafkaUnreachableError, explained, open_admin
 from baserate.runtime.kafka.client.threads import in_background
 from baserate.runtime.kafka.connection import connected
-from baserate.runtime.kafka.session import Session
+from baserate.runtime.kafka.session import AbandonedConfigurationError, Session
+from baserate.runtime.kafka.stages.evaluating import check_against_stored
 from baserate.runtime.kafka.state.copies import keep_copies
 from baserate.runtime.kafka.state.shard_cache import DamagedCacheError
 from baserate.runtime.kafka.state.worker_state import WorkerState
@@ -68,10 +69,17 @@ def run_worker(
 
 
 def work(state: WorkerState) -> None:
+    is_starting, is_abandoned = True, False
     while not state.stopping.is_set():
         try:
+            if is_starting or is_abandoned:
+                _put_in_force(state, even_if_superseded=is_abandoned)
+                is_starting = is_abandoned = False
             with connected(state) as connection, closing(Session(state, connection)) as session:
                 session.run()
+        except AbandonedConfigurationError as error:
+            log.warning("going back from the newer configuration to this worker's: %s", error)
+            is_abandoned = True
         except AuthorizationError as error:
             raise BaserateError(
                 f"Kafka denies this worker a right that it needs: {error}"
@@ -84,3 +92,13 @@ def work(state: WorkerState) -> None:
             log.warning("starting again from the last commit: %s", error)
             state.restarts += 1
             state.stopping.wait(RETRY_AFTER_SECONDS)
+
+
+def _put_in_force(state: WorkerState, even_if_superseded: bool) -> None:
+    configurations = state.configurations
+    configurations.refresh()
+    if configurations.is_superseded and not even_if_superseded:
+        return
+    if not configurations.is_in_force:
+        check_against_stored(state)
+    configurations.declare()

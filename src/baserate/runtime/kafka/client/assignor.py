@@ -1,7 +1,7 @@
 """How the group's leader deals out partitions: each topic evenly, each shard to a warm disk."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,14 +23,18 @@ class Claim:
     url: str
     owned: frozenset[tuple[str, int]] = frozenset()
     on_disk: frozenset[tuple[str, int]] = frozenset()
+    # Its own configuration, and the number and fingerprint of the latest that it knows of.
+    configuration: str = ""
+    latest: tuple[int, str] = (0, "")
 
 
 def deal(
-    partitions: dict[str, Iterable[int]], claims: dict[str, Claim]
+    partitions: dict[str, Iterable[int]], takers: dict[str, dict[str, Claim]]
 ) -> dict[TopicPartition, str]:
-    """The member for each partition. Members' shares of a topic differ by at most one."""
+    """The member for each partition. Its takers' shares of a topic differ by at most one."""
     dealt: dict[TopicPartition, str] = {}
     for topic in sorted(partitions):
+        claims = takers[topic]
         wanted = [TopicPartition(topic, index) for index in sorted(partitions[topic])]
         # An owner with too many gives up those that others have on disk.
         wanted.sort(key=lambda one: sum(one in (c.on_disk - c.owned) for c in claims.values()))
@@ -60,12 +64,16 @@ def _anyone(claim: Claim, partition: TopicPartition) -> bool:
 
 
 class Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
-    """Also tells every member the address of each partition's owner, in `urls`."""
+    """Also tells every member the address of each partition's owner, in `urls`.
+
+    The topics `for_anyone` go to all members, and the rest only to those whose configuration is
+    in force. With none such, the rest wait.
+    """
 
     name = "baserate"
 
-    def __init__(self, claim: Callable[[], Claim]) -> None:
-        self._claim = claim
+    def __init__(self, claim: Callable[[], Claim], for_anyone: Collection[str] = ()) -> None:
+        self._claim, self._for_anyone = claim, for_anyone
         self.urls: dict[TopicPartition, str] = {}
 
     def metadata(self, topics: Iterable[str]) -> Any:
@@ -77,9 +85,14 @@ class Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
             member.member_id: msgspec.json.decode(member.metadata.user_data, type=Claim)
             for member in members
         }
-        # While workers are restarted with other input topics, only those that all read are dealt.
-        topics = set.intersection(*(set(member.metadata.topics) for member in members))
-        dealt = deal({topic: cluster.partitions_for_topic(topic) or () for topic in topics}, claims)
+        _, in_force = max(claim.latest for claim in claims.values())
+        takers: dict[str, dict[str, Claim]] = defaultdict(dict)
+        for member in members:
+            claim = claims[member.member_id]
+            for topic in member.metadata.topics:
+                if claim.configuration == in_force or topic in self._for_anyone:
+                    takers[topic][member.member_id] = claim
+        dealt = deal({topic: cluster.partitions_for_topic(topic) or () for topic in takers}, takers)
         urls = msgspec.json.encode([(*key, claims[member].url) for key, member in dealt.items()])
         shares: dict[str, dict[str, list[int]]] = {member: defaultdict(list) for member in claims}
         for partition, member in dealt.items():

@@ -18,6 +18,7 @@ from baserate.runtime.kafka.client.clients import CONNECT_TIMEOUT_MS, open_consu
 from baserate.runtime.kafka.client.hooks import BulkConsumer
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.threads import in_time
+from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.kafka.client.transactions import Position
 
 # The broker answers a fetch once it has enough for a full step, or after this wait. An event waits
@@ -103,15 +104,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         for partition in assigned:
             self.consumer.seek(partition, 0)  # Until its task says where to start.
 
-    def committed(self, positions_topic: str) -> dict[TopicPartition, Position]:
+    def committed(self) -> dict[TopicPartition, Position]:
         """Waits for the outcome of any transaction that a previous owner left open."""
-        return in_time(partial(self._committed, positions_topic), self._patience, "reading offsets")
+        return in_time(self._committed, self._patience, "reading offsets")
 
     def first_offsets(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         call = partial(self.consumer.beginning_offsets, partitions)
         return dict(in_time(call, self._patience, "listing offsets"))
 
-    def _committed(self, positions_topic: str) -> dict[TopicPartition, Position]:
+    def _committed(self) -> dict[TopicPartition, Position]:
         found = {}
         for partition in self.consumer.assignment():
             at = self.consumer.committed(partition, metadata=True, timeout_ms=3 * self._timeout_ms)
@@ -119,11 +120,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 found[partition] = Position(at.offset, at.metadata or "")
         if len(found) == len(self.consumer.assignment()):
             return found
-        spare = {}
-        for key, value in read_range(self._kafka, TopicPartition(positions_topic, 0)):
-            (topic, index), (offset, note) = key.decode().split(), value.decode().split(" ", 1)
-            spare[TopicPartition(topic, int(index))] = Position(int(offset), note)
-        return spare | found
+        return read_positions(self._kafka) | found
 
     def lag(self, partition: TopicPartition, offset: int) -> int | None:
         """None until the partition's first fetch."""
@@ -132,6 +129,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def close(self) -> None:
         self.consumer.close(autocommit=False, timeout_ms=min(self._timeout_ms, 5_000))
+
+
+def read_positions(kafka: Kafka) -> dict[TopicPartition, Position]:
+    """The copy of the group's offsets, which needs no membership and does not expire."""
+    positions = {}
+    for key, value in read_range(kafka, TopicPartition(Topics(kafka).positions, 0)):
+        (topic, index), (offset, note) = key.decode().split(), value.decode().split(" ", 1)
+        positions[TopicPartition(topic, int(index))] = Position(int(offset), note)
+    return positions
 
 
 def read_range(

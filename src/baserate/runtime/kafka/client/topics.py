@@ -51,17 +51,19 @@ class Topics:
         self.changes = f"{kafka.name}-changes"
         self.snapshots = f"{kafka.name}-snapshots"
         self.positions = f"{kafka.name}-positions"
+        self.configurations = f"{kafka.name}-configurations"
         self.alerts = f"{kafka.name}-alerts"
         self.triggers = f"{kafka.name}-triggers"
         self.rejected = f"{kafka.name}-rejected"
 
     @property
     def written(self) -> list[TopicPartition]:
-        """Every partition that a worker may write to."""
+        """Every partition that a transaction may write to."""
         return [
             TopicPartition(name, index)
             for name, layout in self._layouts().items()
             for index in range(layout.partitions or 1)
+            if name != self.configurations
         ]
 
     def changes_of(self, model_name: str) -> TopicPartition:
@@ -99,6 +101,7 @@ class Topics:
             self.changes: sharded,
             self.snapshots: sharded,
             self.positions: _Layout(1, _COMPACTED),
+            self.configurations: ordered,
             self.alerts: ordered,
             self.triggers: ordered,
             self.rejected: _Layout(None, {"cleanup.policy": "delete"}, holds_state=False),

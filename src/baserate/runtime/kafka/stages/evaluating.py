@@ -9,14 +9,16 @@ from contextlib import ExitStack
 import msgspec
 from kafka import TopicPartition
 
+from baserate.config import Classifier, Config
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.formats import Line
 from baserate.outputs.webhooks.notifier import Notifier
+from baserate.runtime.kafka.client.group import read_positions
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.transactions import Outgoing, Position
 from baserate.runtime.kafka.stages.verdicts import Verdicts
 from baserate.runtime.kafka.state.blobs import Blob, Span
-from baserate.runtime.kafka.state.messages import read_messages
+from baserate.runtime.kafka.state.messages import load, read_messages
 from baserate.runtime.kafka.state.task import Note, Start, Step, Task
 from baserate.runtime.kafka.state.worker_state import WorkerState
 from baserate.runtime.process import wall_time
@@ -32,6 +34,7 @@ class _Manifest(Note):
     offset: int = 0  # Of the log, as the snapshot reflects it.
     snapshot: Span = (0, 0)
     outbox: Span = (0, 0)
+    configuration: str = ""  # Under which the log after the snapshot was judged.
 
 
 class EvaluationTask(Task):
@@ -45,35 +48,36 @@ class EvaluationTask(Task):
             Blob(store, self.note.snapshot),
             Blob(store, self.note.outbox),
         )
-        classifiers = [
-            classifier
-            for classifier in config.classifiers.values()
-            if self._topics.changes_of(classifier.model_name) == self.partition
-        ]
-        saved = self._snapshot.read(self._kafka)
-        self.verdicts = Verdicts(config, classifiers, saved, self._kafka.shards, worker.lock)
+        saved, self._worker = self._snapshot.read(self._kafka), worker
+        # Under other settings, reading again could find other incidents than were announced.
+        earlier = worker.configurations.named(self.note.configuration)
+        self.verdicts = _open_verdicts(worker, earlier, self.partition, saved)
         self._snapshot_bytes, self._log_bytes = len(saved), 0
-        # The first snapshot comes at once: it is what a changed configuration is checked against.
-        self._snapshot_at = wall_time() + self._kafka.checkpoint_every if saved else 0
-        self._must_trim = False
+        self._snapshot_at = wall_time() + self._kafka.checkpoint_every
+        self._must_trim = self._is_reconfigured = False
+        if not self.restoring:
+            self._take_own_configuration()
         outbox = self._outbox.read(self._kafka)
         # A partition that has lost its last model may still owe resolutions.
-        webhooks = config.webhooks if classifiers or outbox else {}
+        webhooks = config.webhooks if _classifiers(worker, config, self.partition) or outbox else {}
         self.notifier = Notifier(webhooks, worker.link, outbox, config.inputs.load_pause)
         self._has_ended_others = False
-        self._lock = worker.lock
         self._outbox_version = self.notifier.version
         self._running = ExitStack()
         self._running.enter_context(self.notifier.running())
 
     def read(self, records: Records, step: Step) -> None:
         for message in read_messages(records):
+            if message.offset >= self.restore_until:
+                self._take_own_configuration()
             self._log_bytes += len(message.value)
             lines = self.verdicts.hear(message)
             if lines and message.offset >= self.restore_until:
                 step.records += map(self._announcement, lines)
                 # Sent ahead of the commit, which is safe: any successor finds the same lines.
                 self.notifier.add(lines, step.now)
+        if records.next_offset >= self.restore_until:
+            self._take_own_configuration()
 
     def before_commit(self, step: Step) -> None:
         if not step.has_backlog or self.verdicts.uncounted_bytes >= BACKLOG_COUNT_BYTES:
@@ -87,6 +91,7 @@ class EvaluationTask(Task):
             self._snapshot.write(data, step)
             self.note.offset, self._snapshot_bytes, self._log_bytes = self.offset, len(data), 0
             self._snapshot_at = step.now + self._kafka.checkpoint_every
+            self._is_reconfigured = False
         # After a snapshot too, since all that is before one gets trimmed.
         if self._must_trim or self.notifier.version != self._outbox_version:
             self._outbox_version = self.notifier.version
@@ -104,10 +109,19 @@ class EvaluationTask(Task):
     def close(self) -> None:
         self._running.close()
 
+    def _take_own_configuration(self) -> None:
+        """The same commit has a snapshot, so no stretch of log is ever judged under two."""
+        worker = self._worker
+        if self.note.configuration != worker.configurations.fingerprint:
+            saved = self.verdicts.snapshot()
+            self.verdicts = _open_verdicts(worker, worker.config, self.partition, saved)
+            self.note.configuration = worker.configurations.fingerprint
+            self._is_reconfigured = True
+
     def _notify(self, now: int) -> None:
         verdicts = self.verdicts
         if not self._has_ended_others:
-            with self._lock:
+            with self._worker.lock:
                 still_open = [*verdicts.evaluators.incidents, *verdicts.open_gaps]
             self.notifier.end_others(still_open, now)
             self._has_ended_others = True
@@ -117,8 +131,32 @@ class EvaluationTask(Task):
     def _is_snapshot_due(self, step: Step) -> bool:
         long = self._log_bytes > max(LONG_LOG_BYTES, LOG_PER_SNAPSHOT * self._snapshot_bytes)
         due = step.last or long or step.now >= self._snapshot_at
-        return due and self.offset != self.note.offset
+        return self._is_reconfigured or (due and self.offset != self.note.offset)
 
     def _announcement(self, line: Line) -> Outgoing:
         topic = self._topics.alerts if isinstance(line, IncidentEvent) else self._topics.triggers
         return Outgoing(TopicPartition(topic, 0), msgspec.json.encode(line), line.id.encode())
+
+
+def check_against_stored(worker: WorkerState) -> None:
+    """Raise if this worker's configuration would make any model's stored counts wrong."""
+    for partition, position in read_positions(worker.kafka).items():
+        if partition.topic == worker.topics.changes:
+            manifest: _Manifest = load(position.note.encode(), _Manifest, msgspec.json)
+            store = TopicPartition(worker.topics.snapshots, partition.partition)
+            saved = Blob(store, manifest.snapshot).read(worker.kafka)
+            _open_verdicts(worker, worker.config, partition, saved)
+
+
+def _open_verdicts(
+    worker: WorkerState, config: Config, partition: TopicPartition, saved: bytes
+) -> Verdicts:
+    classifiers = _classifiers(worker, config, partition)
+    return Verdicts(config, classifiers, saved, worker.kafka.shards, worker.lock)
+
+
+def _classifiers(
+    worker: WorkerState, config: Config, partition: TopicPartition
+) -> list[Classifier]:
+    home = worker.topics.changes_of
+    return [one for one in config.classifiers.values() if home(one.model_name) == partition]

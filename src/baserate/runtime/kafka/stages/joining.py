@@ -42,13 +42,12 @@ class ShardTask(Task):
         self.require(start.first, self.note.needed_from)
         folder = worker.shards_folder / str(self.partition.partition)
         offsets = range(start.first, self.restore_until + 1)
-        self._cache = ShardCache(config, folder, start.topic_id, offsets)
+        absent = worker.configurations.absent_classifiers(NEEDED_FOR_KEEPS)
+        classifiers = [*config.classifiers.values(), *absent]
+        self._cache = ShardCache(config, absent, folder, start.topic_id, offsets)
         self.offset = self._cache.state.offset
-        self._routes = {
-            name: self._topics.changes_of(one.model_name)
-            for name, one in config.classifiers.items()
-        }
-        self._needed_for = NEEDED_FOR_KEEPS * max(one.labels.keep for one in config.models.values())
+        self._routes = {one.name: self._topics.changes_of(one.model_name) for one in classifiers}
+        self._needed_for = NEEDED_FOR_KEEPS * max(one.model.labels.keep for one in classifiers)
         self._announced: Passed | None = None
         self._unsaved_bytes = 0
         self._save_at = 0

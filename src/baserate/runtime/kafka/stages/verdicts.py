@@ -13,7 +13,7 @@ from baserate.config import Classifier, Config
 from baserate.engine.evaluators import Evaluators, Watermark
 from baserate.engine.pace import Pace
 from baserate.incidents.events import IncidentEvent
-from baserate.join.changes import Changes, decode_changes, merge_changes
+from baserate.join.changes import Changes, decode_changes, encode_changes, merge_changes
 from baserate.outputs.webhooks.formats import Line
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.kafka.stages.gaps import gap_alert, gap_is_over
@@ -32,6 +32,8 @@ from baserate.runtime.kafka.state.messages import (
 class _Snapshot(Stored):
     # A model that has left the configuration keeps its entry, in case it comes back.
     evaluators: dict[str, bytes] = msgspec.field(default_factory=dict)
+    # So do the changes that were on their way to it, since the join has taken them as counted.
+    parked: dict[str, list[bytes]] = msgspec.field(default_factory=dict)
     passed: dict[int, Passed] = msgspec.field(default_factory=dict)
     gaps: list[Gap] = msgspec.field(default_factory=list)
     paces: dict[str, Pace] = msgspec.field(default_factory=dict)
@@ -58,7 +60,9 @@ class Verdicts:
         self.evaluators = Evaluators(
             opened.values(), config.inputs.load_pause, self._state.paces, lock
         )
-        self._uncounted: list[dict[str, Changes]] = []
+        self._uncounted: list[dict[str, Changes]] = [
+            decode_changes(part) for name in opened for part in self._state.parked.pop(name, ())
+        ]
         self.uncounted_bytes = 0
 
     @property
@@ -105,7 +109,10 @@ class Verdicts:
 
     def count(self) -> None:
         parts, self._uncounted, self.uncounted_bytes = self._uncounted, [], 0
-        self.evaluators.apply(merge_changes(parts))
+        changes = merge_changes(parts)
+        for name in changes.keys() - self.names:
+            self._state.parked.setdefault(name, []).append(encode_changes({name: changes[name]}))
+        self.evaluators.apply(changes)
 
     def snapshot(self) -> bytes:
         self.count()

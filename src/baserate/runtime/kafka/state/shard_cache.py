@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from baserate.config import Config
+from baserate.config import Classifier, Config
 from baserate.errors import BaserateError
 from baserate.join.join import Join
 from baserate.runtime.kafka.state.clock import Clock
@@ -38,19 +38,26 @@ class ShardState(Stored):
 class ShardCache:
     """Opens what is on disk if it reflects one of `offsets`, else starts empty at the first."""
 
-    def __init__(self, config: Config, folder: Path, topic_id: str, offsets: range) -> None:
+    def __init__(
+        self,
+        config: Config,
+        others: Collection[Classifier],
+        folder: Path,
+        topic_id: str,
+        offsets: range,
+    ) -> None:
         self._folder, self._file = folder, folder / "checkpoint"
         try:
             self.state: ShardState = load(self._file.read_bytes(), ShardState)
             if self.state.topic_id != topic_id or self.state.offset not in offsets:
                 raise BaserateError("they do not match the log in Kafka")
-            self.join = Join(config, folder, self.state.manifest)
+            self.join = Join(config, folder, self.state.manifest, others=others)
         except (OSError, BaserateError, pa.ArrowException) as error:
             if self._file.exists():
                 log.warning("rebuilding the files in %s from Kafka (%s)", folder, error)
             shutil.rmtree(folder, ignore_errors=True)
             self.state = ShardState(topic_id, offsets.start)
-            self.join = Join(config, folder)
+            self.join = Join(config, folder, others=others)
         self._sweep()
 
     def save(self, offset: int) -> None:

@@ -13,6 +13,7 @@ from baserate.config import Config
 from baserate.config.kafka import Kafka
 from baserate.runtime.kafka.client.assignor import Claim
 from baserate.runtime.kafka.client.topics import Topics
+from baserate.runtime.kafka.state.configurations import Configurations
 from baserate.runtime.kafka.state.task import Step, Task
 
 
@@ -24,6 +25,7 @@ class WorkerState:
         self.url = (advertise or url).rstrip("/")
         self.link = config.http.public_url or self.url
         self.topics = Topics(kafka)
+        self.configurations = Configurations(config, kafka, folder)
         self.shards_folder = folder / "shards"
         # The same after a restart, so that the new process can clear up after the old one.
         place = f"{socket.gethostname()} {folder.resolve()} {folder.stat().st_ino} {url}"
@@ -53,7 +55,8 @@ class WorkerState:
     def claim(self) -> Claim:
         saved = self.shards_folder.glob("*/checkpoint")
         on_disk = frozenset((self.topics.rows, int(path.parent.name)) for path in saved)
-        return Claim(self.url, frozenset(self.tasks), on_disk)
+        own, latest = self.configurations.fingerprint, self.configurations.latest
+        return Claim(self.url, frozenset(self.tasks), on_disk, own, latest)
 
     def committed(self, step: Step, seconds: float) -> None:
         self.records.update(step.read)
