@@ -1,9 +1,10 @@
-"""`baserate`, but that it waits a second, and not an hour, before it forgets what has expired."""
+"""`baserate`, but that it waits a second, and not an hour or a week, before it forgets."""
 
 from baserate.cli import app
 from baserate.config.time import SECOND
-from baserate.engine import watermarks
+from baserate.join import retention
 
 if __name__ == "__main__":
-    watermarks.FORGET_AFTER = SECOND
+    retention.FORGET_AFTER = SECOND
+    retention.HISTORY_HELD_FOR = SECOND
     app()

@@ -1,11 +1,13 @@
 """What `serve` and the workers must do alike. A start is slow, so each test tells a whole story."""
 
+import subprocess
 import time
 
 import httpx
 
 from tests.backends.running import DAY, MODEL, events
 from tests.kafka.fleet import eventually
+from tests.support.serve import BASERATE, json_lines
 
 
 def told(receiver, status):
@@ -36,3 +38,35 @@ def test_a_late_feed_pages_and_a_command_or_a_models_removal_resolves(monitor, r
     assert monitor.read("models")[0]["reference_start"] == period["start"]
     assert monitor.read("incidents") == []
     eventually(lambda: told(receiver, "resolved") == {"kept", "removed"}, "both resolutions")
+
+
+def test_history_loads_at_any_time_or_fails_the_command(monitor, tmp_path):
+    monitor.start({"models": {"live": MODEL, "silent": MODEL}})
+    today = int(time.time()) // DAY * DAY
+
+    def produce(decisions, labels):
+        for input, records in (("decisions", decisions), ("labels", labels)):
+            (tmp_path / input).write_bytes(json_lines(records))
+        files = [f"--{input}={tmp_path / input}" for input in ("decisions", "labels")]
+        command = [*BASERATE, "produce", *monitor.produce_options, *files]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    recent, unlabelled = (events(name, today - 8 * DAY, 8, 50) for name in ("live", "silent"))
+    monitor.send("decisions", recent[0] + unlabelled[0])
+    monitor.send("labels", recent[1])
+
+    def has_forgotten():
+        monitor.send("decisions", recent[0][:1])
+        return monitor.lines("rejected")
+
+    eventually(has_forgotten, "the first days to be forgotten")
+    monitor.send("labels", unlabelled[1])
+    monitor.await_totals("silent", decisions=400, joined_labels=400)
+
+    # Half of it is older than any decision so far, and half has been counted and forgotten.
+    decisions, _ = events("live", today - 10 * DAY, 4, 50)
+    refused = produce(decisions, [])
+    assert refused.returncode and "100 records were not counted" in refused.stderr
+    monitor.await_totals("live", decisions=500)
+    assert produce(events("live", today - 20 * DAY, 2, 50)[0], []).returncode == 0
+    monitor.await_totals("live", decisions=600)

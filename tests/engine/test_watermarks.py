@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 
 from baserate.config.time import DAY, HOUR, MINUTE, SECOND
-from baserate.engine.watermarks import FORGET_AFTER, IDLE_AFTER, LATENESS, Watermarks, feed_name
+from baserate.engine.watermarks import IDLE_AFTER, LATENESS, Watermarks, feed_name
 from baserate.events.rows import Batch
 
 NOW = 20_000 * DAY
@@ -33,13 +33,11 @@ def test_an_idle_input_holds_up_judging_only_while_it_has_lag():
     assert marks.judge_until == PAST + 9 * DAY
 
 
-def test_nothing_is_forgotten_until_both_inputs_passed_it_a_while_ago():
+def test_nothing_is_forgotten_until_both_inputs_passed_it():
     marks = Watermarks()
     marks.observe(up_to(PAST + 300 * DAY, "decisions"), NOW)
     marks.observe(up_to(PAST + 5 * DAY, "labels"), NOW)
     marks.update(NOW)
-    assert marks.forget_before == 0
-    marks.update(NOW + FORGET_AFTER)
     assert marks.forget_before == PAST + 5 * DAY
 
 

@@ -120,7 +120,7 @@ def test_each_oddity_is_counted(tmp_path):
 
 
 def test_a_label_past_keep_is_refused_even_once_its_decision_is_forgotten(tmp_path):
-    join = Join(CONFIG, tmp_path)
+    join = Join(CONFIG, tmp_path, is_finite=True)
     join.apply(decided((1, 10 * DAY, 0.5, "allow"), (2, 10 * DAY, 0.5, "allow")), 0)
     on_time = join.apply(labelled((1, 14 * DAY, 1), (2, 14 * DAY + 1, 1)), 14 * DAY)
     forgotten = join.apply(labelled((1, 16 * DAY, 0)), 16 * DAY)
@@ -130,16 +130,6 @@ def test_a_label_past_keep_is_refused_even_once_its_decision_is_forgotten(tmp_pa
         ("too_late", "1"),
     ]
     assert forgotten.changes["m"].labels is None
-
-
-def test_a_decision_older_than_keep_is_refused(tmp_path):
-    joined = Join(CONFIG, tmp_path).apply(
-        decided((1, 5 * DAY, 0.5, "allow"), (2, 6 * DAY, 0.5, "allow")), 10 * DAY
-    )
-    assert [(one.input, one.reason, one.position) for one in joined.rejected] == [
-        ("decisions", "too_late", 0)
-    ]
-    assert len(joined.changes["m"].decisions) == 1
 
 
 def test_labels_without_decisions_are_refused_past_the_limit(tmp_path, monkeypatch):
@@ -154,12 +144,13 @@ def test_labels_without_decisions_are_refused_past_the_limit(tmp_path, monkeypat
 def test_rows_are_found_after_merges_and_reopening_and_leave_the_disk_when_expired(tmp_path):
     join, sizes = Join(CONFIG, tmp_path), []
     for day in range(10, 50):
+        times = day * DAY, day * DAY + HOUR
         fresh = range(day * 500, (day + 1) * 500)
-        join.apply(decided(*((id, day * DAY + HOUR, 0.5, "allow") for id in fresh)), day * DAY)
+        join.apply(decided(*((id, day * DAY + HOUR, 0.5, "allow") for id in fresh)), *times)
         manifest = join.checkpoint()
         join.sweep()
         join = Join(CONFIG, tmp_path, manifest)
-        joined = join.apply(labelled(*((id - 1500, day * DAY, 1) for id in fresh[:50])), day * DAY)
+        joined = join.apply(labelled(*((id - 1500, day * DAY, 1) for id in fresh[:50])), *times)
         assert joined.changes["m"].notes["joined_labels"] == (50 if day >= 13 else 0)
         sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
     assert max(sizes[28:]) < 1.2 * max(sizes[:20])

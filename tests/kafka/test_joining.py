@@ -14,6 +14,7 @@ from baserate.errors import BaserateError
 from baserate.events.batches import merge
 from baserate.events.parser import Parser
 from baserate.join.changes import decode_changes
+from baserate.join.join import FORGOTTEN_RECORDS
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.stages.joining import ShardTask
 from baserate.runtime.kafka.state.messages import Progress, Reading, Report, batch_messages
@@ -25,6 +26,7 @@ from baserate.runtime.process import folder_bytes
 START = parse_instant("2025-01-01")
 PER_DAY = 50
 SHARD = TopicPartition("baserate-rows", 0)
+CHANGES = "baserate-changes"
 CONFIG = Config.model_validate(
     {
         "models": {"fraud": {"labels": {"horizon": "2d", "missing": "negative"}}},
@@ -57,9 +59,14 @@ def message_of(day, parser):
 
 
 @pytest.fixture(scope="module")
-def log():
+def days():
     parser = Parser(CONFIG)
     return [message_of(day, parser) for day in range(120)]
+
+
+@pytest.fixture
+def log():
+    return []
 
 
 def open_shard(folder, committed=None, first=0, topic_id="the-log"):
@@ -68,8 +75,9 @@ def open_shard(folder, committed=None, first=0, topic_id="the-log"):
     return ShardTask(Start(SHARD, topic_id, first, committed), worker)
 
 
-def step_to(task, log, end):
-    """What a session does with one fetch."""
+def step_to(task, log, end=None):
+    """What a session does with one fetch. What the shard writes to itself joins the log."""
+    end = end or len(log)
     messages, step = log[task.offset : end], Step(START + end * DAY)
     keys, values = (pa.array([getattr(m, name) for m in messages]) for name in ("key", "value"))
     offsets = np.arange(task.offset, end)
@@ -79,45 +87,54 @@ def step_to(task, log, end):
     if not task.restoring:
         task.committed = task.position()
         task.after_commit(step)
+        log += [record for record in step.records if record.to == SHARD]
     return step
 
 
 def counted(step):
     total = Counter()
     for record in step.records:
-        for changes in decode_changes(record.value).values() if record.value else ():
+        for changes in (
+            decode_changes(record.value).values()
+            if record.to.topic == CHANGES and record.value
+            else ()
+        ):
             total.update(changes.notes)
             total["decisions"] += sum(changes.decisions["sign"].to_pylist())
     return +total
 
 
-def test_the_log_and_the_disk_level_off_and_what_is_left_restores_the_shard(log, tmp_path):
+def test_the_log_and_the_disk_level_off_and_what_is_left_restores_the_shard(days, log, tmp_path):
     task, kept, sizes = open_shard(tmp_path / "first"), [], []
-    for day in range(1, 111):
-        first = step_to(task, log, day).trims.get(SHARD, 0)
-        kept.append(day - first)
+    for message in days[:110]:
+        log.append(message)
+        first = step_to(task, log).trims.get(SHARD, 0)
+        kept.append(sum(bool(one.value) for one in log[first:]))
         sizes.append(folder_bytes(tmp_path / "first"))
     assert max(kept[60:]) <= max(kept[:60]) < 20
     assert max(sizes[60:]) <= 1.1 * max(sizes[:60])
 
     successor = open_shard(tmp_path / "second", task.committed, first)
     assert successor.offset == first
-    assert step_to(successor, log, 105).records == []
-    expected = counted(step_to(task, log, 120))
+    assert step_to(successor, log, len(log) - 5).records == []
+    log += [*days[110:], days[30]]  # The last is a repeat of a day that the log has lost.
+    steps = [step_to(one, log.copy()) for one in (task, successor)]
+    expected = counted(steps[0])
     assert expected["decisions"] == expected["joined_labels"] == 10 * PER_DAY
-    assert counted(step_to(successor, log, 120)) == expected
+    assert expected[FORGOTTEN_RECORDS] == 2 * PER_DAY
+    assert counted(steps[1]) == expected
 
 
 @pytest.mark.parametrize("change", [{"first": 3}, {"topic_id": "made-again"}])
-def test_a_log_that_somebody_else_has_trimmed_or_replaced_is_refused(log, tmp_path, change):
+def test_a_log_that_somebody_else_has_trimmed_or_replaced_is_refused(days, tmp_path, change):
     task = open_shard(tmp_path)
-    step_to(task, log, 5)
+    step_to(task, days[:5])
     with pytest.raises(BaserateError, match="has lost records"):
         open_shard(tmp_path, task.committed, **change)
 
 
-def test_a_file_cut_short_is_noticed_before_it_is_read_and_then_rebuilt(log, tmp_path):
-    task = open_shard(tmp_path)
+def test_a_file_cut_short_is_noticed_before_it_is_read_and_then_rebuilt(days, tmp_path):
+    task, log = open_shard(tmp_path), days.copy()
     for day in (1, 2):
         step_to(task, log, day)
     assert open_shard(tmp_path, task.committed).offset == 2

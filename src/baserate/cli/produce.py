@@ -44,10 +44,18 @@ def produce(
     else:
         sink = ServeSink(connect(url or DEFAULT_URL, settings))
     with closing(sink), progress_bar() as on_progress:
-        _report(
-            feed.produce(
-                settings, decisions or [], labels or [], sink, pace, on_progress=on_progress
-            )
+        produced = feed.produce(
+            settings, decisions or [], labels or [], sink, pace, on_progress=on_progress
+        )
+        forgotten = sink.count_forgotten()
+    _report(produced)
+    if forgotten is None:
+        say("No worker was seen to read them. Any that are refused will be in the rejects topic.")
+    elif forgotten:
+        raise BaserateError(
+            f"{forgotten:,} records were not counted (`too_late`): the monitor has counted that "
+            "period and forgotten its ids, so it cannot tell them from repeats. The rest were "
+            "counted. To count a period afresh, load it under a new model name."
         )
 
 

@@ -153,7 +153,7 @@ class Evaluator:
         # A week at a time: a day's worth of work is mostly overhead.
         if final - state.archived_before >= 7 * DAY:
             final = min(final, self.figures.view.mature_before or final) // DAY * DAY
-            state.archive += self.figures.daily_columns(state.archived_before, final)
+            state.archive += self.figures.daily_columns(0, final)
             state.archive = [
                 part for part in state.archive if part["start"].max() >= now - model.history
             ]

@@ -6,7 +6,7 @@ Every runtime hands it the same three things, and the same sequence gives the sa
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from baserate.config.time import HOUR
 from baserate.engine.commands import Command
@@ -32,6 +32,8 @@ class Watermark:
     # The wall time. Without one, the input is known to be in order, and no model waits.
     at: int = 0
     latest: int = 0  # Of models on the same inputs that are evaluated elsewhere.
+    # For classifiers that the join has forgotten less of, what stands in for `forget_before`.
+    open_from: Mapping[str, int] = field(default_factory=dict)
 
 
 class Evaluators:
@@ -101,9 +103,10 @@ class Evaluators:
             self.paces[name].update(decided, labelled, clock, watermark.at, self._load_pause)
             until = self._limit(name, watermark)
             self.judged_until[name] = max(self.judged_until[name], until)
+            forget_before = watermark.open_from.get(name, watermark.forget_before)
             with self._lock:
                 evaluator.catch_up(clock if until == watermark.judge_until else min(clock, until))
-                lines += evaluator.advance(until, watermark.forget_before)
+                lines += evaluator.advance(until, forget_before)
         return lines
 
     def _limit(self, name: str, watermark: Watermark) -> int:

@@ -102,7 +102,7 @@ class Figures:
             rows = np.flatnonzero(np.isin(part["segment"], codes))
             parts.append({name: column[rows] for name, column in part.items()})
         for code in codes:
-            parts += self._tumbling(DAY, self._state.archived_before, _LAST_TIME, code)
+            parts += self._tumbling(DAY, 0, _LAST_TIME, code)
         return self._frame(parts, ["start"])
 
     def daily_columns(self, start: int, end: int) -> list[Columns]:
@@ -207,7 +207,8 @@ class Figures:
 
     @cached_property
     def _daily(self) -> pd.DataFrame:
-        recent = self.daily_columns(self._state.archived_before, _LAST_TIME)
+        # History may have come for days before those that are archived.
+        recent = self.daily_columns(0, _LAST_TIME)
         return self._frame([*self._state.archive, *recent], ["start"])
 
     @cached_property

@@ -1,13 +1,14 @@
-"""When live inputs allow an hour to be judged and a decision to be forgotten."""
+"""When live inputs allow an hour to be judged, and how far both have come."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from baserate.config.time import DAY, HOUR, MINUTE, SECOND
+from baserate.config.time import DAY, MINUTE, SECOND
 from baserate.counts.frontier import Frontier
 from baserate.events.rows import Batch, Input
+from baserate.join.retention import LABEL_SILENCE_CAP
 
 # A feed with no lag that has been quiet this long no longer holds up judging.
 IDLE_AFTER = 10 * SECOND
@@ -17,10 +18,6 @@ FIRST_WORD_WITHIN = 10 * MINUTE
 LATENESS = MINUTE
 # Decisions this close to the wall clock are live traffic, not history being loaded.
 LIVE_WITHIN = DAY
-# Nothing is forgotten until both inputs passed it this long ago, so history may be loaded unsorted.
-FORGET_AFTER = HOUR
-# How long a silent label feed holds back forgetting, in the decisions' own time.
-LABEL_SILENCE_CAP = 400 * DAY
 # Fewer records than this cannot outvote a stray date.
 _MIN_RECORDS = 3
 
@@ -46,8 +43,6 @@ class Watermarks:
     feeds: dict[str, Feed] = field(default_factory=dict)
     judge_until: int = 0
     forget_before: int = 0
-    # (wall time, event time that both inputs had passed), a minute apart.
-    passed: list[tuple[int, int]] = field(default_factory=list)
 
     def observe(self, batch: Batch, now: int, partition: int = 0) -> None:
         sides: dict[Input, list[np.ndarray]] = {
@@ -76,10 +71,7 @@ class Watermarks:
 
         decisions, labels = (self._latest(input) for input in ("decisions", "labels"))
         passed = min([decisions, max(labels, decisions - LABEL_SILENCE_CAP), *behind])
-        if not self.passed or now - self.passed[-1][0] >= MINUTE:
-            self.passed.append((now, passed))
-        while self.passed and now - self.passed[0][0] >= FORGET_AFTER:
-            self.forget_before = max(self.forget_before, self.passed.pop(0)[1])
+        self.forget_before = max(self.forget_before, passed)
 
     def _latest(self, input: Input) -> int:
         return max((feed.time for feed in self.feeds.values() if feed.input == input), default=0)

@@ -6,6 +6,7 @@ that it touches, takes back what they contributed before, and adds what they con
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +18,15 @@ from baserate.events.batches import concat, take
 from baserate.events.rows import Input, Rejected
 from baserate.join.changes import Changes
 from baserate.join.lookup import Probe
+from baserate.join.retention import Retention, days_of
 from baserate.join.rules import NO_DECISION, Labels, Mask, Rows, number_ids, standing_decisions
 from baserate.join.store import Store
 from baserate.sorting import order_of_hashes
 
 # About 2 GB of disk. So many labels without a decision are a fault in the ids, not a delay.
 MAX_WAITING_LABELS = 100_000_000
+# The detail of a refusal that is due to when a record was sent, and not to what it says.
+FORGOTTEN = "its period has been counted, and forgotten after labels.keep; it may be a repeat"
 
 _IDS = [("key", pa.uint64()), ("check", pa.uint32()), ("ts", pa.int64())]
 _ORIGIN = [("source", pa.string()), ("position", pa.int64())]
@@ -33,61 +37,97 @@ _NEVER = np.iinfo(np.int64).max // 2
 
 
 @dataclass
+class Entry:
+    """What joining some records came to."""
+
+    changes: Changes
+    rejected: list[Rejected]
+    # Labels that found no decision, and are too old to wait for one. They may be another model's.
+    strays: pa.Table | None = None
+
+
+@dataclass
 class Ledger:
+    """With `is_finite`, the input comes in order and ends, so expired ids can be kept for good."""
+
     settings: LabelSettings
+    is_finite: bool = False
     decisions: Store = field(default_factory=Store)
     labels: Store = field(default_factory=Store)
     # Only the ids and times of expired decisions: enough to tell a late label from a stray one.
     forgotten: Store = field(default_factory=Store)
     waiting: Counter[int] = field(default_factory=Counter)
+    retention: Retention = field(default_factory=Retention)
 
-    def expire(self, oldest: int, oldest_id: int) -> None:
-        for table in self.decisions.expire(oldest):
+    @property
+    def oldest(self) -> int:
+        """Earlier decisions are forgotten, unless their day is held."""
+        return self.retention.passed - self.settings.keep
+
+    @property
+    def oldest_id(self) -> int:
+        return 0 if self.is_finite else self.oldest - self.settings.keep
+
+    def advance(self, forget_before: int, now: int) -> None:
+        if self.is_finite:
+            self.retention.passed = forget_before
+        else:
+            self.retention.advance(forget_before, now)
+
+    def admit(self, decisions: pa.Table | None, labels: pa.Table | None) -> None:
+        for table in (decisions, labels):
+            if table is not None and not self.is_finite:
+                days = days_of(table["ts"].to_numpy())
+                self.retention.admit(days, self.settings.keep, are_labels=table is labels)
+
+    def expire(self) -> None:
+        keep, is_before = self.settings.keep, self.retention.is_before
+        for table in self.decisions.expire(self.oldest, is_before):
             self.forgotten.add(table)
-        self.forgotten.expire(oldest_id)
+        self.forgotten.expire(self.oldest_id, is_before)
         # A label may precede its decision by `keep`, and must outlive it.
-        self.labels.expire(oldest - self.settings.keep)
-        self.waiting = Counter({day: n for day, n in self.waiting.items() if day >= oldest // DAY})
+        self.labels.expire(self.oldest - keep, partial(is_before, reach=keep))
+        first_day, held = self.oldest // DAY, self.retention.held
+        self.waiting = Counter(
+            {day: count for day, count in self.waiting.items() if day >= first_day or day in held}
+        )
 
-    def apply(
-        self, decisions: pa.Table | None, labels: pa.Table | None, oldest: int, oldest_id: int
-    ) -> tuple[Changes, list[Rejected]]:
-        """Decisions before `oldest` are forgotten, and before `oldest_id` so are their ids."""
+    def apply(self, decisions: pa.Table | None, labels: pa.Table | None) -> Entry:
         decisions = _NO_DECISIONS if decisions is None else decisions
         labels = _NO_LABELS if labels is None else labels
-        keep = format_duration(self.settings.keep)
-        stale = decisions["ts"].to_numpy() < oldest
-        rejected = _refuse(
-            "decisions", decisions, stale, "too_late", f"older than labels.keep ({keep})"
-        )
+        is_forgotten = partial(self.retention.is_before, time=self.oldest)
+        stale = is_forgotten(decisions["ts"].to_numpy())
+        rejected = refuse("decisions", decisions, stale, "too_late", FORGOTTEN)
         fresh = decisions.filter(~stale) if rejected else decisions
-        step = _Step(self, fresh.drop_columns(["source", "position"]), labels, oldest_id)
+        step = _Step(self, fresh.drop_columns(["source", "position"]), labels)
 
-        decided = step.decided_at(step.after, step.new_label_ids)
-        late = (labels["ts"].to_numpy() - decided > self.settings.keep) | (decided < oldest)
-        detail = f"came more than labels.keep ({keep}) after its decision"
-        rejected += _refuse("labels", labels, late, "too_late", detail)
-        excess = (decided == _NEVER) & (self.waiting.total() >= MAX_WAITING_LABELS)
+        times, decided = labels["ts"].to_numpy(), step.decided_at(step.after, step.new_label_ids)
+        late, unmatched = times - decided > self.settings.keep, decided == _NEVER
+        detail = f"came more than labels.keep ({format_duration(self.settings.keep)}) after its"
+        rejected += refuse("labels", labels, late, "too_late", f"{detail} decision")
+        lost = ~late & is_forgotten(decided)
+        rejected += refuse("labels", labels, lost, "too_late", FORGOTTEN)
+        strays = unmatched & is_forgotten(times)
+        excess = unmatched & ~strays & (self.waiting.total() >= MAX_WAITING_LABELS)
         detail = f"{MAX_WAITING_LABELS:,} labels already wait for a decision"
-        rejected += _refuse("labels", labels, excess, "too_many_waiting", detail)
+        rejected += refuse("labels", labels, excess, "too_many_waiting", detail)
 
-        changes = step.settle(~late & ~excess)
+        changes = step.settle(~(late | lost | strays | excess))
         self.waiting.update(changes.unmatched)
-        return changes, rejected
+        self.retention.latest_label = max(self.retention.latest_label, changes.latest_label)
+        return Entry(changes, rejected, labels.filter(strays) if strays.any() else None)
 
 
 class _Step:
     """The stored and the new records of the ids that one batch touches; stored rows come first."""
 
-    def __init__(
-        self, ledger: Ledger, decisions: pa.Table, labels: pa.Table, oldest_id: int
-    ) -> None:
+    def __init__(self, ledger: Ledger, decisions: pa.Table, labels: pa.Table) -> None:
         self.ledger = ledger
         keys = np.concatenate([decisions["key"].to_numpy(), labels["key"].to_numpy()])
         keys = keys.take(order_of_hashes(keys))
         probe = Probe(keys[np.diff(keys, prepend=~keys[:1]) != 0])
         stored = [*ledger.decisions.find(probe), *ledger.forgotten.find(probe)]
-        stored = [_since(table, oldest_id) for table in stored]
+        stored = [_remembered(table, ledger) for table in stored]
         self.decisions = concat([*stored, decisions])
         self.labels = concat([*ledger.labels.find(probe), labels.select(_LABEL_COLUMNS)])
         self.stored_decisions = len(self.decisions) - len(decisions)
@@ -180,12 +220,12 @@ def _signed(
     return table
 
 
-def _since(table: pa.Table, time: int) -> pa.Table:
-    recent = table["ts"].to_numpy() >= time
+def _remembered(table: pa.Table, ledger: Ledger) -> pa.Table:
+    recent = ~ledger.retention.is_before(table["ts"].to_numpy(), ledger.oldest_id)
     return table if recent.all() else table.filter(recent)
 
 
-def _refuse(input: Input, table: pa.Table, mask: Mask, reason: str, detail: str) -> list[Rejected]:
+def refuse(input: Input, table: pa.Table, mask: Mask, reason: str, detail: str) -> list[Rejected]:
     if not mask.any():
         return []
     shown = [name for name in ("source", "position", "id") if name in table.column_names]

@@ -70,8 +70,8 @@ class PackedRows:
 class Run:
     def __init__(self, rows: PackedRows, file: RunFile | None = None) -> None:
         self.rows, self.file = rows, file
-        times = np.sort(rows.packed["ts"][:_SAMPLED_TIMES])
-        self.median_time = int(times[len(times) // 2])
+        self.sampled_times = np.sort(rows.packed["ts"][:_SAMPLED_TIMES])
+        self.median_time = int(self.sampled_times[len(self.sampled_times) // 2])
         self._filter = build_filter(rows.keys)
 
     @classmethod

@@ -1,12 +1,14 @@
 """Rows by id hash: a few sorted runs, merged as they pile up."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from baserate.arrays import Ints, Mask
 from baserate.join.lookup import Probe
 from baserate.join.run import PackedRows, Run
 
@@ -18,12 +20,17 @@ _SMALL_RUN = 2_000
 _FULL_RUN = 300_000
 
 
+@dataclass
 class Store:
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
-        self.runs: list[Run] = []
+    runs: list[Run] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, runs: Iterable[Run]) -> Self:
+        store = cls()
         for run in runs:
-            run.rows = self._packed_alike(run.rows)
-            self.runs.append(run)
+            run.rows = store._packed_alike(run.rows)
+            store.runs.append(run)
+        return store
 
     def add(self, table: pa.Table) -> None:
         if table.num_rows:
@@ -33,17 +40,18 @@ class Store:
         found = [run.rows.take(rows) for run in self.runs if len(rows := run.find(probe))]
         return [part.table() for part in PackedRows.together(found)]
 
-    def expire(self, before: int) -> list[pa.Table]:
+    def expire(self, before: int, is_before: Callable[[Ints, int], Mask]) -> list[pa.Table]:
         """Clear out each run that is at least half expired, and return those rows' ids and times.
 
         Other expired rows linger, so readers must check times themselves.
         """
         expired = []
         for run in [run for run in self.runs if run.median_time < before]:
-            if run in self.runs:  # An earlier remainder may have been merged with it.
+            # An earlier remainder may have been merged with it.
+            if run in self.runs and is_before(run.sampled_times, before).mean() >= 0.5:
                 self.runs.remove(run)
                 packed = run.rows.packed
-                old = packed["ts"] < before
+                old = is_before(packed["ts"], before)
                 ids = {"key": run.rows.keys, "check": packed["check"], "ts": packed["ts"]}
                 expired.append(pa.table({name: column[old] for name, column in ids.items()}))
                 if not old.all():

@@ -38,7 +38,7 @@ class Playback:
         self.triggers: list[Trigger] = []
         self._on_rejected = on_rejected
         self._scratch = tempfile.TemporaryDirectory(prefix="baserate-")
-        self._join = Join(self.config, Path(self._scratch.name), remember_ids=True)
+        self._join = Join(self.config, Path(self._scratch.name), is_finite=True)
         classifiers = self.config.classifiers.values()
         evaluators = [open_evaluator(one, keep_detail=keep_detail) for one in classifiers]
         for evaluator in evaluators:

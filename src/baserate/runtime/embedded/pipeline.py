@@ -1,5 +1,6 @@
 """The join and the evaluators of one process, as a checkpoint holds them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -32,9 +33,9 @@ class Pipeline:
         self.evaluators = Evaluators(evaluators, config.inputs.load_pause, paces)
 
     def take(self, batch: Batch, step: Step) -> tuple[list[Line], list[Rejected]]:
-        joined = self.join.apply(batch, step.forget_before)
+        joined = self.join.apply(batch, step.forget_before, step.at)
         self.evaluators.apply(joined.changes)
-        lines = self.evaluators.apply(step.watermark)
+        lines = self.evaluators.apply(replace(step.watermark, open_from=self.join.open_from))
         if step.command:
             lines += self.evaluators.apply(step.command)
         return lines, [*batch.rejected, *joined.rejected]

@@ -4,6 +4,7 @@ The shard's partition is also its changelog. The files on disk only save reading
 """
 
 import logging
+from collections.abc import Iterator
 from itertools import groupby
 
 import pyarrow.compute as pc
@@ -11,10 +12,21 @@ import pyarrow.compute as pc
 from baserate.config.time import DAY, HOUR, MINUTE, SECOND
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch
+from baserate.join import retention
 from baserate.join.changes import Changes, merge_changes
 from baserate.runtime.kafka.client.records import Records
-from baserate.runtime.kafka.client.transactions import Position
-from baserate.runtime.kafka.state.messages import Passed, Progress, change_messages, read_messages
+from baserate.runtime.kafka.client.transactions import Outgoing, Position
+from baserate.runtime.kafka.state.messages import (
+    FORMAT,
+    Days,
+    Message,
+    Passed,
+    Progress,
+    Recall,
+    change_messages,
+    dump,
+    read_messages,
+)
 from baserate.runtime.kafka.state.shard_cache import ShardCache
 from baserate.runtime.kafka.state.task import Note, Start, Step, Task
 from baserate.runtime.kafka.state.worker_state import WorkerState
@@ -32,7 +44,6 @@ TICK = 5 * SECOND
 
 class _Note(Note):
     needed_from: int = 0  # The offset before which the log may have been trimmed.
-    forget_before: int = 0
 
 
 class ShardTask(Task):
@@ -48,29 +59,26 @@ class ShardTask(Task):
         self.offset = self._cache.state.offset
         self._routes = {one.name: self._topics.changes_of(one.model_name) for one in classifiers}
         self._needed_for = NEEDED_FOR_KEEPS * max(one.model.labels.keep for one in classifiers)
+        if self.note.format == 1 and start.first and not self._cache.state.manifest:
+            # That format left no `Recall`, so any day may have been trimmed away.
+            for one in self._cache.join.retentions.values():
+                one.seen_before = retention.EVERY_DAY
         self._announced: Passed | None = None
         self._unsaved_bytes = 0
         self._save_at = 0
 
     def read(self, records: Records, step: Step) -> None:
         self._cache.check_files()
-        state = self._cache.state
-        # What is applied together shares a `forget_before`, so batching cannot change the result.
-        waiting: list[tuple[tuple[bool, int], Batch]] = []
-        for message in read_messages(records):
-            live = message.offset >= self.restore_until
-            if live:
-                self._recall_forget_before()
-            if message.value:
-                batch = decode(message.value)
-                self._mark(batch, message.offset)
-                waiting.append(((live, state.clock.watermarks.forget_before // HOUR * HOUR), batch))
-                self._unsaved_bytes += len(message.value)
-            if isinstance(message.header, Progress):
-                state.clock.hear(message.header)
         changes = []
-        for (live, forget_before), group in groupby(waiting, key=lambda item: item[0]):
-            joined = self._cache.join.apply(merge(batch for _, batch in group), forget_before)
+        for (live, now, _), group in groupby(self._heard(records), key=lambda one: one[0]):
+            _, messages, forget_before = zip(*group, strict=True)
+            batch = merge(self._batch(message) for message in messages if message.value)
+            headers, days = [message.header for message in messages], dict[str, list[int]]()
+            for told in (header for header in headers if isinstance(header, Days)):
+                days.setdefault(told.classifier, []).extend(told.days)
+            joined = self._cache.join.apply(batch, forget_before[0], now, days)
+            for recall in (header for header in headers if isinstance(header, Recall)):
+                self._recall(recall)
             if live:
                 changes.append(joined.changes)
                 step.reject(self._topics.rejected, joined.rejected, self._topics.inputs)
@@ -85,12 +93,10 @@ class ShardTask(Task):
         if self.restoring:
             self._save(step)  # All that it has read is committed already.
         else:
-            self.note.needed_from = max(self.note.needed_from, self._first_needed())
+            step.records += self._recalls()
             step.must_commit = True
 
     def position(self) -> Position:
-        self._recall_forget_before()
-        self.note.forget_before = self._cache.state.clock.watermarks.forget_before
         return self._position_at(self.offset)
 
     def after_commit(self, step: Step) -> None:
@@ -102,6 +108,40 @@ class ShardTask(Task):
         if self.offset <= self.restore_until:
             self._save(step)
 
+    def _heard(self, records: Records) -> Iterator[tuple[tuple[bool, int, bool], Message, int]]:
+        """Each message, after what those that are applied together must share."""
+        clock, hours = self._cache.state.clock, self._cache.state.hours
+        for message in read_messages(records):
+            header, forget_before = message.header, clock.watermarks.forget_before
+            if isinstance(header, Progress):
+                clock.hear(header)
+                # The join acts only when this moves, so batching cannot change the result.
+                hour = header.at // retention.FORGET_AFTER * retention.FORGET_AFTER
+                if not hours or hour > hours[-1][0]:
+                    hours.append((hour, message.offset))
+            live, now = message.offset >= self.restore_until, hours[-1][0] if hours else 0
+            yield (live, now, isinstance(header, Recall)), message, forget_before
+
+    def _batch(self, message: Message) -> Batch:
+        batch = decode(message.value)
+        self._mark(batch, message.offset)
+        self._unsaved_bytes += len(message.value)
+        return batch
+
+    def _recall(self, recall: Recall) -> None:
+        if own := self._cache.join.retentions.get(recall.classifier):
+            own.recall(recall.retention)
+        self.note.needed_from = max(self.note.needed_from, recall.needed_from)
+        self.note.format = FORMAT
+
+    def _recalls(self) -> list[Outgoing]:
+        """Whoever rebuilds the shard from what is left must meet these before any new record."""
+        if (needed_from := self._first_needed()) <= self.note.needed_from:
+            return []
+        recalls = [Recall(name, one, 0) for name, one in self._cache.join.retentions.items()]
+        recalls[-1].needed_from = needed_from
+        return [Outgoing(self.partition, b"", dump(one)) for one in recalls]
+
     def _send(self, changes: dict[str, Changes], step: Step) -> None:
         marks = self._cache.state.clock.watermarks
         passed = Passed(
@@ -111,17 +151,13 @@ class ShardTask(Task):
             max((feed.time for feed in marks.feeds.values()), default=0),
             self._cache.state.clock.quiet,
             self._cache.state.clock.now // TICK * TICK,
+            {name: time // HOUR * HOUR for name, time in self._cache.join.open_from.items()},
         )
         for to in sorted(set(self._routes.values())):
             own = {name: one for name, one in changes.items() if self._routes[name] == to}
             if own or passed != self._announced:
                 step.records += change_messages(to, own, passed)
         self._announced = passed
-
-    def _recall_forget_before(self) -> None:
-        """A clock rebuilt from a trimmed log may be behind what the log was trimmed for."""
-        marks = self._cache.state.clock.watermarks
-        marks.forget_before = max(marks.forget_before, self.note.forget_before)
 
     def _mark(self, batch: Batch, offset: int) -> None:
         """Remember where the log first reaches each day."""
@@ -132,10 +168,17 @@ class ShardTask(Task):
             days.append((day, offset))
 
     def _first_needed(self) -> int:
-        state = self._cache.state
-        oldest_day = (state.clock.watermarks.forget_before - HOUR - self._needed_for) // DAY
+        state, retentions = self._cache.state, self._cache.join.retentions.values()
+        oldest_day = (min(one.passed for one in retentions) - HOUR - self._needed_for) // DAY
         state.days = [(day, offset) for day, offset in state.days if day >= oldest_day]
-        return state.days[0][1] if state.days else self.offset
+        needed = [state.days[0][1] if state.days else self.offset]
+        held = [since for one in retentions for since in one.held.values()]
+        first_held = min(held, default=state.hours[-1][0] if state.hours else 0)
+        earlier = [mark for mark in state.hours if mark[0] < first_held]
+        del state.hours[: max(0, len(earlier) - 1)]
+        if held:
+            needed.append(earlier[-1][1] if earlier else 0)
+        return min(needed)
 
     def _is_save_due(self, step: Step) -> bool:
         full = self._unsaved_bytes > UNSAVED_BYTES / self._kafka.shards and not self.paused

@@ -16,10 +16,12 @@ from baserate.counts.frontier import Frontier
 from baserate.events.batches import merge, split
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input
+from baserate.join.retention import days_of
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.kafka.client.transactions import Outgoing, Position
 from baserate.runtime.kafka.state.messages import (
+    Days,
     Gap,
     Progress,
     Reading,
@@ -109,6 +111,7 @@ class Parsing:
         self._most_records = RECORDS_PER_SESSION_SECOND * kafka.session_timeout // SECOND
         self._evaluators = {self._topics.changes_of(name) for name in config.models}
         self._reported_at = 0
+        self._told_days: dict[str, list[int]] = {}
 
     def run(
         self,
@@ -130,8 +133,10 @@ class Parsing:
             batch.rejected = []
             reports = [self._report(task, is_lagging(task) or task.unparsed > 0) for task in tasks]
             progress = self._progress(step.now, partitions, reports)
+            days = [dump(one) for one in self._new_days(batch)]
             for shard, part in enumerate(split(batch, self._shards)):
                 to = TopicPartition(self._topics.rows, shard)
+                step.records += [Outgoing(to, b"", header) for header in days]
                 step.records += batch_messages(to, part, progress)
         self._keep_in_step(tasks, [task for task in tasks if is_lagging(task)])
 
@@ -165,6 +170,12 @@ class Parsing:
         _advance_frontiers(tasks, "decisions", list(batch.decisions.values()))
         _advance_frontiers(tasks, "labels", list(batch.labels.values()))
         return batch
+
+    def _new_days(self, batch: Batch) -> list[Days]:
+        days = {name: days_of(table["ts"].to_numpy()) for name, table in batch.decisions.items()}
+        new = [Days(name, one) for name, one in days.items() if one != self._told_days.get(name)]
+        self._told_days |= days
+        return new
 
     def _report(self, task: InputTask, lagging: bool) -> Report:
         own = self._topics.inputs[task.partition.topic]

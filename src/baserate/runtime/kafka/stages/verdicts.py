@@ -18,10 +18,12 @@ from baserate.outputs.webhooks.formats import Line
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.kafka.stages.gaps import gap_alert, gap_is_over
 from baserate.runtime.kafka.state.messages import (
+    Days,
     Gap,
     Message,
     Passed,
     Progress,
+    Recall,
     Rows,
     Stored,
     dump,
@@ -76,6 +78,7 @@ class Verdicts:
             min(one.forget_before for one in passed),
             min(one.at for one in passed),
             min(one.latest for one in passed) if self._shares_inputs else 0,
+            {name: min(one.open_from.get(name, 0) for one in passed) for name in self.names},
         )
 
     @property
@@ -103,7 +106,7 @@ class Verdicts:
             case Gap():
                 self._state.gaps.append(header)
                 return [*self._gap_alerts(header, over=False)]
-        assert not isinstance(header, Progress)
+        assert not isinstance(header, Progress | Days | Recall)
         self.count()
         return self.evaluators.apply(header)
 

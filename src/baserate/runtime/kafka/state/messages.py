@@ -18,6 +18,7 @@ from baserate.errors import BaserateError
 from baserate.events.batches import encode, take
 from baserate.events.rows import Batch, Input
 from baserate.join.changes import Changes, encode_changes
+from baserate.join.retention import Retention
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.client.transactions import MESSAGE_BYTES, Outgoing
 
@@ -67,6 +68,22 @@ class Passed(Stored, tag=True):
     latest: int  # The inputs' latest time, whichever model it was for.
     quiet: bool  # No input has lag, or has spoken lately.
     at: int = 0  # Wall time.
+    open_from: dict[str, int] = msgspec.field(default_factory=dict)  # As the shard's join has it.
+
+
+class Days(Stored, tag=True):
+    """From a parsing worker to every shard, ahead of decisions that fall on these days."""
+
+    classifier: str
+    days: list[int]
+
+
+class Recall(Stored, tag=True):
+    """From a shard to itself, before it trims its log: what the trimmed part has taught it."""
+
+    classifier: str
+    retention: Retention
+    needed_from: int  # On the last of them; the log may be trimmed to here once this is read.
 
 
 class Gap(Stored, tag=True):
@@ -79,7 +96,7 @@ class Gap(Stored, tag=True):
     at: int  # Wall time.
 
 
-Header = Rows | Progress | Passed | Gap | Command
+Header = Rows | Progress | Passed | Days | Recall | Gap | Command
 
 
 @dataclass(frozen=True)

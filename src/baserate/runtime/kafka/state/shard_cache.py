@@ -33,6 +33,8 @@ class ShardState(Stored):
     clock: Clock = msgspec.field(default_factory=Clock)
     # The offset at which the log first reaches each day.
     days: list[tuple[int, int]] = msgspec.field(default_factory=list)
+    # The same for each hour of the wall time that its messages give.
+    hours: list[tuple[int, int]] = msgspec.field(default_factory=list)
 
 
 class ShardCache:

@@ -1,0 +1,54 @@
+"""Keeps one row that cannot be processed from stopping the rest."""
+
+import copy
+import logging
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+# Enough to find a dozen bad rows among a million. What still fails after that is given up whole.
+MAX_ATTEMPTS = 500
+
+
+def attempt(state: object, work: Callable[[], object]) -> Exception | None:
+    """Do the work, or leave `state` as it was and return the error.
+
+    `state` is a tree of dataclasses. What their lists, sets and dicts hold must not be changed in
+    place, or must be harmless to leave changed.
+    """
+    saved = _copied(state)
+    try:
+        work()
+    except Exception as error:
+        vars(state).update(vars(saved))
+        return error
+    return None
+
+
+def sift(state: object, rows: int, work: Callable[[slice], object]) -> list[tuple[slice, str]]:
+    """Work on all the rows that allow it, by halving. Returns the others, each with its error."""
+    failed, pending, attempts = list[tuple[slice, str]](), [slice(0, rows)], 0
+    while pending:
+        part, attempts = pending.pop(), attempts + 1
+        if (error := attempt(state, lambda: work(part))) is None:  # noqa: B023
+            continue
+        middle = (part.start + part.stop) // 2
+        if middle > part.start and attempts < MAX_ATTEMPTS:
+            pending += [slice(middle, part.stop), slice(part.start, middle)]
+            continue
+        if not failed:
+            log.error("a record is set aside; this is a fault in baserate", exc_info=error)
+        failed.append((part, f"{type(error).__name__}: {error}"))
+    return failed
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, list | set | dict):
+        return value.copy()
+    if not is_dataclass(value) or value.__dataclass_params__.frozen:  # type: ignore[union-attr]
+        return value
+    twin = copy.copy(value)
+    vars(twin).update({name: _copied(one) for name, one in vars(value).items()})
+    return twin
