@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import yaml
+from rich.padding import Padding
 
-from baserate.console import printable
+from baserate.advice.printing import print_table
+from baserate.console import Console, printable
 from baserate.runtime.logs import PlainFormatter
 from tests.serve.driving import PLAIN
 from tests.support.parsing import decision, lines, parser
@@ -85,3 +87,10 @@ def test_a_plain_log_is_escaped_and_json_keeps_its_meaning():
     assert PlainFormatter().format(logging.makeLogRecord({"msg": CLEAR_SCREEN})).isprintable()
     escaped = printable(json.dumps(CLEAR_SCREEN, ensure_ascii=False))
     assert (escaped.isprintable(), json.loads(escaped)) == (True, CLEAR_SCREEN)
+
+
+def test_a_version_or_a_summary_is_escaped_in_tables_and_indented_text(capsys):
+    print_table([CLEAR_SCREEN], [[f"[red]{CLEAR_SCREEN}"]])
+    Console().print(Padding(CLEAR_SCREEN, (0, 4)))
+    shown = capsys.readouterr().out
+    assert (shown.count(printable(CLEAR_SCREEN)), "[red]" in shown) == (3, True)

@@ -281,3 +281,14 @@ def test_customers_who_are_scored_each_month_get_an_id_of_two_fields(run, paymen
     rows[["id", "known", "label"]].to_csv("l.csv", index=False)
     with pytest.raises(BaserateError, match=r"each `id` in d\.parquet is scored several times"):
         run("init", "d.parquet", "l.csv", "--force")
+
+
+def test_a_status_is_the_label_only_if_it_goes_with_the_score(run, payments):
+    payments.to_csv("d.csv", columns=["id", "ts", "score"], index=False)
+    labels, words = payments[["id", "label_ts"]], {0: "lost", 1: "won"}
+    labels.assign(status=(payments["customer"] % 2).map(words)).to_csv("l.csv", index=False)
+    with pytest.raises(BaserateError, match="every row of the labels is a positive"):
+        run("init", "d.csv", "l.csv")
+    labels.assign(status=payments["label"].map(words)).to_csv("l.csv", index=False)
+    run("init", "d.csv", "l.csv")
+    assert labels_read("d.csv", "l.csv") == payments["label"].tolist()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from baserate.console import printable
+from baserate.console import printable, say
 
 if TYPE_CHECKING:
     from baserate.onboarding.findings import Finding
@@ -32,7 +32,7 @@ def check(
     from baserate.config import load_config
 
     settings = load_config(config)
-    typer.echo(f"{config} is valid; its models are {', '.join(settings.models)}.")
+    say(f"{config} is valid; its models are {', '.join(settings.models)}.")
     if not (decisions or labels or topics):
         return
 

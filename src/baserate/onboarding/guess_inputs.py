@@ -75,7 +75,7 @@ def _guess_time_format(draft: Draft, section: tuple[str, str], columns: list[Col
         )
         reason = f"As in {example}." + (f" CHECK THIS: '{rivals[0]}' fits too." if rivals else "")
         draft.set((*section, setting_of(form)), form, reason)
-    is_zoned = re.search(r":\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$", example.lower())
+    is_zoned = re.search(r":\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)(\[.*\])?$", example.lower())
     if not is_zoned and (columns[0].numbers is None or None not in readings):
         reason = f"{example} has no zone. If it is local time, write one like Europe/Berlin."
         draft.set((*section, "time_zone"), "UTC", reason)

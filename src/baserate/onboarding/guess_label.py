@@ -35,9 +35,13 @@ _OTHER_THINGS = {"reason", "code", "amount", "type", "count", "predicted", "pred
 def choose_label(columns: list[Column], scores: Floats, in_label_file: bool) -> Column | None:
     """The column that no other beats on its name, its values or going with the score."""
     few = [one for one in columns if _may_be_label(one, in_label_file)]
-    likely = [one for one in few if one.words & _SURE_NAMES or _has_label_words(one)]
     links = {one: _link(one, scores) for one in few}
     goes = {one: link.is_higher or link.is_lower for one, link in links.items()}
+    likely = [
+        one
+        for one in few
+        if one.words & _SURE_NAMES or _has_label_words(one) or (in_label_file and goes[one])
+    ]
     # What a threshold on the score gives exactly is the model's own prediction.
     likely = [one for one in likely if not links[one].is_exact] or likely
     merits = {one: np.array([_name_rank(one), _has_label_words(one), goes[one]]) for one in likely}
@@ -74,7 +78,7 @@ def _name_rank(column: Column) -> int:
 
 
 def _has_label_words(column: Column) -> bool:
-    """Whether one of its two commonest values is a positive, or one is a negative."""
+    """Whether one of its two commonest values sounds like a positive or a negative."""
     sides = [_side(value) for value, _ in _words(column).most_common(2)]
     return "positive" in sides or (len(sides) == 2 and "negative" in sides)
 
