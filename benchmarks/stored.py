@@ -27,7 +27,7 @@ from baserate.join.join import Join
 from baserate.outputs.prometheus import Exporter, RuntimeMetrics
 from baserate.runtime.evaluators import open_evaluator
 from baserate.runtime.process import folder_bytes, reuse_freed_memory
-from baserate.shift.scope import MAX_JUDGED_SEGMENTS
+from baserate.shift.stats.segments import MAX_JUDGED_SEGMENTS
 from benchmarks.meter import Cost, heap_bytes, timed
 from benchmarks.rivals import shown, times_faster
 from benchmarks.stream import START, TIME, as_json, as_lines, make_stream, times_of

@@ -17,3 +17,12 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _judging_never_fails(caplog):
+    """The monitor survives a fault in judging, but no test may pass over one. A test that plants
+    one clears the log."""
+    yield
+    failures = [one for one in caplog.get_records("call") if one.name == "baserate.shift.judge"]
+    assert not failures, caplog.text or failures[0].exc_info

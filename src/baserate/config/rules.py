@@ -7,15 +7,23 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from baserate.config.section import Section
 from baserate.config.time import DAY, HOUR, Duration, parse_duration
 from baserate.text import category
 
 FEATURE_SERIES = "feature:"
+# The window of the latest week whose labels are all due.
+MATURED: Final = "matured"
 _COUNTS = "decisions alerts pending tp fp fn tn labelled unknown review_backlog"
 _RATES = "alert_rate positive_rate precision recall specificity fpr overturned_share label_coverage"
 _ESTIMATED = "positive_rate precision recall ece cost cost_per_1000"
@@ -41,6 +49,16 @@ _CONDITION = re.compile(
 )
 
 
+def _window(given: object, as_duration: ValidatorFunctionWrapHandler) -> object:
+    return given if given == MATURED else as_duration(given)
+
+
+if TYPE_CHECKING:
+    Window = int | Literal["matured"]
+else:
+    Window = Annotated[Duration, WrapValidator(_window), PlainSerializer(lambda window: window)]
+
+
 @dataclass(frozen=True)
 class Condition:
     series: str
@@ -64,7 +82,7 @@ class Condition:
 class Rule(Section):
     when: str
     segment: str = "all"
-    window: Duration = DAY
+    window: Window = DAY
     severity: Literal["page", "notice"] = "page"
 
     @model_validator(mode="before")
@@ -94,7 +112,7 @@ class Detector(Section):
     above: float | None = None
     below: float | None = None
     segment: str = "all"
-    window: Duration = HOUR
+    window: Window = HOUR
     # A detector marks a moment; its incident stays open this long after the latest.
     hold: Duration = DAY
     severity: Literal["page", "notice"] = "notice"
@@ -152,7 +170,7 @@ def check_watched(
         raise ValueError(f"there is no series {watch.series!r}; try {', '.join(nearest)}")
     if watch.segment != "all":
         _check_segment(watch.segment, segments)
-    if watch.window % bucket:
+    if watch.window != MATURED and watch.window % bucket:
         raise ValueError(f"the `window` on {watch.series} must be a multiple of `bucket`")
 
 

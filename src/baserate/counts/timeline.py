@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from baserate.arrays import Floats, Ints, total
 from baserate.config import Model
 from baserate.config.time import HOUR
-from baserate.counts.features import LEVELS, MISSING_LEVEL, Channel, Feature, encode_features
+from baserate.counts.features import (
+    LEVELS,
+    MISSING_LEVEL,
+    Channel,
+    Feature,
+    encode_features,
+    numbers,
+)
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import Rows
 from baserate.counts.table import Entries, Grouping, Layout, Table, merged
@@ -28,6 +35,11 @@ PULSES_PER_HOUR = 12
 VERSION_FIELDS = ("model_version", "calibrator_version", "policy_version")
 # A validation file's rows are counted in this hour, which is never dropped.
 VALIDATION_HOUR = 0
+
+# `counted_from` of a feature that has left the configuration.
+NEVER = HOURLY.limit("hour")
+# Amounts on this grid add exactly.
+_AMOUNT_GRID = 2.0**12
 
 # Segments times features that are followed. The earliest, largest segments get the places.
 _WATCHED_PAIRS = 10_000
@@ -54,6 +66,7 @@ class Timeline:
     # Squares are left out, as their link with labels is too heavy-tailed to test. So is whether a
     # feature is missing, until it first is.
     crossed_channels: list[int] = field(default_factory=list)
+    # The count and, once a decision has had an `amount`, the sum of each amount less 1.
     scores: Table = field(default_factory=Table)
     crossed: Table = field(default_factory=Table)  # The count, then each crossed channel.
     incoming_scores: Table = field(default_factory=lambda: Table(1, _PASSING_THROUGH))
@@ -77,6 +90,14 @@ class Timeline:
     def unscaled(self, model: Model) -> list[str]:
         scaled = {feature.name for feature in self.features}
         return [name for name in model.features if name not in scaled]
+
+    def follow(self, model: Model, from_hour: int) -> None:
+        """A feature that is taken out of the configuration is absent, which is not missing."""
+        for name, since in self.counted_from.items():
+            if name not in model.features:
+                self.counted_from[name] = NEVER
+            elif since == NEVER:
+                self.counted_from[name] = from_hour
 
     def scale_features(self, model: Model, sample: pa.Table, from_hour: int) -> None:
         """Start to count the features that are not counted yet."""
@@ -105,7 +126,12 @@ class Timeline:
         keys |= layout.pack(action=rows.action, cell=rows.cell)
         grouping = Grouping(keys | layout.pack(segment=rows.segment), rows.sign)
         counted = grouping.count()
-        scores.add(counted)
+        if rows.has("amount") or scores.width > 1:
+            self.count_amounts()
+            extra = np.nan_to_num(numbers(rows.table, "amount").astype(np.float64) - 1)
+            scores.add(grouping.sum(np.column_stack([np.ones(len(extra)), on_amount_grid(extra)])))
+        else:
+            scores.add(counted)
         if not rows.are_labels:
             large = counted[HOURLY.unpack(counted.keys, "segment") < VOLUME_SEGMENTS]
             self.volumes.add(Entries(HOURLY.replace(large.keys, "cell", 0), large.sums).reduced())
@@ -127,6 +153,10 @@ class Timeline:
             self.channel_sums.add(grouping.sum(channels, followed))
             self._add_levels(levels, hour, rows.sign)
 
+    def count_amounts(self) -> None:
+        self.scores.widen(2)
+        self.incoming_scores.widen(2)
+
     def settle(self, known_before: int) -> None:
         """File the labels that were known before this hour under their decisions' hours."""
         for incoming, settled in (
@@ -135,19 +165,21 @@ class Timeline:
         ):
             incoming.move(INCOMING, 0, known_before, by_decision_hour, settled)
 
-    def labelled(self, crossed: bool, first: int, last: int) -> list[tuple[Entries, Ints]]:
-        """Score counts, or crossed sums, with the labels known by the end of `last`; and the hour
-        by which each entry was known. The parts cover the hours `first` to `last`, and earlier."""
+    def labelled(self, crossed: bool, first: int, last: int) -> list[tuple[Entries, Ints | None]]:
+        """Score counts, or crossed sums, with the labels known by the end of `last`. Labels that
+        are not settled come with the hour that they became known, and may be for earlier hours."""
         settled, incoming = self.scores, self.incoming_scores
         if crossed:
             settled, incoming = self.crossed, self.incoming_crossed
-        return [
-            (part, HOURLY.unpack(part.keys, "hour"))
-            for part in settled.slices(HOURLY, first, last + 1)
-        ] + [
+        waiting = [
             (Entries(by_decision_hour(part.keys), part.sums), INCOMING.unpack(part.keys, "known"))
             for part in incoming.slices(INCOMING, first, last + 1)
         ]
+        return [*((part, None) for part in settled.slices(HOURLY, first, last + 1)), *waiting]
+
+    def next_label(self, hour: int) -> int | None:
+        """The first hour from this one in which a label became known."""
+        return self.arrivals.next_time(ARRIVAL, hour)
 
     def drop_before(self, hour: int) -> None:
         for table in (self.scores, self.crossed, self.channel_sums, self.volumes):
@@ -204,6 +236,10 @@ class Timeline:
         ]
         for table in (self.crossed, self.incoming_crossed):
             table.widen(1 + len(self.crossed_channels))
+
+
+def on_amount_grid(amounts: Floats) -> Floats:
+    return np.asarray(np.rint(amounts * _AMOUNT_GRID) / _AMOUNT_GRID)
 
 
 def by_decision_hour(incoming: Ints) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 
 from baserate.arrays import Floats, Ints, Mask, expit
 from baserate.config import Model
-from baserate.config.time import DAY, HOUR
+from baserate.config.time import DAY, HOUR, WEEK
 from baserate.counts.bins import CELL_LOG_ODDS, CELL_LOWER, RANK_LOWER
 from baserate.counts.counts import Counts
 from baserate.counts.rows import DECIDED
@@ -118,7 +118,8 @@ class JudgedView(View):
     def cells(self, start: int, end: int, segment: int | None = None) -> Tally:
         counted = self._counts(start, end, segment)
         absent = np.full(len(CELL_LOG_ODDS), np.nan)
-        sums = counted.sums * sums_of(expit(CELL_LOG_ODDS), absent, absent)[counted.bin]
+        sums = counted.sums[:, :1] * sums_of(expit(CELL_LOG_ODDS), absent, absent)[counted.bin]
+        sums[:, Sum.AMOUNT] = counted.sums.sum(axis=1)
         return replace(counted, sums=sums)
 
     def ranks(self, start: int, end: int, segment: int | None = None) -> Tally:
@@ -129,16 +130,23 @@ class JudgedView(View):
         return Tally.of(Entries.concat([], 1), HOUR)
 
     def _counts(self, start: int, end: int, segment: int | None) -> Tally:
-        parts = self.counts.timeline.labelled(False, start // HOUR, self.clock // HOUR)
-        entries = Entries.concat([part for part, _ in parts], 1)
-        hour = HOURLY.unpack(entries.keys, "hour")
-        wanted = (hour >= start // HOUR) & (hour < end // HOUR)
-        if segment is not None:
-            wanted &= HOURLY.unpack(entries.keys, "segment") == segment
-        entries = entries[np.flatnonzero(wanted)]
+        timeline, parts = self.counts.timeline, []
+        for part, _ in timeline.labelled(False, start // HOUR, self.clock // HOUR):
+            wanted = part.keys >= HOURLY.start_of(start // HOUR)
+            wanted &= part.keys < HOURLY.start_of(end // HOUR)
+            if segment is not None:
+                wanted &= HOURLY.unpack(part.keys, "segment") == segment
+            parts.append(part[wanted])
+        entries = Entries.concat(parts, timeline.scores.width)
         hour, segments, action, cell, outcome = (
             HOURLY.unpack(entries.keys, name)
             for name in ("hour", "segment", "action", "cell", "outcome")
         )
         version = np.zeros_like(hour)
         return Tally(hour * HOUR, version, segments, action, cell, outcome, entries.sums)
+
+
+def matured_week(mature_before: int) -> tuple[int, int]:
+    """The latest seven whole days whose labels are all due."""
+    end = max(mature_before, 0) // DAY * DAY
+    return end - WEEK, end

@@ -10,12 +10,13 @@ from baserate.counts.rows import Rows
 from baserate.counts.timeline import VALIDATION_HOUR
 from baserate.engine import snapshot
 from baserate.engine.figures import Figures
-from baserate.engine.series import check_watches
+from baserate.engine.series import check_rules
 from baserate.engine.state import State
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
+from baserate.shift.interface import Step
 from baserate.shift.schedule import Period
 
 # Incident events and triggers that are kept for the report; the outputs have them all.
@@ -87,12 +88,10 @@ class Evaluator:
         less `labels.keep`."""
         state, judge = self._state, self._state.judge
         state.counts.complete_until(judge_until, self._model)
-        lines: list[IncidentEvent | Trigger] = list(judge.incidents.take_alerts())
+        lines: list[IncidentEvent | Trigger] = list(judge.incidents.take_events())
         before = judge.next_hour
-        for hour in judge.hours(state.counts, self._model, judge_until):
-            check_watches(state, hour)
-            triggers = state.advisor.step(hour, judge)
-            lines += [*judge.incidents.take_alerts(), *triggers]
+        for step in judge.hours(state.counts, self._model, judge_until):
+            lines += self._follow_up(step)
         state.alerts += [line for line in lines if isinstance(line, IncidentEvent)]
         state.triggers += [line for line in lines if isinstance(line, Trigger)]
         del state.alerts[:-_KEPT_LINES], state.triggers[:-_KEPT_LINES]
@@ -122,6 +121,17 @@ class Evaluator:
     def snapshot(self) -> bytes:
         return snapshot.dump(self._state)
 
+    def _follow_up(self, step: Step) -> list[IncidentEvent | Trigger]:
+        """All that builds on an hour's verdicts."""
+        state, judge, triggers = self._state, self._state.judge, []
+        with judge.guard("checking rules", step.now):
+            check_rules(state, step)
+        with judge.guard("choosing a remedy", step.now):
+            triggers = state.advisor.update(judge)
+        with judge.guard("keeping its own score", step.now):
+            state.keep_score(step)
+        return [*judge.incidents.take_events(), *triggers]
+
     def _follow_new_reference(self) -> None:
         judge, reference = self._state.judge, self._model.reference
         if reference.file and not self.is_new:
@@ -129,7 +139,7 @@ class Evaluator:
                 f"models.{self.classifier.model_name}.reference.file is read only when a model's "
                 "history begins. Change it back, and use `baserate reference reset`."
             )
-        if judge.period is not None:
+        if judge.schedule.period is not None:
             period = Period.configured(self._model, (self._state.counts.start or 0) // HOUR)
             self.reset_reference(period.first * HOUR, period.end * HOUR)
 
@@ -146,7 +156,8 @@ class Evaluator:
                 state.judge.mature_before(counts, model, now) or now - model.labels.horizon
             )
             tallies.roll_up(min(by_bucket, mature_before // DAY * DAY - DAY), by_bucket)
-            counts.timeline.drop_before(min(state.judge.needed_from(model), forget_before // HOUR))
+            needed = [state.judge.needed_from(model), *state.claims.needed_from]
+            counts.timeline.drop_before(min(*needed, forget_before // HOUR))
         final = min(
             forget_before - model.labels.keep, now - model.labels.horizon - model.detail, by_bucket
         )

@@ -61,7 +61,7 @@ def extent_of(classifier: Classifier, view: View, state: State, positives_only: 
     if isinstance(threshold, dict):
         threshold = threshold[classifier.class_name or ""]
     labels = {"horizon": format_duration(model.labels.horizon), "missing": model.labels.missing}
-    changed = state.judge.rollouts.changed.get("calibrator_version")
+    changed = state.judge.detectors.versions.changed.get("calibrator_version")
     return Extent(
         name=classifier.name,
         model_name=classifier.model_name,
@@ -72,7 +72,7 @@ def extent_of(classifier: Classifier, view: View, state: State, positives_only: 
             for version, rows in chosen.items()
             if decided.count[rows].sum() > 0
         },
-        serving_version=state.judge.rollouts.serving("model_version"),
+        serving_version=state.judge.detectors.versions.serving("model_version"),
         calibrator_changed=(changed + 1) * HOUR if changed else 0,
         whole_days_before=tallies.others_daily_before,
         bucket=view.bucket,

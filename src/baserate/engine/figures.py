@@ -8,25 +8,25 @@ import numpy as np
 import pandas as pd
 
 from baserate.config import Classifier
-from baserate.config.time import DAY, HOUR, WEEK, format_duration
+from baserate.config.rules import MATURED
+from baserate.config.time import DAY, HOUR, format_duration
 from baserate.counts.tallies import TALLY, Tag
-from baserate.counts.views import Tally, View
+from baserate.counts.views import Tally, View, matured_week
 from baserate.engine.extent import Extent, extent_of
 from baserate.engine.state import Columns, State
 from baserate.engine.status import Status, status_of
+from baserate.engine.track_record import TrackRecord
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
 from baserate.quality import breakdowns
 from baserate.quality.distributions import Distribution
 from baserate.quality.measure import Periods, measure
-from baserate.quality.nowcast import Nowcast, fit_nowcast
+from baserate.quality.nowcast import Nowcast
 from baserate.quality.outcomes import Outcomes, expected_outcomes
 from baserate.quality.sheet import Sheet
 from baserate.remedy.trigger import Trigger
-from baserate.shift.feature_signals import histograms
+from baserate.shift.signals.features import histograms
 
-# The latest week whose labels are all due.
-MATURED = "matured"
 EVERY_VERSION = "all"
 # Periods times segments that are measured at once, which bounds the memory that it takes.
 _GROUPS_AT_ONCE = 20_000
@@ -68,6 +68,10 @@ class Figures:
         return status_of(self._state, self.classifier.model)
 
     @cached_property
+    def record(self) -> TrackRecord:
+        return TrackRecord.of(self._state)
+
+    @cached_property
     def extent(self) -> Extent:
         positives_only = bool(self._nowcast.delay.positives_only.any())
         return extent_of(self.classifier, self.view, self._state, positives_only)
@@ -84,8 +88,7 @@ class Figures:
             format_duration(length): ((now + 1 - length) // view.bucket * view.bucket, end)
             for length in view.model.windows
         }
-        matured = max(min(view.mature_before, now + DAY), 0) // DAY * DAY
-        return spans | {MATURED: (matured - WEEK, matured)}
+        return spans | {MATURED: matured_week(min(view.mature_before, now + DAY))}
 
     def daily(self) -> pd.DataFrame:
         """A row per segment and UTC day of decision time."""
@@ -175,7 +178,7 @@ class Figures:
 
     def distributions(self, window: Window) -> dict[str, Distribution]:
         """Each feature's histogram beside the reference's, in segment `all`; none without one."""
-        reference, (start, end) = self._state.judge.reference, self._span(window)
+        reference, (start, end) = self._state.judge.schedule.reference, self._span(window)
         if not (reference and reference.features):
             return {}
         timeline = self._counts.timeline
@@ -202,8 +205,7 @@ class Figures:
 
     @cached_property
     def _nowcast(self) -> Nowcast:
-        reference = self._state.judge.reference
-        return fit_nowcast(self.view, reference.mean_score if reference else None)
+        return self._state.nowcast(self.view)
 
     @cached_property
     def _daily(self) -> pd.DataFrame:

@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from baserate.engine.migration import STEPS
 from baserate.errors import BaserateError
 from baserate.events.batches import decode_table, encode_table
 
-FORMAT = 1
+FORMAT = 2
 _ARRAY, _TABLE = 1, 2
 _State = TypeVar("_State")
 
@@ -23,10 +24,13 @@ def dump(state: object) -> bytes:
 
 
 def load(data: bytes, kind: type[_State]) -> _State:
-    if data[:1] != bytes([FORMAT]):
+    if data[0] > FORMAT:
         raise BaserateError("the stored counts were written by a later version of baserate")
     packed = lz4.frame.decompress(memoryview(data)[1:])
-    return msgspec.msgpack.decode(packed, type=kind, ext_hook=_decode, dec_hook=lambda _, one: one)
+    stored = msgspec.msgpack.decode(packed, ext_hook=_decode)
+    for version in range(data[0], FORMAT):
+        STEPS[version](stored)
+    return msgspec.convert(stored, kind, dec_hook=lambda _, one: one)
 
 
 def _encode(value: Any) -> Any:

@@ -8,19 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baserate.config import Classifier, Model
+from baserate.config.time import DAY, HOUR, WEEK
 from baserate.counts.counts import Counts
 from baserate.counts.tallies import END_OF_TIME, Tallies
 from baserate.counts.timeline import HOURLY
+from baserate.counts.views import View
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Incidents
-from baserate.quality.nowcast import Nowcast
+from baserate.quality.nowcast import Nowcast, by_segment_and_version, fit_nowcast
+from baserate.quality.record import EstimateRecord
 from baserate.remedy.advisor import Advisor
 from baserate.remedy.trigger import Trigger
+from baserate.shift.interface import Step
 from baserate.shift.judge import Judge
-from baserate.shift.watches import Watches
+from baserate.shift.outcomes.claims import ClaimRecord
+from baserate.shift.rules.user_rules import UserRules
 
 Columns = dict[str, NDArray[Any]]
+_MONDAY = 4 * DAY
 
 
 @dataclass
@@ -30,8 +36,10 @@ class State:
     counts: Counts
     judge: Judge
     advisor: Advisor = field(default_factory=Advisor)
-    watches: Watches = field(default_factory=Watches)
-    watched_nowcast: tuple[int, Nowcast] | None = None  # With the hour of its fit.
+    rules: UserRules = field(default_factory=UserRules)
+    rules_nowcast: tuple[int, Nowcast] | None = None  # With the hour of its fit.
+    estimates: EstimateRecord = field(default_factory=EstimateRecord)
+    claims: ClaimRecord = field(default_factory=ClaimRecord)
     # The final daily rows of days whose tables are dropped, and the midnight that ends them.
     archive: list[Columns] = field(default_factory=list)
     archived_before: int = 0
@@ -62,6 +70,27 @@ class State:
                     "Change it back, or start afresh under another model name or data folder."
                 )
         self.counted_under |= settings
+        latest = self.counts.latest_decisions.time() or 0
+        self.counts.timeline.follow(classifier.model, latest // HOUR + 1)
+
+    def nowcast(self, view: View) -> Nowcast:
+        """For every segment and version, as the record of past estimates corrects it."""
+        return self.estimates.correct(by_segment_and_version(view, self._plain_nowcast(view)))
+
+    def keep_score(self, step: Step) -> None:
+        if reference := step.span.reference:
+            for event in self.judge.incidents.unsent:
+                self.claims.note(event, reference)
+        self.claims.mark(step.view)
+        self.estimates.mark(step.view)
+        # Until a week has matured, estimates are of another and rougher sort than later ones.
+        has_matured = step.view.mature_before >= (self.counts.start or 0) + WEEK
+        if has_matured and (step.view.clock + 1 - _MONDAY) % WEEK == 0:
+            self.estimates.note(step.view, self._plain_nowcast(step.view))
+
+    def _plain_nowcast(self, view: View) -> Nowcast:
+        reference, noise = self.judge.schedule.reference, self.judge.detectors.outcomes.noise
+        return fit_nowcast(view, noise, reference.mean_score if reference else None)
 
     def _alerts_alike(self, model: Model) -> bool:
         """Whether every action that was taken still alerts, or not, as it did."""

@@ -8,8 +8,7 @@ from baserate.config import Model
 from baserate.config.time import DAY, HOUR, to_datetime
 from baserate.counts.features import MISSING_LEVEL
 from baserate.engine.state import State
-from baserate.shift.feature_signals import histograms
-from baserate.shift.schedule import Period
+from baserate.shift.signals.features import histograms
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,13 @@ class Status:
 
 def status_of(state: State, model: Model) -> Status:
     counts, judge = state.counts, state.judge
-    clock, period, now = counts.clock(model), judge.period, judge.next_hour
-    if period is None and counts.start is not None:
-        period = Period.configured(model, counts.start // HOUR)
+    clock, now, reference = counts.clock(model), judge.next_hour, judge.schedule.reference
+    period = None if counts.start is None else judge.schedule.period_for(counts, model)
+    versions = judge.detectors.versions
     stage: Literal["waiting", "learning", "maturing", "ready"] = "waiting"
-    if judge.reference and period:
-        stage = "learning" if judge.reference.end < period.end else "maturing"
-        stage = "ready" if judge.fitted_at >= period.fits(model)[-1] else stage
+    if reference and period:
+        stage = "learning" if reference.end < period.end else "maturing"
+        stage = "ready" if judge.schedule.is_mature(model) else stage
     reached = now or (clock or 0) // HOUR
     progress = (reached - period.first) / max(1, period.end - period.first) if period else 0
     expired = ((clock or 0) - model.labels.keep) // DAY
@@ -68,7 +67,7 @@ def status_of(state: State, model: Model) -> Status:
         waiting_labels=sum(counts.unmatched.values()) - orphans,
         orphan_labels=orphans,
         segments=len(counts.vocabulary.segments),
-        judged_segments=list(judge.reference.scope.names) if judge.reference else [],
+        judged_segments=list(reference.segments.names) if reference else [],
         overflow_segments=counts.vocabulary.segments.overflowed,
         always_null_features=[
             feature.name
@@ -76,5 +75,5 @@ def status_of(state: State, model: Model) -> Status:
             if not levels.any()
         ],
         always_missing_segments=counts.vocabulary.segments.always_missing,
-        serving={name: judge.rollouts.serving(name) for name in judge.rollouts.mixes},
+        serving={name: versions.serving(name) for name in versions.mixes},
     )

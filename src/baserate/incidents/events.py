@@ -23,3 +23,4 @@ class IncidentEvent:
     impact: str  # What it costs.
     advice: str  # What to do.
     evidence: dict[str, float] = field(default_factory=dict)
+    escalations: int = 0  # How often it has got much worse. A pager rings anew for each.

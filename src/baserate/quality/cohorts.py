@@ -10,6 +10,7 @@ from baserate.counts.table import Grouping
 from baserate.counts.timeline import HOURLY
 from baserate.counts.views import Tally
 from baserate.quality.delay import Delay
+from baserate.quality.likelihood import residual_and_information
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Cohorts:
     action: Ints
     cell: Ints
     outcomes: Floats  # Decisions, negative labels, positive labels.
+    age: Ints  # At the latest delivery of labels.
     # The chance that a negative's, and a positive's, label has come by now.
     negative_in: Floats
     positive_in: Floats
@@ -34,5 +36,9 @@ class Cohorts:
         hour, group, action, cell = (
             HOURLY.unpack(merged.keys, name) for name in ("hour", "segment", "action", "cell")
         )
-        arrived = delay.arrived_by(action, deliveries[action] - hour)
-        return cls(hour, group, action, cell, merged.sums, *arrived)
+        age = deliveries[action] - hour
+        return cls(hour, group, action, cell, merged.sums, age, *delay.arrived_by(action, age))
+
+    def score(self, chance: Floats) -> tuple[Floats, Floats]:
+        """The likelihood's slope and expected curvature in each cohort's log odds."""
+        return residual_and_information(chance, self.negative_in, self.positive_in, self.outcomes)

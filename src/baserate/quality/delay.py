@@ -4,7 +4,7 @@ A cohort's age is counted up to its feed's last delivery, not up to now. So labe
 weekly file, or after a stall, are not missed before they can have come.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _ONE_SIDED_LABELS = 30
 # An action is as good as never labelled below this share, given this many mature decisions.
 _RARELY_LABELLED = 0.01
 _ENOUGH_DECISIONS = 30
+# Labels always run this share sooner or later than their curve, which rounds their ages as much.
+LEAST_TIMING_SPREAD = 0.04
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,24 @@ class Delay:
         never = np.zeros(MAX_ACTIONS, bool)
         return cls(np.ones((MAX_ACTIONS, 2, 1)), np.ones((MAX_ACTIONS, 2)), never, never, 1.0)
 
-    def arrived_by(self, action: Ints, age: Ints) -> tuple[Floats, Floats]:
+    def arrived_by(self, action: Ints | int, age: Ints) -> tuple[Floats, Floats]:
         """The chance that a negative's, and that a positive's, label has come."""
         index = np.clip(age + 1, 0, self.arrived.shape[2] - 1)
         return self.arrived[action, 0, index], self.arrived[action, 1, index]
+
+    def stretched(self, factors: Floats) -> "Delay":
+        """As if each action's labels came so many times sooner."""
+        ages = np.arange(self.arrived.shape[2])
+        arrived = [
+            [np.interp(ages * factor, ages, curve) for curve in curves]
+            for factor, curves in zip(factors, self.arrived, strict=True)
+        ]
+        return replace(self, arrived=np.array(arrived))
+
+    def timing_error(self, spread: Floats) -> "Delay":
+        """With, for `arrived`, how far it moves when labels run sooner or later by `spread`."""
+        sooner, later = (self.stretched(np.exp(side * spread)).arrived for side in (1, -1))
+        return replace(self, arrived=(sooner - later) / 2)
 
 
 def last_deliveries(view: View, start: int) -> Ints:
@@ -84,9 +100,6 @@ def fit_delay(view: View, cohorts: Tally, start: int, end: int) -> Delay:
         cohort_age = deliveries[-1] - own.time // HOUR
         exposure = arrived[code][:, np.clip(cohort_age + 1, 0, ages - 1)] @ own.count
         shares = ratio(labels[code], exposure, 0)
-        positives_only[code] = (
-            unknown and labels[code, 0] == 0 and labels[code, 1] >= _ONE_SIDED_LABELS
-        )
         if not mature:
             mean_score = ratio(own.sums[:, Sum.SCORE].sum(), own.count.sum(), 0)
             reach = view.model.labels.horizon / HOUR
@@ -95,6 +108,9 @@ def fit_delay(view: View, cohorts: Tally, start: int, end: int) -> Delay:
                 seen[0] = eventual[code, 0] = min(1, shares[0] / max(1 - shares[1], 1e-9))
             arrived[code] *= seen[:, None]
             continue
+        # Negatives may come as late as the horizon, so only mature decisions show that none do.
+        one_sided = labels[code, 0] == 0 and labels[code, 1] >= _ONE_SIDED_LABELS
+        positives_only[code] = unknown and one_sided and mature >= _ENOUGH_DECISIONS
         if unknown and not positives_only[code]:
             # Coverage cannot be told apart by class, so it is taken to be the same for both.
             eventual[code] = min(1, shares.sum())
@@ -105,6 +121,37 @@ def fit_delay(view: View, cohorts: Tally, start: int, end: int) -> Delay:
             positives_only[code] &= shares[1] < 1 - _RARELY_LABELLED
         arrived[code] *= eventual[code][:, None]
     return Delay(arrived, eventual, positives_only, never_labelled, float(labels.sum()))
+
+
+def timing_spread(view: View, delay: Delay, start: int, end: int, dispersion: float) -> Floats:
+    """By action: by what share positives' labels run sooner or later from one day to the next.
+
+    A chain-ladder backtest: at the end of each day, the labels that the period's young cohorts had
+    by then are set against those that they have now.
+    """
+    arrivals = view.arrivals(start).reduced()
+    known, age, action, positive = (
+        ARRIVAL.unpack(arrivals.keys, name) for name in ("known", "age", "action", "positive")
+    )
+    hour, count = known - age - start // HOUR, arrivals.sums[:, 0]
+    hours, spread = (end - start) // HOUR, np.full(MAX_ACTIONS, LEAST_TIMING_SPREAD)
+    inside = (hour >= 0) & (hour < hours) & (positive == 1)
+    step = delay.timing_error(spread)
+    for code in np.unique(action[inside]):
+        own = inside & (action == code)
+        deliveries = np.unique(known[action == code])
+        checks = deliveries[np.append(np.diff(deliveries // 24) > 0, True)]
+        ages = checks[:, None] - start // HOUR - np.arange(hours)
+        arrived, sensitivity = (one.arrived_by(code, ages)[1] for one in (delay, step))
+        share, sensitivity = ratio(arrived, arrived[-1], 1), ratio(sensitivity, arrived[-1], 0)
+        place = np.searchsorted(checks, known[own]), hour[own]
+        had = np.cumsum(grid_total(place, count[own], ages.shape), axis=0)
+        young = had[-1] * (share < 0.5)
+        residual = (had * (share < 0.5) - young * share).sum(axis=1)
+        excess = residual @ residual - dispersion * (young * share * (1 - share)).sum()
+        steps = ratio(excess, ((young * sensitivity).sum(axis=1) ** 2).sum(), 0)
+        spread[code] = min(LEAST_TIMING_SPREAD * max(float(steps), 1) ** 0.5, 1)
+    return spread
 
 
 def _shape(known: Ints, age: Ints, count: Floats, deliveries: Ints, ages: int) -> Floats:

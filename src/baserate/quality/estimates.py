@@ -31,7 +31,11 @@ class Estimates:
         )
         settled = sheet.by_side(sheet.positive + sheet.negative) + coming + coming_negative
         noise = sheet.pending * sheet.chance_positive * (1 - sheet.chance_positive)
-        variance = sheet.by_side(noise) + sheet.by_side(noise * sheet.doubt) ** 2
+        # The pending positives' move for a unit of log odds.
+        self.sensitivity = sheet.by_side(noise)
+        variance = sheet.nowcast.noise.dispersion * self.sensitivity
+        variance += sheet.by_side(noise * sheet.doubt) ** 2
+        self.variance = variance + (self.sensitivity * sheet.nowcast.widening[:, None]) ** 2
 
         # Under `label_propensity`, a label also stands for the decisions that get none.
         weighted = sheet.by_side(sheet.decided, Sum.EXTRA_WEIGHT) > 0
@@ -40,7 +44,9 @@ class Estimates:
             sheet.by_side(labelled, Sum.EXTRA_WEIGHT), sheet.by_side(labelled), 0
         )
         unseen = sheet.by_side(sheet.positive, Sum.EXTRA_WEIGHT) + coming * usual_weight
-        variance = variance * usual_weight**2 + sheet.by_side(sheet.positive, Sum.WEIGHT_VARIANCE)
+        variance = self.variance * usual_weight**2 + sheet.by_side(
+            sheet.positive, Sum.WEIGHT_VARIANCE
+        )
         variance += (coming + 1) * usual_weight * (usual_weight - 1)
 
         self.counted = np.where(weighted, decided, settled)
@@ -98,7 +104,7 @@ class Estimates:
             ),
         }
         everyone = self.counted + self.never_known
-        for name, figure in _RATES.items():
+        for name, figure in RATES.items():
             own = self._interval(name, lambda some, of=figure: of(some, self.counted), 1)  # type: ignore[misc]
             # The extremes: on each side, all or none of those that never get a label are positive.
             corners = [
@@ -133,7 +139,7 @@ class Estimates:
         return self.sheet.total(self.sheet.decided * actions[self.sheet.cells.action]) > 0
 
 
-_RATES: dict[str, Callable[[Floats, Floats], Floats]] = {
+RATES: dict[str, Callable[[Floats, Floats], Floats]] = {
     "positive_rate": lambda positives, counted: ratio(positives.sum(axis=0), counted.sum(axis=0)),
     "precision": lambda positives, counted: ratio(positives[ALERTED], counted[ALERTED]),
     "recall": lambda positives, _: ratio(positives[ALERTED], positives.sum(axis=0)),

@@ -1,10 +1,7 @@
-"""The chance that each decision still awaiting its label will turn out positive.
+"""The chance that each decision still awaiting its label will turn out positive."""
 
-The calibration curve may step from one day to the next. Steps have heavy tails, so it stays put
-through noise and follows a real shift at once. Each day also has an offset of its own.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,61 +9,50 @@ from baserate.arrays import Floats, Ints, expit, grid_total, logit, ratio, total
 from baserate.config.time import DAY, HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED, MAX_ACTIONS
-from baserate.counts.tallies import TALLY, Sum
+from baserate.counts.tallies import Sum
 from baserate.counts.views import Tally, View
 from baserate.quality.cohorts import Cohorts
-from baserate.quality.delay import Delay, fit_delay, last_deliveries
-from baserate.quality.likelihood import curve_basis, residual_and_information
+from baserate.quality.curves import Offsets, fit_curves
+from baserate.quality.delay import LEAST_TIMING_SPREAD, Delay, fit_delay, last_deliveries
 
 # Mature decisions that the fit looks back on, beyond the horizon.
 LOOK_BACK = 28 * DAY
 # With a long horizon, days are pooled to keep to this many blocks.
 _MAX_BLOCKS = 48
-# Standard deviations in log odds, for the offset, the slope and three hinges: of the curve before
-# any label, and of a step, relative to the step's size.
-_CURVE_SPREAD = np.array([1.5, 0.5, 0.3, 0.3, 0.3])
-_STEP_SHAPE = np.array([1.0, 0.3, 0.2, 0.2, 0.2])
-# The usual step and daily offset, each believed as firmly as this many observations.
-_USUAL_STEP, _STEP_BELIEF = 0.02, 1.0
-_USUAL_WOBBLE, _WOBBLE_BELIEF = 0.07, 3.0
-_FIRST_STEP = 0.3
-_ROUNDS = 14
-# No round moves an occupied cell further than this, so that the fit cannot overshoot.
-_MAX_MOVE = 1.0
-# Segments and versions differ from the whole by an offset, judged on this much recent data.
-_GROUP_LOOK_BACK = 14 * DAY
-_USUAL_GROUP_OFFSET, _GROUP_BELIEF = 0.2, 2.0
+# Segments, versions and the matured rates are judged on this much recent data.
+_RECENT = 14 * DAY
 # Without labels the scores are taken at their word, give or take this much.
 _LABEL_FREE_SPREAD = 0.25
 _PRIOR_ROUNDS = 60
 
 
 @dataclass(frozen=True)
-class Offsets:
-    """By segment or version code."""
+class LabelNoise:
+    """How much less labels tell than independent, punctual ones would."""
 
-    mean: Floats
-    variance: Floats
-
-    @classmethod
-    def none(cls) -> "Offsets":
-        return cls(np.zeros(1), np.zeros(1))
-
-    def of(self, codes: Ints) -> tuple[Floats, Floats]:
-        known = np.where(codes < len(self.mean), codes, 0)
-        return self.mean[known], self.variance[known]
+    dispersion: float = 1.0
+    timing_spread: Floats = field(default_factory=lambda: np.full(MAX_ACTIONS, LEAST_TIMING_SPREAD))
 
 
 @dataclass(frozen=True)
 class Nowcast:
+    """Sides are the decisions that did not alert, and those that did."""
+
     delay: Delay
     deliveries: Ints
-    first_day: int
-    block_days: int
     log_odds: Floats  # By block and score cell.
     variance: Floats
-    segments: Offsets
-    versions: Offsets
+    noise: LabelNoise = field(default_factory=LabelNoise)
+    first_day: int = 0
+    block_days: int = 1
+    segments: Offsets = field(default_factory=Offsets.none)
+    versions: Offsets = field(default_factory=Offsets.none)
+    actions: Offsets = field(default_factory=Offsets.none)
+    # By block and side: the log odds that would bring its positive rate to the matured one.
+    to_matured: Floats = field(default_factory=lambda: np.zeros((1, 2)))
+    # What the record of past estimates calls for, in log odds: an offset, and more doubt by side.
+    correction: Floats = field(default_factory=lambda: np.zeros((1, 2)))
+    widening: Floats = field(default_factory=lambda: np.zeros(2))
 
     @property
     def label_free(self) -> bool:
@@ -76,12 +62,18 @@ class Nowcast:
         block = (time // DAY - self.first_day) // self.block_days
         return np.clip(block, 0, len(self.log_odds) - 1)
 
+    def by_side(self, table: Floats, view: View, cells: Tally) -> Floats:
+        """Each entry's value in a table by block and side."""
+        block = np.minimum(self.blocks(cells.time), len(table) - 1)
+        return np.asarray(table[block, view.alerting[cells.action] * 1])
+
     def awaited(self, view: View, cells: Tally) -> tuple[Floats, Floats, Floats]:
         """For an unlabelled decision in each entry: the chances that it ends up a positive and a
         negative, and the standard deviation of its log odds."""
         place = self.blocks(cells.time), cells.bin
         segment, version = self.segments.of(cells.segment), self.versions.of(cells.version)
-        chance = expit(self.log_odds[place] + segment[0] + version[0])
+        offset = segment[0] + version[0] + self.actions.of(cells.action)[0]
+        chance = expit(self.log_odds[place] + offset + self.by_side(self.correction, view, cells))
         age = self.deliveries[cells.action] - cells.time // HOUR
         negative_in, positive_in = self.delay.arrived_by(cells.action, age)
         negative_ever, positive_ever = self.delay.eventual[cells.action].T
@@ -91,8 +83,28 @@ class Nowcast:
         negative = np.where(view.negative_if_missing[cells.action], 1 - positive, negative)
         return positive, negative, np.sqrt(self.variance[place] + segment[1] + version[1])
 
+    def fitted(self, cohorts: Cohorts) -> Floats:
+        """Each cohort's log odds, but for its segment and version."""
+        curve = self.log_odds[self.blocks(cohorts.hour * HOUR), cohorts.cell]
+        return np.asarray(curve + self.actions.of(cohorts.action)[0])
 
-def fit_nowcast(view: View, usual_score: float | None = None) -> Nowcast:
+    def with_actions(self, cohorts: Cohorts) -> Self:
+        """Where rules or people choose the action too, it tells what the score does not."""
+        dispersion = self.noise.dispersion
+        actions = Offsets.fit(cohorts, self.fitted(cohorts), cohorts.action, dispersion)
+        return replace(self, actions=actions)
+
+    def with_segments(self, cells: Tally) -> Self:
+        segments = self.offsets(cells, cells.segment)
+        segments.mean[0] = segments.variance[0] = 0
+        return replace(self, segments=segments)
+
+    def offsets(self, cells: Tally, group: Ints) -> Offsets:
+        cohorts = Cohorts.of(cells, group, self.delay, self.deliveries)
+        return Offsets.fit(cohorts, self.fitted(cohorts), cohorts.group, self.noise.dispersion)
+
+
+def fit_nowcast(view: View, noise: LabelNoise, usual_score: float | None = None) -> Nowcast:
     """`usual_score` is the reference's mean score, from which a label-free prior shift is told."""
     end = view.clock + HOUR
     first_day = max(view.mature_before - LOOK_BACK, view.counts.start or 0) // DAY
@@ -110,36 +122,43 @@ def fit_nowcast(view: View, usual_score: float | None = None) -> Nowcast:
     scored = scored.clip(CELL_LOG_ODDS[0], CELL_LOG_ODDS[-1])
     flat = np.tile(scored, (blocks, 1))
     spread = np.full_like(flat, _LABEL_FREE_SPREAD**2)
-    none = Offsets.none()
-    nowcast = Nowcast(delay, deliveries, first_day, block_days, flat, spread, none, none)
+    nowcast = Nowcast(delay, deliveries, flat, spread, noise, first_day, block_days)
     if nowcast.label_free:
         counts = grid_total((nowcast.blocks(decided.time), decided.bin), decided.count, flat.shape)
         usual = usual_score or float(ratio(scores.sum(), decided.count.sum(), 0.5))
         return replace(nowcast, log_odds=flat + _prior_offsets(scored, counts, usual)[:, None])
 
     cohorts = Cohorts.of(cells, cells.segment, delay, deliveries)
-    log_odds, variance = _fit_curves(
-        cohorts, nowcast.blocks(cohorts.hour * HOUR), blocks, scored, curve_basis(scored, scores)
+    # Labels that are all a little late, whatever their class, mislead nobody.
+    negative, positive = delay.timing_error(noise.timing_spread).arrived_by(
+        cohorts.action, cohorts.age
     )
-    nowcast = replace(nowcast, log_odds=log_odds, variance=variance)
-    since = max(view.clock - max(_GROUP_LOOK_BACK, view.model.labels.horizon), 0) // DAY * DAY
-    recent = _mature_by_day(view, view.cells(since, end))
+    block, timing_error = nowcast.blocks(cohorts.hour * HOUR), np.abs(positive - negative)
+    log_odds, variance = fit_curves(cohorts, block, blocks, scored, noise.dispersion, timing_error)
+    nowcast = replace(nowcast, log_odds=log_odds, variance=variance).with_actions(cohorts)
+    return replace(nowcast, to_matured=_to_matured(view, nowcast, cohorts))
+
+
+def by_segment_and_version(view: View, nowcast: Nowcast) -> Nowcast:
+    if nowcast.label_free:
+        return nowcast
+    since = max(view.clock - _RECENT - view.model.labels.horizon, 0) // DAY * DAY
+    recent = _mature_by_day(view, view.cells(since, view.clock + HOUR))
     whole = recent.where(recent.segment == 0)
     if len(np.unique(whole.version)) > 1:
-        versions = _group_offsets(nowcast, whole, whole.version, TALLY.limit("version"))
-        nowcast = replace(nowcast, versions=versions)
-    return _with_segments(nowcast, recent)
+        nowcast = replace(nowcast, versions=nowcast.offsets(whole, whole.version))
+    return nowcast.with_segments(recent)
 
 
 def unfitted_nowcast() -> Nowcast:
     """For figures that are observed alone: it takes the scores at their word."""
-    curve, none = CELL_LOG_ODDS[None], Offsets.none()
-    return Nowcast(
-        Delay.none(), np.zeros(MAX_ACTIONS, np.int64), 0, 1, curve, 0 * curve, none, none
-    )
+    curve = CELL_LOG_ODDS[None]
+    return Nowcast(Delay.none(), np.zeros(MAX_ACTIONS, np.int64), curve, 0 * curve)
 
 
-def fit_steady(view: View, delay: Delay, cells: Tally) -> Nowcast:
+def fit_steady(
+    view: View, delay: Delay, cells: Tally, noise: LabelNoise, scored: Floats = CELL_LOG_ODDS
+) -> Nowcast:
     """One curve for these cells, from their own labels alone.
 
     Segments get offsets if `cells` has segment `all` and others.
@@ -147,17 +166,24 @@ def fit_steady(view: View, delay: Delay, cells: Tally) -> Nowcast:
     deliveries = last_deliveries(view, int(cells.time.min(initial=view.clock)))
     whole = cells.where(cells.segment == cells.segment.min(initial=1 << 30))
     cohorts = Cohorts.of(whole, whole.segment, delay, deliveries)
-    scores = total(cohorts.cell, cohorts.outcomes[:, 0], CELLS) * expit(CELL_LOG_ODDS)
-    basis = curve_basis(CELL_LOG_ODDS, scores)
-    curve = _fit_curves(cohorts, np.zeros_like(cohorts.hour), 1, CELL_LOG_ODDS, basis)
-    nowcast = Nowcast(delay, deliveries, 0, 1, *curve, Offsets.none(), Offsets.none())
-    return nowcast if whole is cells else _with_segments(nowcast, cells)
+    curve = fit_curves(cohorts, np.zeros_like(cohorts.hour), 1, scored, noise.dispersion)
+    nowcast = Nowcast(delay, deliveries, *curve, noise).with_actions(cohorts)
+    return nowcast if whole is cells else nowcast.with_segments(cells)
 
 
-def _with_segments(nowcast: Nowcast, cells: Tally) -> Nowcast:
-    segments = _group_offsets(nowcast, cells, cells.segment, int(cells.segment.max(initial=0)) + 1)
-    segments.mean[0] = segments.variance[0] = 0
-    return replace(nowcast, segments=segments)
+def _to_matured(view: View, nowcast: Nowcast, cohorts: Cohorts) -> Floats:
+    """The less of a block's labels are in, the more of its gap to the matured rate counts."""
+    side, decided = view.alerting[cohorts.action] * 1, cohorts.outcomes[:, 0]
+    expected = decided * expit(nowcast.fitted(cohorts))
+    age = view.mature_before - cohorts.hour * HOUR
+    matured = (age > 0) & (age <= _RECENT)
+    usual = ratio(total(side, expected * matured, 2), total(side, decided * matured, 2))
+    place, shape = (nowcast.blocks(cohorts.hour * HOUR), side), (len(nowcast.log_odds), 2)
+    decisions, positives, arrived = (
+        grid_total(place, one, shape) for one in (decided, expected, expected * cohorts.positive_in)
+    )
+    gap = logit(usual) - logit(ratio(positives, decisions))
+    return np.nan_to_num(gap * (1 - ratio(arrived, positives)))
 
 
 def _mature_by_day(view: View, cells: Tally) -> Tally:
@@ -175,71 +201,3 @@ def _prior_offsets(log_odds: Floats, counts: Floats, usual_score: float) -> Floa
         offsets = logit((positives + 1) / (counts.sum(axis=1) + 1 / max(usual_score, 1e-9)))
         offsets -= logit(usual_score)
     return offsets
-
-
-def _fit_curves(
-    cohorts: Cohorts, block: Ints, blocks: int, scored: Floats, curve: Floats
-) -> tuple[Floats, Floats]:
-    """Fisher scoring for the curves, in turn with MacKay's updates for the steps' sizes."""
-    basis = np.column_stack([curve, np.ones(CELLS)])  # The last term is the day's own offset.
-    terms = basis.shape[1]
-    place, shape = (block, cohorts.cell), (blocks, CELLS)
-    occupied = grid_total(place, cohorts.outcomes[:, 0], shape) > 0
-    # The unknowns are the first curve, each later step, and the offsets; this sums the steps up.
-    running = np.kron(np.tri(blocks), np.diag([*np.ones(terms - 1), 0]))
-    running += np.kron(np.eye(blocks), np.diag([*np.zeros(terms - 1), 1]))
-    design = running.reshape(blocks, terms, -1)
-    prior = np.tile([*(_FIRST_STEP * _STEP_SHAPE) ** 2, _USUAL_WOBBLE**2], (blocks, 1))
-    prior[0, :-1] = _CURVE_SPREAD**2
-    unknowns = np.zeros(blocks * terms)
-
-    for _ in range(_ROUNDS):
-        chance = expit(scored + design @ unknowns @ basis.T)[place]
-        residual, information = (
-            grid_total(place, values, shape)
-            for values in residual_and_information(
-                chance, cohorts.negative_in, cohorts.positive_in, cohorts.outcomes
-            )
-        )
-        curvature = (basis.T * information[:, None, :]) @ basis
-        precision = running.T @ (curvature @ design).reshape(len(unknowns), -1)
-        covariance = np.linalg.inv(precision + np.diag(1 / prior.ravel()))
-        move = covariance @ (running.T @ (residual @ basis).ravel() - unknowns / prior.ravel())
-        furthest = np.abs(design @ move @ basis.T)[occupied].max(initial=0)
-        unknowns += move / max(1, furthest / _MAX_MOVE)
-        if furthest <= _MAX_MOVE:
-            prior = _updated_prior(prior, unknowns.reshape(prior.shape), np.diag(covariance))
-
-    by_block = design @ covariance @ design.transpose(0, 2, 1)
-    return scored + design @ unknowns @ basis.T, ((basis @ by_block) * basis).sum(axis=2)
-
-
-def _updated_prior(prior: Floats, fitted: Floats, uncertainty: Floats) -> Floats:
-    determined = 1 - uncertainty.reshape(prior.shape) / prior
-    steps = ((fitted[1:, :-1] / _STEP_SHAPE) ** 2).sum(axis=1) + _STEP_BELIEF * _USUAL_STEP**2
-    steps /= determined[1:, :-1].sum(axis=1) + _STEP_BELIEF
-    wobble = (fitted[:, -1] ** 2).sum() + _WOBBLE_BELIEF * _USUAL_WOBBLE**2
-    updated = prior.copy()
-    updated[1:, :-1] = steps[:, None] * _STEP_SHAPE**2
-    updated[:, -1] = wobble / (determined[:, -1].sum() + _WOBBLE_BELIEF)
-    return updated
-
-
-def _group_offsets(nowcast: Nowcast, cells: Tally, group: Ints, groups: int) -> Offsets:
-    """Each group's offset, shrunk by how much the groups are seen to differ."""
-    cohorts = Cohorts.of(cells, group, nowcast.delay, nowcast.deliveries)
-    shared = nowcast.log_odds[nowcast.blocks(cohorts.hour * HOUR), cohorts.cell]
-    offsets, spread = np.zeros(groups), _USUAL_GROUP_OFFSET**2
-    for _ in range(_ROUNDS // 3):
-        chance = expit(shared + offsets[cohorts.group])
-        residual, information = (
-            total(cohorts.group, values, groups)
-            for values in residual_and_information(
-                chance, cohorts.negative_in, cohorts.positive_in, cohorts.outcomes
-            )
-        )
-        variance = 1 / (information + 1 / spread)
-        offsets += np.clip((residual - offsets / spread) * variance, -_MAX_MOVE, _MAX_MOVE)
-        squares = offsets @ offsets + _GROUP_BELIEF * _USUAL_GROUP_OFFSET**2
-        spread = squares / ((information * variance).sum() + _GROUP_BELIEF)
-    return Offsets(offsets, variance)

@@ -78,3 +78,25 @@ def capacity_metrics(curves: Curves, segments: int, capacity: Floats) -> Columns
         "precision_at_capacity": ratio(hits, hits + false_alerts),
         "recall_at_capacity": ratio(hits, curves.totals[2]),
     }
+
+
+def area_under_roc(positives: Floats, negatives: Floats) -> Floats:
+    """From counts in rising order of score, along the last axis.
+
+    >>> float(area_under_roc(np.array([1.0, 3]), np.array([3.0, 1])))
+    0.75
+    """
+    in_order = (positives * (negatives.cumsum(axis=-1) - negatives / 2)).sum(axis=-1)
+    return ratio(in_order, positives.sum(axis=-1) * negatives.sum(axis=-1))
+
+
+def roc_auc_error(area: float, positives: float, negatives: float) -> float:
+    """Hanley and McNeil's standard error. Their own example:
+
+    >>> round(roc_auc_error(0.893, 51, 58), 3)
+    0.033
+    """
+    positives, negatives = max(positives, 1), max(negatives, 1)
+    variance = area * (1 - area) + (positives - 1) * (area / (2 - area) - area**2)
+    variance += (negatives - 1) * (2 * area**2 / (1 + area) - area**2)
+    return float(np.sqrt(max(variance / (positives * negatives), 1e-12)))

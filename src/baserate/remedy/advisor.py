@@ -1,43 +1,36 @@
 """Decides when an incident has lasted, and is understood well enough, to ask for a remedy."""
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from math import exp
 from typing import Any
 
 import numpy as np
 
-from baserate.config.kinds import Remedy
+from baserate.config.kinds import Kind, Remedy
 from baserate.config.time import HOUR, to_datetime
-from baserate.incidents.events import IncidentEvent
-from baserate.incidents.registry import Verdict, stable_id, where
-from baserate.quality.outcomes import Outcomes
+from baserate.incidents.registry import Resolution, Verdict, stable_id
+from baserate.incidents.wording import figure, where
 from baserate.remedy.calibration import choose_calibrator
 from baserate.remedy.judged import judged_outcomes
 from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Trigger
-from baserate.shift.diagnosis import NAMED_SIGMAS, Diagnosis
-from baserate.shift.evidence import LONGEST
-from baserate.shift.judge import Hour, Judge
-from baserate.shift.outcome_signals import OUTCOME
-from baserate.shift.outcome_verdicts import lost_ranking
-from baserate.shift.tracker import Cause
+from baserate.shift.judge import Judge
+from baserate.shift.outcomes.diagnosis import Diagnosis, diagnose
+from baserate.shift.outcomes.evidence import OUTCOME, OutcomeEvidence
+from baserate.shift.outcomes.verdicts import REAL_ODDS
+from baserate.shift.stats.attribution import MOVED, Cause
+from baserate.shift.stats.windows import LONGEST
 
 _EVERY_HOURS = 6
-# One bad day triggers nothing: a change must have lasted this long since it was noticed.
-_RETRAIN_AFTER_HOURS, _RECALIBRATE_AFTER_HOURS = 48, 72
-# Standard errors, wobble included, at which a loss of ranking or an offset is acted on.
-_ACTION_SIGMAS = 5.5
+# One bad day triggers nothing: a change must have this many hours' worth of labels.
+_LASTING_HOURS = 60
+# Standard errors at which an offset is acted on.
+_ACTION_SIGMAS = 5
 # Evasion first looks like an offset. Recalibration waits until a loss of ranking would have
 # shown: for this much information, about as many labelled positives, and no sign of one.
-_PRIOR_INFORMATION, _CONCEPT_INFORMATION, _RANKING_DOUBT = 40, 100, 3.5
-# A calibrator is fitted and tried on at most this many recent hours.
-_MOST_HOURS = 21 * 24
+_PRIOR_INFORMATION, _CONCEPT_INFORMATION = 40, 100
 # The same remedy is not asked for again in the same segment within this time.
 _COOL_DOWN_HOURS = 14 * 24
-# A policy must be missed in each of the last two weeks.
-_POLICY_HOURS = 7 * 24
-# A fix has worked once the offset that is left is credibly below this share of the old one.
-_FIXED_SHARE, _FIXED_SIGMAS = 0.5, 2
 
 
 @dataclass
@@ -56,194 +49,174 @@ class Advisor:
     # The remedies already given for each open incident, under the versions then serving.
     given: dict[str, list[str]] = field(default_factory=dict)
     recalibrations: dict[str, Advised] = field(default_factory=dict)
+    looked_at: int = 0
 
-    def step(self, hour: Hour, judge: Judge) -> list[Trigger]:
-        if hour.outcome is None or hour.now % _EVERY_HOURS:
+    def update(self, judge: Judge) -> list[Trigger]:
+        evidence, standing = judge.detectors.outcomes.evidence, judge.incidents.open
+        if evidence is None or evidence.now // _EVERY_HOURS == self.looked_at // _EVERY_HOURS:
             return []
-        standing = judge.incidents.open
+        now, is_new_day = evidence.now, evidence.now // 24 > self.looked_at // 24
+        self.looked_at = now
         self.given = {key: given for key, given in self.given.items() if key in standing}
         self.recalibrations = {
             key: one for key, one in self.recalibrations.items() if key in standing
         }
-        self.asked = {key: at for key, at in self.asked.items() if hour.now - at < _COOL_DOWN_HOURS}
+        self.asked = {key: at for key, at in self.asked.items() if now - at < _COOL_DOWN_HOURS}
         triggers = [
-            self._mend(cause, hour, judge)
-            for cause in list(judge.outcomes.tracker.causes)
-            if cause.subject == OUTCOME and not self._confirm(cause, hour, judge)
+            self._mend(cause, evidence, judge)
+            for cause in list(judge.detectors.outcomes.attribution.causes)
+            if cause.subject == OUTCOME and not self._confirm(cause, evidence, judge)
         ]
-        if hour.view.model.policy and hour.now % 24 == 0 and _is_identified(judge):
-            triggers.append(self._rethreshold(hour, judge))
+        if evidence.step.view.model.policy and is_new_day and _is_identified(evidence):
+            triggers.append(self._rethreshold(evidence, judge))
         return [trigger for trigger in triggers if trigger]
 
-    def _confirm(self, cause: Cause, hour: Hour, judge: Judge) -> bool:
+    def _confirm(self, cause: Cause, evidence: OutcomeEvidence, judge: Judge) -> bool:
         """Say whether a new calibrator has worked; true if it has, which ends the incident."""
-        advised = self.recalibrations.get(cause.key)
-        deployed = judge.rollouts.changed.get("calibrator_version", 0)
-        if not advised or deployed < advised.hour or hour.now <= deployed or not hour.outcome:
+        advised, versions = self.recalibrations.get(cause.key), judge.detectors.versions
+        deployed, at = versions.changed.get("calibrator_version", 0), (evidence.now + 1) * HOUR
+        if not advised or not advised.hour <= deployed < evidence.now:
             return False
-        left = hour.outcome.diagnose(
-            np.array([min(hour.now - deployed, LONGEST)]), cause.segment
-        ).by_labels
-        at, version = (hour.now + 1) * HOUR, judge.rollouts.serving("calibrator_version")
-        odds = f"the odds of a positive are {np.exp(left.value):.2f} times what its scores say"
-        if abs(left.value) + _FIXED_SIGMAS * left.error < max(
-            _FIXED_SHARE * abs(advised.offset), 0.25
-        ):
-            judge.outcomes.tracker.end(cause, hour.now)
-            judge.incidents.resolve(
-                cause.key, at, f"The fix worked: under calibrator {version}, {odds}."
-            )
+        start = int(evidence.clock.starts[evidence.clock.starts > deployed].min())
+        left = diagnose(evidence, start, cause.segment).by_labels
+        times = left.words(lambda by: figure(exp(min(by, 9))), " times what its scores say")
+        version = versions.serving("calibrator_version")
+        odds = f"under calibrator {version}, the odds of a positive are {times}"
+        if max(-left.low, left.high) < max(abs(advised.offset) / 2, REAL_ODDS):
+            judge.detectors.outcomes.attribution.end(cause, start)
+            judge.incidents.apply([Resolution(cause.key, f"The fix worked: {odds}.")], at)
             return True
         if abs(left.sigmas) >= _ACTION_SIGMAS and advised.reported < deployed:
             advised.reported = deployed
-            judge.incidents.add_news(
-                cause.key, at, f"The fix did not work: under calibrator {version}, {odds}."
-            )
+            judge.incidents.add_news(cause.key, at, f"The fix did not work: {odds}.")
         return False
 
-    def _mend(self, cause: Cause, hour: Hour, judge: Judge) -> Trigger | None:
-        incident, now = judge.incidents.open[cause.key], hour.now
-        start = max(cause.onset, judge.rollouts.last_score_change + 1, now + 1 - _MOST_HOURS)
-        lasted = now - max(cause.opened, start)
-        given = self.given.setdefault(cause.key, [])
-        era = judge.rollouts.last_score_change
+    def _mend(self, cause: Cause, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
+        clock, kind = evidence.clock, judge.incidents.open[cause.key].kind
+        # What a model has since been replaced for is no reason to change its successor.
+        start = max(cause.onset, int(clock.starts[-1]), judge.detectors.versions.era + 1)
         wanted = [
             remedy
             for remedy in ("retrain", "recalibrate")
-            if f"{remedy}/{era}" not in given
-            and f"{remedy}/{cause.segment}/{era}" not in self.asked
+            if self._is_new(remedy, cause.key, cause.segment, judge)
         ]
-        if (
-            cause.calm_since
-            or cause.alarm < 1
-            or lasted < _RETRAIN_AFTER_HOURS
-            or "retrain" not in wanted
-            or not hour.outcome
-        ):
+        standing = not cause.calm_since and cause.alarm >= 1
+        if not (standing and "retrain" in wanted and clock.since(start) >= _LASTING_HOURS):
             return None
-        hours = np.array([min(now + 1 - start, LONGEST)])
-        whole = hour.outcome.diagnose(hours, cause.segment)
+        whole = diagnose(evidence, start, cause.segment)
         # Its later part alone must show it too, or it was a bad day that the window still holds.
-        later = hour.outcome.diagnose(np.maximum(hours * 2 // 3, 1), cause.segment)
-        window = (to_datetime(start * HOUR), to_datetime((now + 1) * HOUR))
-        if whole.ranking_sigmas >= _ACTION_SIGMAS and later.ranking_sigmas >= NAMED_SIGMAS:
-            why = _retraining(whole, cause.segment)
-            return self._ask("retrain", cause.key, incident, window, hour, judge, why)
-        enough = _PRIOR_INFORMATION if incident.kind == "prior_shift" else _CONCEPT_INFORMATION
-        offset = whole.by_labels
-        lasting = np.sign(offset.value) * later.by_labels.value >= abs(offset.value) / 2
+        later = diagnose(evidence, clock.later_part(start, 1 / 2), cause.segment)
+        hours = range(start, evidence.now + 1)
+        if whole.ranking_alarm >= 1 and later.ranking_alarm >= MOVED:
+            return self._ask("retrain", cause.key, hours, judge, _retraining(whole, cause.segment))
+        offset, enough = (
+            whole.by_labels,
+            _PRIOR_INFORMATION if kind == Kind.PRIOR_SHIFT else _CONCEPT_INFORMATION,
+        )
         if (
             "recalibrate" in wanted
-            and _is_identified(judge)
-            and lasted >= _RECALIBRATE_AFTER_HOURS
-            and incident.kind != "covariate_shift"
-            and whole.ranking_sigmas < _RANKING_DOUBT
+            and _is_identified(evidence)
+            and kind != Kind.COVARIATE_SHIFT
+            and whole.ranking_alarm < MOVED
             and whole.information >= enough
             and max(abs(offset.sigmas), whole.slope.sigmas) >= _ACTION_SIGMAS
-            and lasting
-            and (details := _recalibration(hour, judge, cause.segment, start))
+            and np.sign(offset.value) * later.by_labels.value >= abs(offset.value) / 2
+            and (details := _recalibration(evidence, cause.segment, start))
         ):
-            self.recalibrations[cause.key] = Advised(now, offset.value)
-            return self._ask("recalibrate", cause.key, incident, window, hour, judge, details)
+            self.recalibrations[cause.key] = Advised(evidence.now, offset.value)
+            return self._ask("recalibrate", cause.key, hours, judge, details)
         return None
 
-    def _rethreshold(self, hour: Hour, judge: Judge) -> Trigger | None:
-        now, model, at = hour.now, hour.view.model, (hour.now + 1) * HOUR
-        start = now + 1 - 2 * _POLICY_HOURS
-        if start <= max(judge.rollouts.last_change, (hour.view.counts.start or 0) // HOUR - 1):
-            if now - judge.rollouts.last_change <= 24:
-                judge.incidents.resolve(
-                    "policy", at, "A new version is serving, and is judged afresh."
-                )
+    def _rethreshold(self, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
+        """The policy must be missed in each of the last two weeks that have labels."""
+        view, at = evidence.step.view, (evidence.now + 1) * HOUR
+        end = evidence.clock.settled // 24 * 24
+        start = end - 2 * LONGEST
+        changed = judge.detectors.versions.last_change(evidence.reference)
+        if start <= max(changed, (view.counts.start or 0) // HOUR - 1):
+            reason = "A new version is serving, and is judged afresh."
+            judge.incidents.apply([Resolution("policy", reason)], at)
             return None
-        weeks = [
-            _outcomes(hour, judge, "all", first, first + _POLICY_HOURS)
-            for first in (start, start + _POLICY_HOURS)
-        ]
-        earlier, gap = (policy_gap(outcomes, model) for outcomes in weeks)
-        if gap is None:
-            if earlier is None:
-                judge.incidents.resolve("policy", at, "The policy is met again.")
-            return None
-        if earlier is None or earlier.figure != gap.figure:
-            return None
-        advice = (
-            "Move the threshold as the trigger says; `baserate threshold` gives the whole curve."
+        earlier, gap = (
+            policy_gap(judged_outcomes(evidence, "all", first, first + LONGEST), view.model)
+            for first in (start, start + LONGEST)
         )
+        if gap is None and earlier is None:
+            judge.incidents.apply([Resolution("policy", "The policy is met again.")], at)
+        if gap is None or earlier is None or earlier.figure != gap.figure:
+            return None
         verdict = Verdict(
-            "policy_not_met", "all", "notice", start * HOUR,
-            "The operating point has not met the configured policy.", gap.summary, advice,
+            key="policy",
+            kind=Kind.POLICY_NOT_MET,
+            segment="all",
+            severity="notice",
+            onset=start * HOUR,
+            summary="The operating point has not met the configured policy.",
+            impact=gap.summary,
+            advice="Move the threshold as the trigger says; "
+            "`baserate threshold` gives the whole curve.",
             evidence=gap.evidence,
-        )  # fmt: skip
-        judge.incidents.report("policy", verdict, at)
-        era = judge.rollouts.last_score_change
-        if (
-            f"rethreshold/{era}" in self.given.get("policy", ())
-            or f"rethreshold/all/{era}" in self.asked
-        ):
+        )
+        judge.incidents.apply([verdict], at)
+        if not self._is_new("rethreshold", "policy", "all", judge):
             return None
         details = {"summary": gap.summary, "evidence": gap.evidence, "threshold": gap.threshold}
-        window = (to_datetime(start * HOUR), to_datetime(at))
-        return self._ask(
-            "rethreshold", "policy", judge.incidents.open["policy"], window, hour, judge, details
-        )
+        return self._ask("rethreshold", "policy", range(start, end), judge, details)
+
+    def _is_new(self, remedy: str, key: str, segment: str, judge: Judge) -> bool:
+        era = judge.detectors.versions.era
+        given = f"{remedy}/{era}" in self.given.get(key, ())
+        return not given and f"{remedy}/{segment}/{era}" not in self.asked
 
     def _ask(
-        self,
-        remedy: Remedy,
-        key: str,
-        incident: IncidentEvent,
-        window: tuple[datetime, datetime],
-        hour: Hour,
-        judge: Judge,
-        details: dict[str, Any],
+        self, remedy: Remedy, key: str, hours: range, judge: Judge, details: dict[str, Any]
     ) -> Trigger:
-        era = judge.rollouts.last_score_change
-        self.given.setdefault(key, []).append(f"{remedy}/{era}")
-        self.asked[f"{remedy}/{incident.segment}/{era}"] = hour.now
+        versions, incident = judge.detectors.versions, judge.incidents.open[key]
+        self.given.setdefault(key, []).append(f"{remedy}/{versions.era}")
+        self.asked[f"{remedy}/{incident.segment}/{versions.era}"] = self.looked_at
         trigger = Trigger(
-            id=stable_id(incident.id, remedy, hour.now),
+            id=stable_id(incident.id, remedy, self.looked_at),
             incident=incident.id,
             model=incident.model,
             segment=incident.segment,
-            at=window[1],
+            at=to_datetime((self.looked_at + 1) * HOUR),
             remedy=remedy,
             summary="",
-            model_version=judge.rollouts.serving("model_version"),
-            calibrator_version=judge.rollouts.serving("calibrator_version"),
-            policy_version=judge.rollouts.serving("policy_version"),
-            window=window,
+            model_version=versions.serving("model_version"),
+            calibrator_version=versions.serving("calibrator_version"),
+            policy_version=versions.serving("policy_version"),
+            window=(to_datetime(hours.start * HOUR), to_datetime(hours.stop * HOUR)),
             evidence={},
             features=[],
         )
         return replace(trigger, **details)
 
 
-def _is_identified(judge: Judge) -> bool:
+def _is_identified(evidence: OutcomeEvidence) -> bool:
     """A fix fitted where only positives are labelled would take every score for a certainty."""
-    return judge.reference is not None and not judge.reference.delay.positives_only.any()
-
-
-def _outcomes(hour: Hour, judge: Judge, segment: str, first: int, end: int) -> Outcomes:
-    assert judge.reference
-    code = hour.view.counts.vocabulary.segments.codes[segment]
-    return judged_outcomes(hour.view, judge.reference.delay, code, first * HOUR, end * HOUR)
+    return not evidence.reference.delay.positives_only.any()
 
 
 def _retraining(diagnosis: Diagnosis, segment: str) -> dict[str, Any]:
+    blamed = ", ".join(diagnosis.blamed)
+    why = (
+        f"depend on {blamed} in a way that the model misses" if blamed else "follow the scores less"
+    )
     return {
-        "summary": f"Retrain. {lost_ranking(diagnosis, segment)}",
-        "features": diagnosis.blamed,
+        "summary": f"Retrain. Outcomes{where(segment)} now {why}.",
+        "features": list(diagnosis.blamed),
         "evidence": diagnosis.ranking_evidence,
     }
 
 
-def _recalibration(hour: Hour, judge: Judge, segment: str, start: int) -> dict[str, Any] | None:
-    end, model = hour.now + 1, hour.view.model
-    # The later window has had less time for its labels, so it gets the larger part.
-    middle = start + 2 * (end - start) // 5
+def _recalibration(evidence: OutcomeEvidence, segment: str, start: int) -> dict[str, Any] | None:
+    """Fitted on one half of the labels and tried on the other, without the hours that have none."""
+    clock, model = evidence.clock, evidence.step.view.model
+    middle, end = (clock.later_part(start, share) for share in (1 / 2, 1 / 50))
+    if not start < middle < end:
+        return None
     earlier, later = (
-        _outcomes(hour, judge, segment, *span) for span in ((start, middle), (middle, end))
+        judged_outcomes(evidence, segment, *hours) for hours in ((start, middle), (middle, end))
     )
     fix = choose_calibrator(earlier, later, model.score)
     if fix is None:

@@ -1,35 +1,30 @@
 """What remedies are fitted on: outcomes as they were known at the judged hour."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from baserate.arrays import ratio, total
-from baserate.config.time import DAY
-from baserate.counts.bins import CELLS
+from baserate.config.time import DAY, HOUR
 from baserate.counts.rows import DECIDED
-from baserate.counts.tallies import Sum
-from baserate.counts.views import JudgedView, View
-from baserate.quality.delay import Delay
+from baserate.counts.views import View
 from baserate.quality.nowcast import fit_steady
 from baserate.quality.outcomes import Outcomes, expected_outcomes
 from baserate.quality.sheet import Sheet
+from baserate.shift.outcomes.evidence import OutcomeEvidence
 
 
-def judged_outcomes(view: JudgedView, delay: Delay, segment: int, start: int, end: int) -> Outcomes:
-    """Missing labels are filled in from this period's own, so two periods share no evidence.
+def judged_outcomes(evidence: OutcomeEvidence, segment: str, first: int, end: int) -> Outcomes:
+    """Missing labels are filled in from these hours' own, so two periods share no evidence.
 
-    The scores' fine shape and the mean amounts come from the decisions of whole days that are
-    past, so that nothing shows a later hour or label.
+    The scores' fine shape comes from the decisions of whole days that are past, so that nothing
+    shows a later hour or label.
     """
+    view, noise = evidence.step.view, evidence.norm.noise
+    code = view.counts.vocabulary.segments.codes[segment]
     latest = View(view.counts, view.model, view.clock, view.mature_before)
-    days = start // DAY * DAY, (view.clock + 1) // DAY * DAY
-    ranks, decided = (
-        tally.where(tally.outcome == DECIDED)
-        for tally in (latest.ranks(*days, segment), latest.cells(*days, segment))
-    )
-    amounts, counts = (
-        total(decided.bin, decided.sums[:, one], CELLS) for one in (Sum.AMOUNT, Sum.COUNT)
-    )
-    cells = view.cells(start, end, segment)
-    cells.sums[:, Sum.AMOUNT] *= ratio(amounts, counts, 1)[cells.bin]
-    sheet = Sheet(view, fit_steady(view, delay, cells), cells, np.zeros_like(cells.time), 1)
-    return expected_outcomes(sheet, ranks, (end - start) / DAY)
+    ranks = latest.ranks(first // 24 * DAY, min(end + 23, evidence.now + 1) // 24 * DAY, code)
+    cells = view.cells(first * HOUR, end * HOUR, code)
+    nowcast = fit_steady(view, evidence.reference.delay, cells, noise)
+    sheet = Sheet(view, nowcast, cells, np.zeros_like(cells.time), 1)
+    outcomes = expected_outcomes(sheet, ranks.where(ranks.outcome == DECIDED), (end - first) / 24)
+    return replace(outcomes, known_share=outcomes.known_share / noise.dispersion)

@@ -10,8 +10,9 @@ from rich.padding import Padding
 from rich.progress import Progress as Bar
 from rich.table import Table
 
+from baserate.config.rules import MATURED
 from baserate.console import Console
-from baserate.engine.figures import EVERY_VERSION, MATURED, Figures
+from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.runtime.replay import Progress, Replayed
 
 # The summary lists this many incidents, pages first; the report and alerts.jsonl have them all.

@@ -1,258 +1,220 @@
-"""What counts as normal: everything that is fitted on the reference period."""
+"""What counts as normal, as far as several detectors need to know it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Floats, grid_total, ratio, total
+from baserate.arrays import Floats, Mask, expit, grid_total, ratio
+from baserate.config import Model
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
-from baserate.counts.features import Channel
-from baserate.counts.rows import DECIDED
-from baserate.counts.timeline import HOURLY, VALIDATION_HOUR, Timeline
+from baserate.counts.rows import DECIDED, MAX_ACTIONS, POSITIVE
+from baserate.counts.tallies import Sum
+from baserate.counts.timeline import SERVING, VALIDATION_HOUR, VERSION_FIELDS, Timeline
 from baserate.counts.views import Tally, View
 from baserate.quality.delay import Delay, fit_delay
-from baserate.quality.nowcast import fit_steady
-from baserate.shift.evidence import WINDOWS, Evidence, running
-from baserate.shift.feature_signals import FeatureSignals, histograms
-from baserate.shift.null import Null
-from baserate.shift.panel import Norm, Series, moments
-from baserate.shift.residuals import Crossing, LabelSignal, Moments, Residuals
-from baserate.shift.scope import MIN_REFERENCE_DECISIONS, Scope
-from baserate.shift.score_signals import LEAST_SCORE_EFFECT, ScoreSignal, ScoreSignals
+from baserate.quality.estimates import ALLOWED
+from baserate.quality.nowcast import LOOK_BACK, LabelNoise, fit_steady
+from baserate.quality.ranking import area_under_roc
+from baserate.shift.signals.feature_reference import FeatureReference
+from baserate.shift.signals.labels import Calibration, Crossing
+from baserate.shift.signals.scores import MIN_SCORE_EFFECT, ScoreSignal, ScoreSignals
+from baserate.shift.stats.scanner import Baseline, moments
+from baserate.shift.stats.segments import MIN_REFERENCE_DECISIONS, TestedSegments
+from baserate.shift.stats.windows import LONGEST
 
-# Shares of the model's false-alarm budget. `PRIOR` and `OFFSET` are also tested together, at the
-# stricter of their thresholds, which takes as much again as one of them.
-_SCORE_BUDGET = np.array([0.17, 0.02, 0.01, 0.01, 0.01, 0.01])
-_LABEL_BUDGET = np.array([0.17, 0.05, 0.01])
-_FEATURE_BUDGET, _LABEL_FEATURE_BUDGET = 0.15, 0.2
-# Below these a label signal is not worth an incident; `LabelSignal` gives the units.
-_LEAST_LABEL_EFFECT = np.array([0.3, 0.15, 0.25])
-_LEAST_FEATURE_EFFECT = np.array(0.2)
-# A category, or a null, in fewer than about 1% of decisions meets too few labels to test.
-_LEAST_VARIANCE = 0.01
-# Every signal counts as restless once half of the main ones are.
-_RESTLESS_COMPANY = 2
-# Over less than this, labels that are merely a little late would pass for labels that are lost.
-_COVERAGE_HOURS = 48
-# Over less than this, one burst from one extreme card would pass for a change of spread.
-_SPREAD_HOURS = 12
+# Past the horizon, windows reach back for this much information, about as many positives.
+_AMPLE_INFORMATION = 1_000
+# With this many versions in it, the reference has seen what a rollout does to the scores.
+_ROUTINE_VERSIONS = 4
 
 
 @dataclass(frozen=True)
-class FeatureReference:
-    signals: FeatureSignals
-    norm: Norm
-    crossed: list[Channel]
-    crossing: Crossing
-    label_null: Null | None
-    correlation: Floats  # Between the crossed channels' label residuals.
-    # By channel: its correlation with the score's log odds, and its move for a unit of `PRIOR`.
-    score_link: Floats
-    by_prior: Floats
+class OperatingPoint:
+    """The reference's own figures, by segment; the counts also by side."""
+
+    decisions: Floats
+    positives: Floats
+    miss_amount: Floats
+    roc_auc: Floats
+
+    @property
+    def positive_rate(self) -> Floats:
+        return ratio(self.positives.sum(axis=1), self.decisions.sum(axis=1))
 
 
 @dataclass(frozen=True)
 class Reference:
     first: int
     end: int
-    scope: Scope
+    segments: TestedSegments
     delay: Delay
     log_odds: Floats  # Of a positive, by segment and score cell.
+    action_offsets: Floats
+    usual: OperatingPoint
     scores: ScoreSignals
-    score_norm: Norm
-    label_null: Null
+    score_baseline: Baseline
     features: FeatureReference | None
     from_file: bool
-    restless: float
+    routine_versions: list[str]  # The version fields that change all the time.
 
     @property
     def mean_score(self) -> float:
-        sizes = self.scores.decisions[0].sum(axis=0)
-        return float(moments(1 / (1 + np.exp(-CELL_LOG_ODDS)), sizes)[0])
+        return float(moments(expit(CELL_LOG_ODDS), self.scores.decisions[0].sum(axis=0))[0])
 
-    def rescored(self, view: View, first: int, end: int, calibrated: bool) -> "Reference":
-        """With a new version's scores, as seen in these hours; cycles and wobble carry over."""
-        decisions = _decisions(view, view.cells(first * HOUR, end * HOUR), self.scope)
+    @property
+    def crossing(self) -> Crossing | None:
+        return self.features.crossing if self.features else None
+
+    @property
+    def judged_from(self) -> int:
+        """The first hour whose labels are judged, and not learned from."""
+        return self.first if self.from_file else self.end
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        odds = np.exp(self.log_odds)
+        return Calibration(odds, np.exp(self.action_offsets), self.log_odds[0].copy())
+
+    @cached_property
+    def volatility(self) -> float:
+        """Once half of the main signals are volatile, the rest are not trusted to stay steady."""
+        levels = [self.score_baseline.null.volatility(MIN_SCORE_EFFECT)[ScoreSignal.LEVEL]]
+        levels += list(self.features.volatilities) if self.features else []
+        return min(1.0, 2 * float(np.mean(levels)))
+
+    @cached_property
+    def information(self) -> Floats:
+        """About the log odds, in an average hour's labels: by side."""
+        chance = self.scores.chance[0]
+        return np.asarray(self.scores.decisions[0] @ (chance * (1 - chance)) / self.scores.hours)
+
+    def hours_worth(self, alerting: Mask) -> Floats:
+        """By action: the share of an average hour's information that one decision will bring."""
+        eventual = self.delay.arrived[:, 1, -1]
+        labelled = [eventual[alerting == side].max(initial=0) for side in (False, True)]
+        hourly = self.scores.decisions[0].sum(axis=1) / self.scores.hours
+        each = ratio(self.information, hourly * (self.information @ labelled), 0)
+        return np.asarray(each[alerting * 1] * (eventual > 0))
+
+    def reach(self, model: Model) -> int:
+        """How many hours back windows go. Labels count for as long as they are accepted."""
+        ample = _AMPLE_INFORMATION / max(self.information.sum(), 1e-9)
+        matured = max(min(int(ample), model.detail // HOUR), LONGEST)
+        return max(model.labels.keep // HOUR, model.labels.horizon // HOUR + matured)
+
+    def rescored(self, view: View, first: int, end: int, calibrated: bool) -> Self:
+        """With a new version's scores, as seen in these hours; cycles and swings carry over."""
+        decisions = _decisions(view, view.cells(first * HOUR, end * HOUR), self.segments)
         if decisions[0].sum() < MIN_REFERENCE_DECISIONS:
             return self
-        log_odds = (
-            np.broadcast_to(CELL_LOG_ODDS, self.log_odds.shape) if calibrated else self.log_odds
-        )
+        as_scored = np.broadcast_to(CELL_LOG_ODDS, self.log_odds.shape)
         # A segment that these hours hardly saw takes the whole's scores.
-        scores = ScoreSignals.fit(decisions + decisions[0] / decisions[0].sum(), log_odds)
-        series = scores.series(view.counts.timeline, self.scope, view.alerting, first, end)
-        norm = self.score_norm.relevelled(series, scores.noise(series))
-        norm.cycles.level[:, ScoreSignal.DEGRADED] = self.score_norm.cycles.level[
-            :, ScoreSignal.DEGRADED
-        ]
-        return replace(self, scores=scores, score_norm=norm)
+        decisions += decisions[0] / decisions[0].sum()
+        scores = ScoreSignals.fit(
+            decisions, as_scored if calibrated else self.log_odds, end - first
+        )
+        series = scores.series(view.counts.timeline, self.segments, view.alerting, first, end)
+        baseline = self.score_baseline.relevelled(series, scores.noise(series))
+        degraded = np.s_[:, ScoreSignal.DEGRADED]
+        baseline.seasonality.level[degraded] = self.score_baseline.seasonality.level[degraded]
+        return replace(self, scores=scores, score_baseline=baseline)
 
-    def residuals(self, view: View, first: int, end: int, now: int) -> Residuals:
-        crossing = self.features.crossing if self.features else None
-        return Residuals(view.counts.timeline, self.scope, self.delay, crossing, first, end, now)
+    def with_recent_delays(self, view: View) -> Self:
+        """Labels may come sooner or later than they did, but no more or fewer in the end."""
+        start = view.mature_before - LOOK_BACK
+        recent = fit_delay(view, view.cells(start, view.clock + 1, 0), start, view.clock + 1)
+        ages = max(one.arrived.shape[2] for one in (recent, self.delay))
+        old, new = (
+            one.arrived.take(np.arange(ages), axis=2, mode="clip") for one in (self.delay, recent)
+        )
+        rescaled = new * np.where(old[..., -1:] > 0, ratio(old[..., -1:], new[..., -1:], 0), 1)
+        arrived = np.where(new[..., -1:] > 0, rescaled, old)
+        return self.with_delay(replace(self.delay, arrived=arrived))
+
+    def with_delay(self, delay: Delay) -> Self:
+        return replace(self, delay=delay)
 
 
-def fit_reference(view: View, first: int, end: int) -> Reference | None:
+def fit_reference(view: View, first: int, end: int, noise: LabelNoise) -> Reference | None:
     """Fit on the hours `first` to `end`, with the labels in `view`. None: insufficient data."""
-    timeline, now = view.counts.timeline, view.clock // HOUR
-    cells = view.cells(first * HOUR, end * HOUR)
-    scope = Scope.of(cells.where(cells.outcome == DECIDED), view.counts.vocabulary.segments.names)
-    if not len(scope):
+    timeline, cells = view.counts.timeline, view.cells(first * HOUR, end * HOUR)
+    names = view.counts.vocabulary.segments.names
+    segments = TestedSegments.of(cells.where(cells.outcome == DECIDED), names)
+    if not len(segments):
         return None
-    cells = cells.where(scope.positions[cells.segment] >= 0)
+    cells = cells.where(segments.positions[cells.segment] >= 0)
     delay = fit_delay(view, cells.where(cells.segment == 0), first * HOUR, end * HOUR)
     validation = view.cells(VALIDATION_HOUR * HOUR, (VALIDATION_HOUR + 1) * HOUR)
     from_file = len(validation.time) > 0
-    curve = (
-        fit_steady(view, Delay.none(), validation) if from_file else fit_steady(view, delay, cells)
-    )
-    log_odds = curve.log_odds + curve.segments.of(scope.codes)[0][:, None]
+    taught_by = (Delay.none(), validation) if from_file else (delay, cells)
+    curve = fit_steady(view, *taught_by, noise)
+    log_odds = curve.log_odds + curve.segments.of(segments.codes)[0][:, None]
+    # A validation file has its own actions, if any.
+    action_offsets = curve.actions.of(np.arange(MAX_ACTIONS))[0] * (not from_file)
 
-    scores = ScoreSignals.fit(_decisions(view, cells, scope), log_odds)
-    budget = HOUR / view.model.false_alarm_every
-    series = scores.series(timeline, scope, view.alerting, first, end)
-    score_norm = Norm.fit(series, scores.noise(series), budget * _SCORE_BUDGET, LEAST_SCORE_EFFECT)
+    scores = ScoreSignals.fit(_decisions(view, cells, segments), log_odds, end - first)
+    series = scores.series(timeline, segments, view.alerting, first, end)
+    baseline = Baseline.fit(series, scores.noise(series))
     if from_file:
-        validated = scores.series(
-            timeline, scope, view.alerting, VALIDATION_HOUR, VALIDATION_HOUR + 1
-        )
-        # A validation file has its own actions, if any.
+        hours = VALIDATION_HOUR, VALIDATION_HOUR + 1
+        validated = scores.series(timeline, segments, view.alerting, *hours)
         validated.counts[..., ScoreSignal.ALERTS :] = 0
-        score_norm = _levelled_on(score_norm, series, validated)
-    features = _fit_features(timeline, scope, scores, first, end, budget, from_file)
-
-    crossing = features.crossing if features else None
-    residuals = Residuals(timeline, scope, delay, crossing, first, end, now)
-    hourly = residuals.moments(now, np.arange(end, first - 1, -1), log_odds)
-    totals = running(hourly.scores[::-1]), running(hourly.features[::-1])
-
-    def between(starts: np.ndarray, ends: np.ndarray) -> Moments:
-        return Moments(*(part[ends] - part[starts] for part in totals))
-
-    def feature_evidence(starts: np.ndarray, ends: np.ndarray) -> Evidence:
-        assert crossing
-        return between(starts, ends).feature_evidence(crossing)
-
-    label_null = Null.fit(
-        lambda starts, ends: between(starts, ends).score_evidence(),
-        end - first,
-        budget * _LABEL_BUDGET,
-        _LEAST_LABEL_EFFECT,
-    )
-    if features:
-        each = np.array(budget * _LABEL_FEATURE_BUDGET / max(1, len(features.crossed)))
-        null = Null.fit(feature_evidence, end - first, each, _LEAST_FEATURE_EFFECT)
-        products = hourly.features[:, 0].T @ hourly.features[:, 0]
-        scale = np.sqrt(np.diag(products))
-        correlation = np.maximum(
-            np.abs(ratio(products, np.outer(scale, scale), 0)), features.correlation
-        )
-        features = replace(features, label_null=null, correlation=correlation)
-    # Where much of the traffic is restless, the rest is not trusted to stay steady either.
-    levels = [score_norm.null.restless[ScoreSignal.LEVEL], label_null.restless[LabelSignal.OFFSET]]
-    if features:
-        levels += list(features.norm.null.restless[features.signals.aspect("value")])
-    restless = min(1.0, _RESTLESS_COMPANY * float(np.mean(levels)))
-    score_norm = replace(score_norm, null=score_norm.null.wary(restless))
-    if delay.labels <= 0 and not (from_file or view.model.score.is_probability):
-        # Without labels, a ranking says nothing of how many positives there are.
-        score_norm.null.threshold[..., ScoreSignal.PRIOR] = np.inf
-    label_null = label_null.wary(restless)
-    label_null.threshold[WINDOWS < _COVERAGE_HOURS, :, LabelSignal.COVERAGE] = np.inf
-    if features and features.label_null:
-        # A level that wanders drags the spread about with it.
-        wanders = np.roll(features.norm.null.restless >= 1, 1) & features.signals.aspect("square")
-        norm = replace(features.norm, null=features.norm.null.wary(restless))
-        norm.null.threshold[..., wanders] = np.inf
-        norm.null.threshold[
-            : np.searchsorted(WINDOWS, _SPREAD_HOURS), :, features.signals.aspect("square")
-        ] = np.inf
-        features = replace(features, norm=norm, label_null=features.label_null.wary(restless))
+        baseline = baseline.levelled_on(validated, series)
     return Reference(
-        first,
-        end,
-        scope,
-        delay,
-        log_odds,
-        scores,
-        score_norm,
-        label_null,
-        features,
-        from_file,
-        restless,
+        first=first,
+        end=end,
+        segments=segments,
+        delay=delay,
+        log_odds=log_odds,
+        action_offsets=action_offsets,
+        usual=_operating_point(view, cells, segments, log_odds, action_offsets),
+        scores=scores,
+        score_baseline=baseline,
+        features=FeatureReference.fit(timeline, segments, scores, range(first, end), from_file),
+        from_file=from_file,
+        routine_versions=_routine_versions(timeline, first, end),
     )
 
 
-def _decisions(view: View, cells: Tally, scope: Scope) -> Floats:
-    """By judged segment, whether they alerted, and score cell."""
-    decided = cells.where((cells.outcome == DECIDED) & (scope.positions[cells.segment] >= 0))
-    place = scope.positions[decided.segment], view.alerting[decided.action] * 1, decided.bin
-    return grid_total(place, decided.count, (len(scope), 2, CELLS))
+def _decisions(view: View, cells: Tally, segments: TestedSegments) -> Floats:
+    """By tested segment, whether they alerted, and score cell."""
+    decided = cells.where((cells.outcome == DECIDED) & (segments.positions[cells.segment] >= 0))
+    place = segments.positions[decided.segment], view.alerting[decided.action] * 1, decided.bin
+    return grid_total(place, decided.count, (len(segments), 2, CELLS))
 
 
-def _fit_features(
-    timeline: Timeline,
-    scope: Scope,
-    scores: ScoreSignals,
-    first: int,
-    end: int,
-    budget: float,
-    from_file: bool,
-) -> FeatureReference | None:
-    entries = timeline.crossed.between(HOURLY, first, end)
-    entries = entries[
-        entries.keys & HOURLY.pack(segment=HOURLY.limit("segment") - 1, outcome=3) == 0
+def _operating_point(
+    view: View, cells: Tally, segments: TestedSegments, log_odds: Floats, action_offsets: Floats
+) -> OperatingPoint:
+    index, side = segments.positions[cells.segment], view.alerting[cells.action] * 1
+    decided = cells.count * (cells.outcome == DECIDED)
+    expected = decided * expit(log_odds[index, cells.bin] + action_offsets[cells.action])
+    decisions, positives = (
+        grid_total((index, side, cells.bin), one, (len(segments), 2, CELLS))
+        for one in (decided, expected)
+    )
+    # Until a miss has been labelled, any decision that did not alert stands in for one.
+    missed = (side == ALLOWED) * ((cells.outcome == POSITIVE) + 1e-9 * (cells.outcome == DECIDED))
+    amounts, misses = (
+        grid_total((index,), missed * cells.sums[:, column], (len(segments),))
+        for column in (Sum.AMOUNT, Sum.COUNT)
+    )
+    return OperatingPoint(
+        decisions.sum(axis=2),
+        positives.sum(axis=2),
+        ratio(amounts, misses, 1),
+        area_under_roc(positives.sum(axis=1), (decisions - positives).sum(axis=1)),
+    )
+
+
+def _routine_versions(timeline: Timeline, first: int, end: int) -> list[str]:
+    codes = np.unique(
+        SERVING.unpack(timeline.servings.between(SERVING, first, end).keys, "serving")
+    )
+    served = [timeline.versions(code) for code in codes]
+    return [
+        name for name in VERSION_FIELDS if len({one[name] for one in served}) >= _ROUTINE_VERSIONS
     ]
-    if not len(entries):
-        return None
-    signals = FeatureSignals.fit(timeline, scope, first, end)
-    if from_file:
-        signals = replace(
-            signals,
-            histograms=histograms(timeline, VALIDATION_HOUR, VALIDATION_HOUR + 1)
-            + 1e-9 * signals.histograms,
-        )
-    series = signals.series(timeline, scope, first, end)
-    norm = signals.norm(timeline, series, scope, budget * _FEATURE_BUDGET)
-    if from_file:
-        norm = _levelled_on(
-            norm, series, signals.series(timeline, scope, VALIDATION_HOUR, VALIDATION_HOUR + 1)
-        )
-
-    # The table's order of columns depends on when each was first needed.
-    crossed, columns = np.unique(np.array(timeline.crossed_channels, int), return_index=True)
-    cell = HOURLY.unpack(entries.keys, "cell")
-    # A feature that was added later, or was always null, has no usual link with anything.
-    since = np.array([timeline.counted_from[signals.channels[one].feature] for one in crossed])
-    seen = (since <= first) & series.counts[:, 0, crossed].any(axis=0)
-    varies = seen & (norm.noise.variance[0, crossed] >= _LEAST_VARIANCE)
-    crossed, columns = crossed[varies], columns[varies] + 1
-    by_cell = np.column_stack([total(cell, entries.sums[:, one], CELLS) for one in (0, *columns)])
-    unit = signals.deviation[0, crossed]
-    crossing = Crossing.fit(
-        columns,
-        by_cell,
-        norm.noise.variance[0, crossed] * unit**2,
-        norm.noise.skew[0, crossed] * unit,
-    )
-
-    sizes, chance, means = by_cell[:, 0], scores.chance[0], (crossing.mean / unit).T
-    centre, spread, _ = moments(CELL_LOG_ODDS, sizes)
-    score_link, by_prior = np.zeros((2, len(signals.channels)))
-    covariance = moments(means * (CELL_LOG_ODDS - centre), sizes)[0]
-    score_link[crossed] = ratio(covariance / norm.noise.variance[0, crossed], np.sqrt(spread), 0)
-    by_prior[crossed] = moments(means, sizes * chance)[0] - moments(means, sizes * (1 - chance))[0]
-    channels = [signals.channels[index] for index in crossed]
-    return FeatureReference(
-        signals, norm, channels, crossing, None, np.eye(len(crossed)), score_link, by_prior
-    )
-
-
-def _levelled_on(norm: Norm, live: Series, validation: Series) -> Norm:
-    """Cycles and wobble as seen live, around the validation file's means."""
-    counts = validation.counts[0]
-    gap = ratio(validation.sums[0], counts, 0) - ratio(
-        live.sums.sum(axis=0), live.counts.sum(axis=0), 0
-    )
-    return norm.moved(gap * (counts > 0), np.where(counts > 0, counts, np.inf))

@@ -8,7 +8,7 @@ from baserate.counts.rows import MAX_ACTIONS
 from baserate.counts.table import Table
 from baserate.counts.timeline import ARRIVAL, HOURLY, PULSE, PULSES_PER_HOUR, VOLUME_SEGMENTS
 from baserate.counts.views import View
-from baserate.shift.rhythm import LOOK_BACK, Rhythm
+from baserate.shift.stats.rhythm import LOOK_BACK, Rhythm
 
 # A series by action ends with their total.
 EVERY_ACTION = MAX_ACTIONS

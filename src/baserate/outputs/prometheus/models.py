@@ -7,8 +7,9 @@ from itertools import chain, islice
 
 import numpy as np
 
+from baserate.config.rules import MATURED
 from baserate.config.time import HOUR, SECOND
-from baserate.engine.figures import MATURED, Figures
+from baserate.engine.figures import Figures
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus.series import Metric, Series
 from baserate.outputs.prometheus.windows import window_groups

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from baserate.arrays import ratio
-from baserate.engine.figures import MATURED, Figures
+from baserate.config.rules import MATURED
+from baserate.engine.figures import Figures
 from baserate.outputs.report.columns import ESTIMATED, Data, columns, rounded
 from baserate.outputs.report.history import history
 from baserate.outputs.report.summary import has_reference_period, incidents_of

@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from baserate.engine.figures import MATURED
+from baserate.config.rules import MATURED
 
 UNDEFINED = "\N{EN DASH}"
 

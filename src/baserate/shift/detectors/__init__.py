@@ -1,0 +1,43 @@
+"""The detectors, in the order in which they judge each hour."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+
+from baserate.shift.detectors.features import FeatureDetector
+from baserate.shift.detectors.label_feed import LabelFeedDetector
+from baserate.shift.detectors.notices import NoticeDetector
+from baserate.shift.detectors.outcomes import OutcomeDetector
+from baserate.shift.detectors.scores import ScoreDetector
+from baserate.shift.detectors.versions import VersionDetector
+from baserate.shift.detectors.volume import VolumeDetector
+from baserate.shift.interface import Detector
+
+
+@dataclass
+class Detectors:
+    """Each sees what those before it have explained. A new field opens old snapshots."""
+
+    volume: VolumeDetector = field(default_factory=VolumeDetector)
+    label_feed: LabelFeedDetector = field(default_factory=LabelFeedDetector)
+    versions: VersionDetector = field(default_factory=VersionDetector)
+    notices: NoticeDetector = field(default_factory=NoticeDetector)
+    features: FeatureDetector = field(default_factory=FeatureDetector)
+    outcomes: OutcomeDetector = field(default_factory=OutcomeDetector)
+    scores: ScoreDetector = field(default_factory=ScoreDetector)
+
+    def __iter__(self) -> Iterator[tuple[str, Detector]]:
+        return iter(vars(self).items())
+
+    @property
+    def have_causes(self) -> bool:
+        return any(one.attribution.causes for one in (self.features, self.outcomes, self.scores))
+
+    def budgets(self, alarms_per_hour: float) -> Iterator[tuple[Detector, float]]:
+        weights = sum(one.budget_weight for _, one in self)
+        return ((one, alarms_per_hour * one.budget_weight / weights) for _, one in self)
+
+    def forget_reference(self) -> None:
+        """Those that spend the budget are those that judge against the reference."""
+        for one in fields(self):
+            if (detector := getattr(self, one.name)).budget_weight:
+                setattr(self, one.name, type(detector)())

@@ -1,0 +1,137 @@
+"""Prior shift, concept shift, and a change in label coverage."""
+
+from dataclasses import dataclass, field, replace
+from math import log
+
+import numpy as np
+
+from baserate.config.kinds import Kind
+from baserate.counts.views import View
+from baserate.incidents.events import IncidentEvent
+from baserate.incidents.registry import Finding, Resolution, Verdict
+from baserate.quality.nowcast import LabelNoise
+from baserate.shift.interface import Detector, Explained, Step
+from baserate.shift.outcomes.diagnosis import Diagnosis, diagnose, ranking_alarms
+from baserate.shift.outcomes.evidence import COVERAGE, OUTCOME, PRIOR, OutcomeEvidence
+from baserate.shift.outcomes.norm import OutcomeNorm
+from baserate.shift.outcomes.verdicts import (
+    REAL_ODDS,
+    coverage_verdict,
+    outcome_verdict,
+    severity_of,
+)
+from baserate.shift.reference import Reference
+from baserate.shift.signals.label_windows import LabelHistory
+from baserate.shift.signals.labels import LabelSignal
+from baserate.shift.span import Span
+from baserate.shift.stats.attribution import MOVED, Attribution, Cause
+from baserate.shift.stats.windows import LONGEST
+
+
+@dataclass(eq=False)
+class OutcomeDetector(Detector):
+    budget_weight = 15
+
+    norm: OutcomeNorm | None = None
+    attribution: Attribution = field(default_factory=Attribution)
+
+    def __post_init__(self) -> None:
+        # This hour's, if it brought any: remedies build on it.
+        self.evidence: OutcomeEvidence | None = None
+
+    @property
+    def noise(self) -> LabelNoise:
+        return self.norm.noise if self.norm else LabelNoise()
+
+    def fit(self, view: View, reference: Reference, budget: float) -> None:
+        self.norm = OutcomeNorm.fit(view, reference, budget)
+
+    def update(self, step: Step, explained: Explained) -> list[Finding]:
+        self.evidence, now = None, step.now
+        if not (self.norm and step.span.reference):
+            return []
+        if not (step.span.brings_decisions(now) or step.span.brings_labels(now)):
+            return []
+        history = step.span.once(self._history)
+        self.evidence = evidence = OutcomeEvidence(step, explained, self.norm, history.at(now))
+        scan = evidence.scan
+        may_open = np.ones(len(scan.subjects), bool)
+        # A feed that is catching up after a stall has no usual coverage.
+        may_open[LabelSignal.COVERAGE] = now - explained.stall_ended >= LONGEST
+        if any(cause.subject == COVERAGE for cause in self.attribution.causes):
+            # Labels that come in another way than they did would pass for other outcomes.
+            may_open = scan.subjects == COVERAGE
+            may_open[PRIOR] = True
+        findings: list[Finding] = [
+            Resolution(cause.key) for cause in self.attribution.update(scan, may_open)
+        ]
+        for cause in self.attribution.causes:
+            if verdict := _review(cause, step.open.get(cause.key), evidence):
+                findings.append(verdict)
+        return findings
+
+    def explain(self, step: Step, explained: Explained) -> Explained:
+        lasting = self.attribution.lasting_until(step.now)
+        moves = [(cause.segment, until) for cause, until in lasting if cause.subject == OUTCOME]
+        return replace(explained, score_moves=(*explained.score_moves, *moves))
+
+    def _history(self, span: Span) -> LabelHistory:
+        assert span.reference
+        return LabelHistory(span.view, span.reference, self.noise.timing_spread, span.hours)
+
+
+def _review(cause: Cause, last: IncidentEvent | None, evidence: OutcomeEvidence) -> Verdict | None:
+    scan, now = evidence.scan, evidence.now
+    if cause.subject == COVERAGE:
+        if cause.examined_at != now:
+            return None
+        own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment], cause.signal]
+        return coverage_verdict(cause, own.estimate, now)
+    misranked = last is not None and "slope" in last.evidence
+    if last and not misranked and cause.examined_at != now:
+        _look_for_lost_ranking(cause, evidence)
+    if last and (cause.examined_at != now or cause.alarm < MOVED):
+        return None
+    diagnosis = diagnose(evidence, cause.onset, cause.segment)
+    # An alarm has passed its threshold already, so less is needed to say what it is about.
+    misranks = diagnosis.ranking_alarm >= MOVED
+    kind = Kind.CONCEPT_SHIFT if misranks else diagnosis.kind(last.kind if last else None)
+    news = last is not None and (misranks != misranked or _is_revised(last, kind, diagnosis))
+    if last and not news and (kind, cause.segment) == (last.kind, last.segment):
+        # Working out the impact is the costly part.
+        may_page = last.severity == "notice" and (
+            misranks or severity_of(diagnosis.offset(kind)) == "page"
+        )
+        more_blame = misranks and not set(diagnosis.blamed) <= set(last.features)
+        if not (may_page or more_blame or cause.worsened_at == now):
+            return None
+    verdict = outcome_verdict(cause, kind, misranks, diagnosis, evidence)
+    if last and misranks == misranked:
+        news = _is_outside(last, verdict.evidence.get("odds_ratio"))
+    return replace(verdict, news=news)
+
+
+def _look_for_lost_ranking(cause: Cause, evidence: OutcomeEvidence) -> None:
+    """A long change of odds must not hide a new loss of ranking in its own segment."""
+    scan = evidence.scan
+    own = scan.test[:, scan.segments.indexes[cause.segment]]
+    alarm = ranking_alarms(own[:, :PRIOR]) * (scan.starts >= cause.onset)[:, None]
+    window, signal = np.unravel_index(alarm.argmax(), alarm.shape)
+    start = int(scan.starts[window])
+    if alarm.max() >= 1 and diagnose(evidence, start, cause.segment).ranking_alarm >= 1:
+        if diagnose(evidence, cause.onset, cause.segment).ranking_alarm >= 1:
+            cause.examined_at = scan.now
+        else:
+            cause.worsen(scan, start, int(signal), float(own.effect[window, signal]))
+
+
+def _is_revised(last: IncidentEvent, kind: Kind, diagnosis: Diagnosis) -> bool:
+    return _is_outside(last, float(np.exp(diagnosis.offset(kind).value)))
+
+
+def _is_outside(last: IncidentEvent, odds: float | None) -> bool:
+    """Whether the odds have turned out to lie well off those stated, and outside their interval."""
+    if odds is None or "odds_ratio_low" not in last.evidence:
+        return False
+    said, low, high = (last.evidence[f"odds_ratio{end}"] for end in ("", "_low", "_high"))
+    return abs(log(odds / said)) > REAL_ODDS and not low <= odds <= high

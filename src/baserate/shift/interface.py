@@ -1,0 +1,73 @@
+"""What a detector is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from baserate.arrays import Ints, Mask
+from baserate.counts.views import JudgedView, View
+from baserate.incidents.events import IncidentEvent
+from baserate.incidents.registry import Finding
+from baserate.shift.reference import Reference
+from baserate.shift.span import Span
+from baserate.shift.stats.segments import TestedSegments
+
+
+@dataclass(frozen=True)
+class Step:
+    """One hour to judge."""
+
+    now: int
+    view: JudgedView
+    span: Span
+    open: Mapping[str, IncidentEvent]  # The last event of each open incident, by its key.
+
+
+@dataclass(frozen=True)
+class Explained:
+    """What earlier detectors have accounted for."""
+
+    # Each is a segment, and the hour from which its scores are free of a known cause.
+    score_moves: tuple[tuple[str, int], ...] = ()
+    # The hour from which the scores of the versions now serving are known.
+    scores_from: int = 0
+    # The hours in which a model or calibrator took over that the reference does not know.
+    rollouts: tuple[int, ...] = ()
+    # Each is a feature, and the hour until which it was too changed to be set against labels.
+    reshaped: tuple[tuple[str, int], ...] = ()
+    labels_stalled: bool = False
+    stall_ended: int = 0
+
+    def scores_clear_from(self, segments: TestedSegments) -> Ints:
+        """By segment: the hour from which its scores have not moved for any known reason."""
+        clear = np.full(len(segments), self.scores_from)
+        for segment, until in self.score_moves:
+            if segment in segments.indexes:
+                overlap = segments.overlap(segments.indexes[segment])
+                clear = np.maximum(clear, until * (overlap > 0))
+        return clear
+
+    def scores_disturbed(self, starts: Ints, segments: TestedSegments) -> Mask:
+        """By window and segment."""
+        return starts[:, None] < self.scores_clear_from(segments)
+
+
+class Detector(ABC):
+    """A dataclass, whose fields are all that it remembers: a snapshot stores them."""
+
+    # Its part of the model's false-alarm budget, against the other detectors'.
+    budget_weight: ClassVar[float] = 0
+
+    def fit(self, view: View, reference: Reference, budget: float) -> None:  # noqa: B027
+        """Learn what is normal. `budget` is the false alarms that it may raise in an hour."""
+
+    @abstractmethod
+    def update(self, step: Step, explained: Explained) -> list[Finding]:
+        """Judge one hour."""
+
+    def explain(self, step: Step, explained: Explained) -> Explained:
+        """Add what it accounts for, so that later detectors do not report it again."""
+        return explained

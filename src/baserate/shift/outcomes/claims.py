@@ -1,0 +1,112 @@
+"""What incidents about outcomes have claimed, marked by the final labels once they are in."""
+
+from dataclasses import dataclass, field
+from math import exp, inf, isfinite, log
+
+import numpy as np
+
+from baserate.arrays import Floats, expit, logit
+from baserate.config.kinds import Kind
+from baserate.config.time import HOUR
+from baserate.counts.bins import CELLS
+from baserate.counts.views import View
+from baserate.incidents.events import IncidentEvent
+from baserate.quality.nowcast import unfitted_nowcast
+from baserate.quality.ranking import area_under_roc
+from baserate.quality.sheet import Sheet
+from baserate.shift.outcomes.verdicts import REAL_ODDS, real_loss
+from baserate.shift.reference import Reference
+
+_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Usual:
+    """The claim's segment in the reference of the time."""
+
+    code: int
+    log_odds: Floats
+    positive_rate: float
+    roc_auc: float
+
+
+@dataclass
+class Claim:
+    """An incident's first page or, if it never pages, its first event."""
+
+    event: IncidentEvent
+    usual: Usual
+    borne_out: bool | None = None
+    final_odds_ratio: float | None = None
+    final_roc_auc: float | None = None
+
+    @property
+    def period(self) -> tuple[int, int]:
+        start, end = (
+            round(one.timestamp()) * 1_000_000 for one in (self.event.onset, self.event.at)
+        )
+        return start, end
+
+
+@dataclass
+class ClaimRecord:
+    claims: dict[str, Claim] = field(default_factory=dict)  # By incident, the oldest first.
+
+    @property
+    def needed_from(self) -> list[int]:
+        return [one.period[0] // HOUR for one in self.claims.values() if one.borne_out is None]
+
+    def note(self, event: IncidentEvent, reference: Reference) -> None:
+        earlier = self.claims.get(event.id)
+        if event.kind not in (Kind.PRIOR_SHIFT, Kind.CONCEPT_SHIFT) or event.status == "resolved":
+            return
+        if earlier and (earlier.event.severity, event.severity) != ("notice", "page"):
+            return
+        index, usual = reference.segments.indexes[event.segment], reference.usual
+        was = Usual(
+            int(reference.segments.codes[index]),
+            reference.log_odds[index],
+            float(usual.positive_rate[index]),
+            float(usual.roc_auc[index]),
+        )
+        self.claims = dict([*self.claims.items(), (event.id, Claim(event, was))][-_KEPT:])
+
+    def mark(self, view: View) -> None:
+        for claim in self.claims.values():
+            if claim.borne_out is None and claim.period[1] <= view.mature_before:
+                _mark(claim, view)
+
+
+def _mark(claim: Claim, view: View) -> None:
+    """A real change of odds, in the way that it said, bears it out; so does lost ranking."""
+    event, usual, cells = claim.event, claim.usual, view.cells(*claim.period, claim.usual.code)
+    sheet = Sheet(view, unfitted_nowcast(), cells, np.zeros_like(cells.time), 1)
+    positives, negatives = (
+        sheet.by(cells.bin, CELLS, factor)[:, 0] for factor in (sheet.positive, sheet.negative)
+    )
+    of_prior = event.kind == Kind.PRIOR_SHIFT
+    expected = np.full(CELLS, logit(usual.positive_rate)) if of_prior else usual.log_odds
+    offset, area = (
+        final_offset(expected, positives, negatives),
+        float(area_under_roc(positives, negatives)),
+    )
+    said = log(event.evidence.get("odds_ratio", 1))
+    lost = not of_prior and usual.roc_auc - area >= real_loss(usual.roc_auc)
+    claim.borne_out = lost or (abs(offset) >= REAL_ODDS and offset * np.sign(said or offset) > 0)
+    claim.borne_out = bool(claim.borne_out)
+    claim.final_odds_ratio = exp(offset) if offset < inf else None
+    claim.final_roc_auc = area if isfinite(area) else None
+
+
+def final_offset(log_odds: Floats, positives: Floats, negatives: Floats) -> float:
+    """The change of log odds under which just as many positives are expected as there were.
+
+    >>> round(exp(final_offset(np.zeros(1), np.array([30.0]), np.array([10.0]))), 3)
+    3.0
+    """
+    from scipy.optimize import brentq
+
+    if not (positives.sum() > 0 and negatives.sum() > 0):
+        return inf if positives.sum() > 0 else -inf if negatives.sum() > 0 else 0.0
+    labelled = positives + negatives
+    return float(brentq(lambda by: labelled @ expit(log_odds + by) - positives.sum(), -80, 80))

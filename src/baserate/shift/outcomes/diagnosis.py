@@ -1,0 +1,158 @@
+"""Tells a change of prior from a change of concept, by whether scores and labels agree."""
+
+from dataclasses import dataclass
+from math import inf, isfinite
+
+import numpy as np
+
+from baserate.arrays import Floats, logit, ratio
+from baserate.config.kinds import Kind
+from baserate.shift.outcomes.evidence import FIRST_FEATURE, OutcomeEvidence
+from baserate.shift.signals.labels import LabelSignal
+from baserate.shift.stats.estimate import Estimate
+from baserate.shift.stats.windows import WindowTest
+
+# A feature is named from this many standard errors, net of those that are named before it.
+_NAMED_SIGMAS = 3.5
+# Chi-squared handicaps: a prior shift is the simplest story.
+_CONCEPT_HANDICAP, _COVARIATE_HANDICAP = 2, 8
+# Real positives are not all alike, so scores and labels may disagree by this share of the change.
+_DISAGREEMENT = 0.15
+# The prior for a change of log odds, which keeps a few labels from proving a hundredfold.
+_BEFOREHAND = Estimate(0, 1)
+# About what the luckiest of the windows adds to an alarm, in standard errors.
+_PICKED_SIGMAS = 2
+_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Changes in the log odds of a positive, over one window in one segment."""
+
+    by_scores: Estimate
+    by_labels: Estimate
+    slope: Estimate
+    # The log odds per standard deviation that the score misses, the most credible feature first.
+    blamed: dict[str, Estimate]
+    # The alarm level of a falling slope or of a feature, whichever is higher.
+    ranking_alarm: float
+    information: float
+
+    def kind(self, standing: str | None) -> Kind:
+        """If ranking holds. Where the scores cannot speak, what was said before stands."""
+        scores, labels = self.by_scores, self.by_labels
+        if self.is_of_slope:
+            return Kind.CONCEPT_SHIFT
+        if not isfinite(scores.error):
+            return Kind(standing or Kind.CONCEPT_SHIFT)
+        slack = _DISAGREEMENT * max(abs(scores.value), abs(labels.value))
+        misfit = {
+            Kind.PRIOR_SHIFT: (scores.value - labels.value) ** 2
+            / (scores.error**2 + labels.error**2 + slack**2),
+            Kind.CONCEPT_SHIFT: scores.sigmas**2 + _CONCEPT_HANDICAP,
+            Kind.COVARIATE_SHIFT: labels.sigmas**2 + _COVARIATE_HANDICAP,
+        }
+        return min(misfit, key=misfit.__getitem__)
+
+    @property
+    def is_of_slope(self) -> bool:
+        """Whether outcomes being more extreme than the scores is the clearest thing about it."""
+        offsets = (abs(one.sigmas) for one in (self.by_scores, self.by_labels))
+        return self.slope.sigmas > max(_PICKED_SIGMAS, *offsets)
+
+    def offset(self, kind: Kind) -> Estimate:
+        """Shrunk, as an alarm picks the window in which chance has added the most."""
+        best = self.by_labels
+        if kind == Kind.PRIOR_SHIFT:
+            best = best.pooled_with(self.by_scores)
+        kept = best.sigmas**2 / (best.sigmas**2 + _PICKED_SIGMAS**2)
+        return Estimate(best.value * kept, best.error)
+
+    @property
+    def ranking_evidence(self) -> dict[str, float]:
+        evidence = self.slope.evidence("slope", lambda change: 1 + change)
+        for name, estimate in self.blamed.items():
+            ends = estimate.evidence("log_odds_per_deviation")
+            evidence |= {f"{end}:{name}": value for end, value in ends.items()}
+        sigmas = (abs(one.sigmas) for one in (self.slope, *self.blamed.values()))
+        return evidence | {"standard_errors": max(sigmas)}
+
+
+def diagnose(evidence: OutcomeEvidence, start: int, segment: str) -> Diagnosis:
+    reference, starts = evidence.reference, np.array([start])
+    index = reference.segments.indexes[segment]
+    # Slope and features are judged at the fitted offset: a large one would pass for them.
+    by_labels = Estimate(0, inf)
+    for _ in range(_ROUNDS):
+        offset = by_labels.value
+        own = evidence.labels(starts, index, offset)[0, index]
+        left = own[LabelSignal.OFFSET].estimate
+        if not isfinite(left.error):
+            break
+        likeliest = Estimate(offset + left.value, left.error).pooled_with(_BEFOREHAND)
+        by_labels = Estimate(
+            offset + float(np.clip(likeliest.value - offset, -1, 1)), likeliest.error
+        )
+        if abs(by_labels.value - offset) < by_labels.error / 4:
+            break
+    blamed: dict[str, Estimate] = {}
+    if crossing := reference.crossing:
+        features = own[FIRST_FEATURE:]
+        credible = ratio(_NAMED_SIGMAS * features.error, features.weight, np.inf)
+        least = np.maximum(credible, features.min_effect)
+        for column in forward_selection(features.effect, least, crossing.correlation):
+            blamed.setdefault(evidence.crossed[column].feature, features[column].estimate)
+    # Scores speak for the hours in which nothing else moved them, unless they are a new version's.
+    clear = evidence.explained.scores_clear_from(reference.segments)[index]
+    spoken = starts if start < evidence.explained.scores_from else np.maximum(starts, clear)
+    return Diagnosis(
+        _in_log_odds(
+            evidence.prior(spoken)[0, index, 0].estimate, reference.scores.positive_rate[index]
+        ),
+        by_labels,
+        own[LabelSignal.SLOPE].estimate,
+        blamed,
+        float(ranking_alarms(own).max()),
+        float(own.weight[LabelSignal.OFFSET]),
+    )
+
+
+def ranking_alarms(labels: WindowTest) -> Floats:
+    """The alarm levels of the label signals that speak of lost ranking, and 0 for the others."""
+    alarm = labels.alarm.copy()
+    alarm[..., [LabelSignal.OFFSET, LabelSignal.COVERAGE]] = 0
+    alarm[..., LabelSignal.SLOPE] *= labels.effect[..., LabelSignal.SLOPE] < 0
+    return alarm
+
+
+def forward_selection(effects: Floats, least: Floats, correlation: Floats) -> list[int]:
+    """The signals that say something which those before them do not, the strongest first.
+
+    Each must show its `least` both alone and net of the others. Here the last only goes with the
+    first, as features do among decisions of one score:
+
+    >>> correlation = np.array([[1, 0, -0.6], [0, 1, 0], [-0.6, 0, 1]])
+    >>> forward_selection(np.array([1, 0.6, -0.65]), np.full(3, 0.2), correlation)
+    [0, 1]
+    """
+    # Large effects are not quite linear, so the strongest leaves a trace in all the rest.
+    least = np.maximum(least, np.abs(effects).max(initial=0) / 3)
+    chosen, left, covariance = list[int](), effects, correlation
+    while len(chosen) < len(effects):
+        partial = np.abs(left) / np.sqrt(np.maximum(np.diag(covariance), 1 / 4))
+        partial *= np.minimum(partial, np.abs(effects)) >= least
+        best = int(partial.argmax())
+        if not (partial[best] > 0 and covariance[best, best] > 0):
+            break
+        chosen.append(best)
+        share = covariance[best] / covariance[best, best]
+        left, covariance = left - share * left[best], covariance - np.outer(share, covariance[best])
+    return chosen
+
+
+def _in_log_odds(implied: Estimate, rate: float) -> Estimate:
+    """From `ScoreSignal.PRIOR`, which is linear in the share of positives."""
+    moved = float(np.clip(rate * (1 + implied.value * (1 - rate)), rate / 20, 0.99))
+    # Between the errors at the old and at the new rate, as each hypothesis has its own.
+    error = implied.error * float(np.sqrt(rate * (1 - rate) / (moved * (1 - moved))))
+    return Estimate(float(logit(moved) - logit(rate)), error)

@@ -1,0 +1,118 @@
+"""The figures of the decisions since an onset, as they will turn out, beside the reference's."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import Self
+
+import numpy as np
+
+from baserate.arrays import ratio
+from baserate.config.time import HOUR
+from baserate.counts.bins import CELLS
+from baserate.incidents.wording import figure, percent
+from baserate.quality.curves import Offsets
+from baserate.quality.delay import last_deliveries
+from baserate.quality.estimates import ALERTED, ALLOWED, Estimates
+from baserate.quality.nowcast import Nowcast, fit_steady
+from baserate.quality.ranking import area_under_roc, roc_auc_error
+from baserate.quality.sheet import Sheet
+from baserate.shift.outcomes.evidence import OutcomeEvidence
+from baserate.shift.stats.estimate import Estimate
+
+_SHOWN = {"recall": percent, "precision": percent, "cost_per_1000": figure}
+
+
+@dataclass(frozen=True)
+class Impact:
+    usual: dict[str, float]
+    # Each figure's `_estimate`, `_low` and `_high`, worked out as the daily rows' are.
+    figures: dict[str, float]
+    roc_auc: Estimate
+
+    @classmethod
+    def of(
+        cls, evidence: OutcomeEvidence, start: int, segment: str, offset: Estimate | None
+    ) -> Self:
+        """Pending decisions follow the reference's curve, moved by `offset`; without one, a curve
+        that is fitted on these hours alone."""
+        view, reference, noise = evidence.step.view, evidence.reference, evidence.norm.noise
+        index, usual = reference.segments.indexes[segment], reference.usual
+        cells = view.cells(start * HOUR, view.clock + 1, int(reference.segments.codes[index]))
+        curve = reference.log_odds[index]
+        if offset is None:
+            nowcast = fit_steady(view, reference.delay, cells, noise, curve)
+        else:
+            nowcast = Nowcast(
+                reference.delay,
+                last_deliveries(view, start * HOUR),
+                curve[None] + offset.value,
+                np.full((1, CELLS), min(offset.error, 1) ** 2),
+                noise,
+                actions=Offsets(reference.action_offsets, 0 * reference.action_offsets),
+            )
+        sheet = Sheet(view, nowcast, cells, np.zeros_like(cells.time), 1)
+        positives, negatives = (
+            sheet.by(cells.bin, CELLS, factor)[:, 0]
+            for factor in (
+                sheet.positive + sheet.coming_positive,
+                sheet.negative + sheet.coming_negative,
+            )
+        )
+        area = float(area_under_roc(positives, negatives))
+        labelled = sheet.total(sheet.positive)[0] / noise.dispersion
+        decided, positive, costs = usual.decisions[index], usual.positives[index], view.model.costs
+        cost = costs.false_negative * positive[ALLOWED] * usual.miss_amount[index]
+        cost += costs.false_positive * (decided - positive)[ALERTED]
+        was = {
+            "positive_rate": usual.positive_rate[index],
+            "recall": ratio(positive[ALERTED], positive.sum()),
+            "precision": ratio(positive[ALERTED], decided[ALERTED]),
+            "cost_per_1000": 1000 * cost / decided.sum(),
+            "roc_auc": usual.roc_auc[index],
+        }
+        return cls(
+            {name: float(value) for name, value in was.items()},
+            {name: float(value[0]) for name, value in Estimates(sheet).columns().items()},
+            Estimate(area, roc_auc_error(area, labelled, negatives.sum() / noise.dispersion)),
+        )
+
+    @property
+    def lost_area(self) -> Estimate:
+        return Estimate(self.usual["roc_auc"] - self.roc_auc.value, self.roc_auc.error)
+
+    @property
+    def is_better(self) -> bool:
+        """Whether recall and precision have both risen."""
+        rates = ("recall", "precision")
+        return all(self.figures[f"{name}_estimate"] > self.usual[name] for name in rates)
+
+    @property
+    def evidence(self) -> dict[str, float]:
+        evidence: dict[str, float] = {}
+        for name in self._stated:
+            evidence |= {
+                f"reference_{name}": self.usual[name],
+                name: self.figures[f"{name}_estimate"],
+            }
+            evidence |= {key: self.figures[key] for key in (f"{name}_low", f"{name}_high")}
+        return evidence
+
+    @property
+    def sentence(self) -> str:
+        parts = []
+        for name in self._stated:
+            show, subject = _SHOWN[name], name.replace("_per_1000", " per 1,000 decisions")
+            value, low, high = (
+                show(self.figures[f"{name}_{end}"]) for end in ("estimate", "low", "high")
+            )
+            doubt = f" ({low} to {high})" if low != high else ""
+            parts.append(f"{subject} {value}{doubt}, from {show(self.usual[name])}")
+        if not parts:
+            return "Too few of these decisions get labels to say what it costs."
+        return f"Once labelled, these decisions should show {'; '.join(parts)}."
+
+    @property
+    def _stated(self) -> list[str]:
+        return [
+            name for name in _SHOWN if isfinite(self.usual[name] + self.figures[f"{name}_estimate"])
+        ]

@@ -1,0 +1,1 @@
+"""Users' own conditions, and river's detectors."""

@@ -1,0 +1,1 @@
+"""From the hourly counts to sums that can be tested."""

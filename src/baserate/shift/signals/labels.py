@@ -1,0 +1,237 @@
+"""Label signals: what has arrived, and what has not, against the reference's calibration.
+
+They are Rao's score statistics for a logistic model with censored outcomes. So they hold at any
+age, from the first early label on, because a missing label is evidence too.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from baserate.arrays import Floats, Ints, ratio
+from baserate.counts.bins import CELLS
+from baserate.counts.rows import DECIDED, POSITIVE
+from baserate.counts.timeline import Timeline
+from baserate.quality.likelihood import surprise_and_information
+from baserate.shift.signals.label_arrival import (
+    AMONG_LABELLED,
+    NEGATIVE_ERROR,
+    NEGATIVE_IN,
+    POSITIVE_IN,
+    TIMING_ERROR,
+)
+from baserate.shift.signals.label_rows import Blocks, LabelRows
+from baserate.shift.stats.segments import TestedSegments
+from baserate.shift.stats.windows import WindowSums, bernstein_variance
+
+# Labels that are this few say nothing of a slope or a feature, however they fall.
+_GUARD_LABELS = 3
+EVERY_SEGMENT = -1
+_NO_COLUMNS = np.empty(0, np.int64)
+# The columns of `Moments.scores`: four sums, each times the reference's log odds to the powers 0, 1
+# and 2; then the labels that came, those that were due, and the timing error of that.
+_RESIDUAL, _INFORMATION, _SQUARES, _TIMING, _LABELLED, _DUE, _DUE_ERROR = 0, 3, 6, 9, 12, 13, 14
+
+
+class LabelSignal(IntEnum):
+    OFFSET = 0  # In log odds.
+    SLOPE = 1  # In log odds per log odds of the reference: -1 is ranking wholly lost.
+    COVERAGE = 2  # Relative to the labels expected.
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The reference's crossed channels, by score cell."""
+
+    columns: Ints  # Of the crossed table: the channels that vary enough to test.
+    mean: Floats
+    # Within a cell.
+    deviation: Floats
+    jump: Floats
+    correlation: Floats
+
+    @classmethod
+    def fit(cls, columns: Ints, cell: Ints, sums: Floats, variance: Floats, jump: Floats) -> Self:
+        """`sums` has a row per hour and `cell`: the count, then each channel's sum."""
+        by_cell = np.zeros((CELLS, sums.shape[1]))
+        np.add.at(by_cell, cell, sums)
+        counts = by_cell[:, :1]
+        overall = ratio(by_cell[:, 1:].sum(axis=0), counts.sum(), 0)
+        seen = np.flatnonzero(counts[:, 0] > 0)
+        nearest = seen[np.abs(np.arange(CELLS)[:, None] - seen).argmin(axis=1)]
+        mean = (by_cell[nearest, 1:] + overall) / (counts[nearest] + 1)
+        between = (counts * (mean - overall) ** 2).sum(axis=0) / counts.sum()
+        deviation = np.sqrt(np.maximum(variance - between, variance / 4))
+        gaps = ratio(sums[:, 1:] - sums[:, :1] * mean[cell], np.sqrt(np.abs(sums[:, :1])), 0)
+        gaps = ratio(gaps, np.linalg.norm(gaps, axis=0), 0)
+        return cls(columns, mean, deviation, np.abs(jump) / deviation, gaps.T @ gaps)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What outcomes are expected to be: the odds by segment and cell, times those by action."""
+
+    odds: Floats
+    action_odds: Floats
+    log_odds: Floats  # Of `all` in the reference, by cell: what a slope is a slope in.
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums by window and segment. They add, so windows can be put together from parts."""
+
+    scores: Floats
+    features: Floats
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.scores + other.scores, self.features + other.features)
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(self.scores - other.scores, self.features - other.features)
+
+    def __getitem__(self, windows: Ints | slice) -> Self:
+        return type(self)(self.scores[windows], self.features[windows])
+
+    def running(self) -> Self:
+        return type(self)(self.scores.cumsum(axis=0), self.features.cumsum(axis=0))
+
+    def of_scores(self) -> WindowSums:
+        """Columns are `LabelSignal`s."""
+        sums = np.moveaxis(self.scores, 2, 0)
+        residual, weight, squares, timing = sums[:_LABELLED].reshape(4, 3, *sums.shape[1:])
+        centre = ratio(weight[1], weight[0], 0)
+
+        def about_centre(sums: Floats) -> Floats:
+            return np.asarray(sums[2] - 2 * centre * sums[1] + centre**2 * sums[0]).clip(0)
+
+        # The offset is projected out, and the slope's weight follows the positives that came.
+        slope_weight = about_centre(weight)
+        arrived = np.maximum(1 + ratio(residual[0], weight[0], 0), 1 / 4)
+        slope_variance = bernstein_variance(slope_weight, about_centre(squares) - slope_weight)
+        slope_variance += _GUARD_LABELS * ratio(slope_weight, weight[0], 0)
+        labelled, due = sums[_LABELLED], sums[_DUE]
+        # Lost negatives raise the odds among the labels that came, by up to this much.
+        lost = np.maximum(ratio(due - labelled - 2 * np.sqrt(np.abs(due)), due, 0), 0)
+        offset_timing = np.abs(timing[0]) + lost * np.maximum(residual[0], 0)
+        offset_variance = bernstein_variance(weight[0], squares[0] - weight[0])
+        slope = residual[1] - centre * residual[0]
+        signals = [
+            (residual[0], offset_variance, weight[0], offset_timing),
+            (slope, slope_variance, slope_weight * arrived, timing[1] - centre * timing[0]),
+            (labelled - due, np.maximum(labelled, due), due, sums[_DUE_ERROR]),
+        ]
+        return WindowSums(*(np.stack(column, axis=-1) for column in zip(*signals, strict=True)))
+
+    def of_features(self, crossing: Crossing) -> WindowSums:
+        """Effects are in log odds per standard deviation of the channel."""
+        own, residual = self.scores[:, : self.features.shape[1]], self.features / crossing.deviation
+        weight, squares = own[..., _INFORMATION, None], own[..., _SQUARES, None]
+        variance = bernstein_variance(
+            np.maximum(weight, squares) + _GUARD_LABELS, np.abs(residual), crossing.jump
+        )
+        return WindowSums(residual, variance, np.broadcast_to(weight, variance.shape))
+
+
+class LabelCohorts:
+    """The decisions of some blocks, with their labels as known at any hour up to `now`."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        segments: TestedSegments,
+        crossing: Crossing | None,
+        blocks: Blocks,
+        now: int,
+    ) -> None:
+        self.blocks, self._segments = blocks, len(segments)
+        self._crossed = crossed = segments.below(timeline.crossed_segments) if crossing else 0
+        self._channels = len(crossing.columns) if crossing else 0
+        self._parts: list[tuple[LabelRows, Floats, Floats]] = []
+        if crossed < len(segments):
+            counted = timeline.labelled(False, blocks.hours.start, now)
+            rows = LabelRows(counted, segments, range(crossed, len(segments)), blocks, _NO_COLUMNS)
+            self._parts.append((rows, np.empty((0, 0)), np.empty((0, 0, 0))))
+        if crossing:
+            counted = timeline.labelled(True, blocks.hours.start, now)
+            rows = LabelRows(counted, segments, range(crossed), blocks, crossing.columns)
+            mean = np.ascontiguousarray(crossing.mean)
+            self._parts.append((rows, mean, rows.drift(mean, crossed)))
+
+    def admit(self, now: int) -> None:
+        for rows, _, _ in self._parts:
+            rows.admit(now)
+
+    def moments(
+        self, edges: Ints, due: Floats, calibration: Calibration, index: int = EVERY_SEGMENT
+    ) -> Moments:
+        """Sums over the blocks from each of the falling `edges` down to the next."""
+        scores = np.zeros((len(edges) - 1, self._segments, _DUE_ERROR + 1))
+        features = np.zeros((len(edges) - 1, self._crossed, self._channels))
+        for rows, mean, drift in self._parts:
+            _accumulate(
+                edges, rows.starts, rows.fields, rows.sums, mean, drift, index, due,
+                calibration.odds, calibration.action_odds, calibration.log_odds, scores, features,
+            )  # fmt: skip
+        return Moments(scores, features)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _accumulate(
+    edges: Ints,
+    starts: Ints,
+    fields: NDArray[np.int32],
+    sums: Floats,
+    mean: Floats,
+    drift: Floats,
+    only_index: int,
+    labels_due: Floats,
+    odds: Floats,
+    action_odds: Floats,
+    log_odds: Floats,
+    scores: Floats,
+    features: Floats,
+) -> None:
+    for window in range(len(edges) - 1):
+        for row in range(starts[edges[window + 1]], starts[edges[window]]):
+            block, index, action = fields[row, 0], fields[row, 1], fields[row, 2]
+            count, positive_in = sums[row, 0], labels_due[block, action, POSITIVE_IN]
+            # A label that is sooner than any of the reference's is judged when it is as old.
+            if count == 0 or positive_in == 0 or EVERY_SEGMENT != only_index != index:
+                continue
+            cell, outcome = fields[row, 3], fields[row, 4]
+            chance = odds[index, cell] * action_odds[action]
+            chance /= 1 + chance
+            residual = square = information = timing = 0.0
+            if outcome == DECIDED:
+                timing = chance * (1 - chance) * labels_due[block, action, TIMING_ERROR]
+            if labels_due[block, action, AMONG_LABELLED]:
+                due = chance * positive_in + (1 - chance) * labels_due[block, action, NEGATIVE_IN]
+                if outcome == DECIDED:
+                    scores[window, index, _DUE] += count * due
+                    error = count * labels_due[block, action, NEGATIVE_ERROR]
+                    scores[window, index, _DUE_ERROR] += error
+                else:
+                    scores[window, index, _LABELLED] += count
+                    chance *= positive_in / due
+                    residual = (outcome == POSITIVE) - chance
+                    square, information = residual**2, chance * (1 - chance)
+            else:
+                surprise, expected = surprise_and_information(chance, 0.0, positive_in)
+                if outcome == DECIDED:
+                    residual, square, information = surprise, surprise**2, expected
+                elif outcome == POSITIVE:  # It takes its decision out of the unlabelled ones.
+                    residual, square = 1 - chance - surprise, (1 - chance) ** 2 - surprise**2
+            scale = count
+            for power in range(3):
+                scores[window, index, _RESIDUAL + power] += scale * residual
+                scores[window, index, _INFORMATION + power] += scale * information
+                scores[window, index, _SQUARES + power] += scale * square
+                scores[window, index, _TIMING + power] += scale * timing
+                scale *= log_odds[cell]
+            for channel in range(mean.shape[1] if residual else 0):
+                usual = count * (mean[cell, channel] + drift[block, index, channel])
+                features[window, index, channel] += residual * (sums[row, channel + 1] - usual)

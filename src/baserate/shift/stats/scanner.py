@@ -1,0 +1,133 @@
+"""Label-free signals: hourly means of something about each decision, against their seasonality."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from baserate.arrays import Floats, Ints, Mask, ratio
+from baserate.shift.stats.null import Limits, NullDistribution
+from baserate.shift.stats.seasonality import Seasonality
+from baserate.shift.stats.windows import WindowSums, WindowTest, bernstein_variance, running
+
+# A mean over fewer decisions than this is insufficient data.
+MIN_DECISIONS = 20
+
+
+@dataclass(frozen=True)
+class Series:
+    """Indexed by hour, segment and signal."""
+
+    first_hour: int
+    sums: Floats
+    counts: Floats
+    # What a change of prior alone would have added to `sums`.
+    by_prior: Floats | None = None
+
+    @property
+    def hours(self) -> Ints:
+        return self.first_hour + np.arange(len(self.sums))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Of one decision's value, by segment and signal."""
+
+    variance: Floats
+    jump: Floats  # As `bernstein_variance` takes it.
+    # By signal: whether it is a relative rate, whose variance rises and falls with its cycle.
+    is_rate: Mask
+    enough: Floats  # The fewest decisions over which its mean says anything.
+
+
+@dataclass(frozen=True)
+class Baseline:
+    seasonality: Seasonality
+    noise: Noise
+    null: NullDistribution
+
+    @classmethod
+    def fit(cls, series: Series, noise: Noise) -> Self:
+        seasonality = Seasonality.fit(series.hours, series.sums, series.counts)
+        windows = _Windows(series, seasonality, noise, innocent=False)
+        return cls(seasonality, noise, NullDistribution.fit(windows.between, len(series.sums)))
+
+    def relevelled(self, series: Series, noise: Noise) -> Self:
+        """The same cycles and swings, around the level of `series` wherever it has data."""
+        left = series.sums - series.counts * self.seasonality.expected(series.hours)
+        counts = series.counts.sum(axis=0)
+        return replace(self, noise=noise)._moved(ratio(left.sum(axis=0), counts, 0), counts)
+
+    def levelled_on(self, validation: Series, live: Series) -> Self:
+        """Cycles and swings as seen live, around a validation file's means."""
+        counts = validation.counts[0]
+        live_mean = ratio(live.sums.sum(axis=0), live.counts.sum(axis=0), 0)
+        gap = ratio(validation.sums[0], counts, 0) - live_mean
+        return self._moved(gap * (counts > 0), np.where(counts > 0, counts, np.inf))
+
+    def _moved(self, gap: Floats, counts: Floats) -> Self:
+        """With its level moved by `gap`, measured on `counts` decisions and a few days."""
+        excess = self.null.excess_variance
+        excess = excess + excess[-2] + self.noise.variance / np.maximum(counts, 1)
+        return replace(
+            self,
+            seasonality=replace(self.seasonality, level=self.seasonality.level + gap),
+            null=replace(self.null, excess_variance=excess),
+        )
+
+
+class WindowScanner:
+    """Tests of any windows of a series."""
+
+    def __init__(self, series: Series, baseline: Baseline) -> None:
+        self._first_hour, self._null = series.first_hour, baseline.null
+        self._windows = _Windows(series, baseline.seasonality, baseline.noise, innocent=True)
+        self._no_limits = Limits(*np.full((2, *self._null.extreme.shape), np.inf))
+
+    def test(self, now: int, starts: Ints, limits: Limits | None = None) -> WindowTest:
+        """Without `limits`, nothing is an alarm."""
+        first, end = np.maximum(starts - self._first_hour, 0), now + 1 - self._first_hour
+        sums = self._windows.between(np.minimum(first, end), np.array([end]))
+        return self._null.test(sums, now + 1 - starts, limits or self._no_limits)
+
+
+class _Windows:
+    """With `innocent`, a residual is only what no innocent explanation covers: the clocks changing
+    by an hour, or a change of prior, which has a signal of its own."""
+
+    def __init__(
+        self, series: Series, seasonality: Seasonality, noise: Noise, innocent: bool
+    ) -> None:
+        self._jump, self._enough = noise.jump, noise.enough
+        self._counts = running(series.counts)
+        cycle = noise.is_rate * (seasonality.expected(series.hours) - seasonality.level)
+        self._variances = running(series.counts * np.maximum(1 + cycle, 0.5) * noise.variance)
+        residuals = [
+            series.sums - series.counts * seasonality.expected(series.hours + change)
+            for change in ((0, -1, 1) if innocent else (0,))
+        ]
+        if innocent and series.by_prior is not None:
+            residuals.append(residuals[0] - series.by_prior)
+        self._residuals = running(np.stack(residuals, axis=1))
+
+    def between(self, starts: Ints, ends: Ints) -> WindowSums:
+        counts = self._counts[ends] - self._counts[starts]
+        counts *= counts >= self._enough
+        residuals = self._residuals[ends] - self._residuals[starts]
+        residual = np.maximum(residuals.min(axis=1), 0) + np.minimum(residuals.max(axis=1), 0)
+        residual *= counts > 0
+        variance = (self._variances[ends] - self._variances[starts]) * (counts > 0)
+        return WindowSums(residual, bernstein_variance(variance, residual, self._jump), counts)
+
+
+def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean, the variance and the third cumulant over the second, along the last axis.
+
+    >>> [round(float(one), 2) for one in moments(np.array([0.0, 1]), np.array([9.0, 1]))]
+    [0.1, 0.09, 0.8]
+    """
+    share = ratio(weights, weights.sum(axis=-1, keepdims=True), 0)
+    mean = (share * values).sum(axis=-1)
+    gap = values - mean[..., None]
+    variance = (share * gap**2).sum(axis=-1)
+    return mean, variance, ratio((share * gap**3).sum(axis=-1), variance, 0)
