@@ -69,8 +69,13 @@ def test_a_crash_and_a_new_rule_open_no_incident_in_silence(guest, history):
     fleet, (old, new, _) = guest.fleet, guest.fleet.workers
     old.stop(signal.SIGKILL)
     fleet.send(history.events[3_000:6_000])
-    eventually(lambda: new.metric("baserate_judged_until_timestamp_seconds"), "a verdict")
-    fleet.await_counted()
+
+    def judged_until():
+        return new.get("/v1/models?model=fraud").json()[0]["judged_until"] or ""
+
+    eventually(lambda: judged_until() > history.events[4_500][0].isoformat(), "the verdicts")
+    commits = new.get("/v1/status").json()["commits"]
+    eventually(lambda: new.get("/v1/status").json()["commits"] > commits, "their commit")
     new.stop(signal.SIGKILL)
     fleet.settings["models"] = fleet.settings["models"] | {
         "fraud": fleet.settings["models"]["fraud"] | {"rules": ["decisions > 0"]}
