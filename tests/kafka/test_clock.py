@@ -1,6 +1,6 @@
 from baserate.config.time import DAY, SECOND
 from baserate.runtime.kafka.state.clock import Clock
-from baserate.runtime.kafka.state.messages import Progress, Reading, Report
+from baserate.runtime.kafka.state.messages import InputFrontier, InputProgress, PartitionReport
 
 NOW = 20_000 * DAY
 PARTITIONS = {"decisions": 1, "labels": 1}
@@ -8,8 +8,10 @@ PARTITIONS = {"decisions": 1, "labels": 1}
 
 def hear(clock, seconds, topic, day, lagging=False):
     """The topic has brought a thousand records a day, up to `day`."""
-    report = Report(topic, 0, lagging, [Reading(topic, seen=1000 * day, time=day * DAY)])
-    clock.hear(Progress(NOW + seconds * SECOND, PARTITIONS, [report]))
+    report = PartitionReport(
+        topic, 0, lagging, [InputFrontier(topic, seen=1000 * day, time=day * DAY)]
+    )
+    clock.hear(InputProgress(NOW + seconds * SECOND, PARTITIONS, [report]))
     return clock.watermarks.judge_until // DAY
 
 

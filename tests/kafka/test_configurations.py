@@ -16,7 +16,7 @@ from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.kafka.stages.verdicts import Verdicts
 from baserate.runtime.kafka.state import configurations
 from baserate.runtime.kafka.state.configurations import Configurations
-from baserate.runtime.kafka.state.messages import Message, Rows
+from baserate.runtime.kafka.state.messages import Message, RowsOnly
 
 PLAIN = {"labels": {"horizon": "1d", "missing": "negative"}}
 ELABORATE = {
@@ -77,7 +77,9 @@ def test_changes_that_reach_a_removed_model_are_counted_once_when_it_is_back(tmp
     decision = b'{"id": "a", "ts": "2026-01-01T00:00:00Z", "score": 0.5, "action": "allow"}'
     batch = Parser(ONE).json_lines("decisions", decision, "test")
     without = opened([], b"")
-    without.hear(Message(0, Rows(), encode_changes(Join(ONE, tmp_path).apply(batch, 0).changes)))
+    without.hear(
+        Message(0, RowsOnly(), encode_changes(Join(ONE, tmp_path).apply(batch, 0).changes))
+    )
     saved = without.snapshot()
     for _ in range(2):
         back = opened(ONE.classifiers.values(), saved)

@@ -17,7 +17,12 @@ from baserate.join.changes import decode_changes
 from baserate.join.join import FORGOTTEN_RECORDS
 from baserate.runtime.kafka.client.records import Records
 from baserate.runtime.kafka.stages.joining import ShardTask
-from baserate.runtime.kafka.state.messages import Progress, Reading, Report, batch_messages
+from baserate.runtime.kafka.state.messages import (
+    InputFrontier,
+    InputProgress,
+    PartitionReport,
+    batch_messages,
+)
 from baserate.runtime.kafka.state.shard_cache import DamagedCacheError
 from baserate.runtime.kafka.state.task import Start, Step
 from baserate.runtime.kafka.state.worker_state import WorkerState
@@ -53,8 +58,11 @@ def message_of(day, parser):
     )
     now = START + day * DAY
     inputs = ("decisions", "labels")
-    reports = [Report(one, 0, False, [Reading(one, (day + 1) * PER_DAY, now)]) for one in inputs]
-    (message,) = batch_messages(SHARD, batch, Progress(now, dict.fromkeys(inputs, 1), reports))
+    reports = [
+        PartitionReport(one, 0, False, [InputFrontier(one, (day + 1) * PER_DAY, now)])
+        for one in inputs
+    ]
+    (message,) = batch_messages(SHARD, batch, InputProgress(now, dict.fromkeys(inputs, 1), reports))
     return message
 
 

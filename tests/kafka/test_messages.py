@@ -14,7 +14,7 @@ from baserate.runtime.kafka.state.messages import (
     FORMAT,
     Header,
     Passed,
-    Rows,
+    RowsOnly,
     batch_messages,
     change_messages,
     dump,
@@ -36,7 +36,7 @@ def table():
 def assert_sendable(messages):
     assert max(len(one.value) for one in messages) < BROKER_LIMIT
     headers = [load(one.key, Header) for one in messages]
-    assert headers == [Rows()] * (len(messages) - 1) + [HEADER]
+    assert headers == [RowsOnly()] * (len(messages) - 1) + [HEADER]
 
 
 def test_a_large_batch_is_cut_to_fit_and_loses_nothing(table):

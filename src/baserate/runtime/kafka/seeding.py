@@ -16,7 +16,7 @@ from baserate.events.sources import Source, expand, total_bytes
 from baserate.runtime.kafka.client.clients import explained, open_admin, open_producer
 from baserate.runtime.kafka.client.topics import Topics
 from baserate.runtime.kafka.client.transactions import write
-from baserate.runtime.kafka.state.messages import Rows, batch_messages
+from baserate.runtime.kafka.state.messages import RowsOnly, batch_messages
 from baserate.runtime.kafka.state.task import Step
 from baserate.runtime.replay import Progress
 
@@ -56,6 +56,8 @@ def seed_history(
                 sent["labels"] += sum(map(len, batch.labels.values()))
                 batch.rejected = []
                 for shard, part in enumerate(split(batch, kafka.shards)):
-                    step.records += batch_messages(TopicPartition(topics.rows, shard), part, Rows())
+                    step.records += batch_messages(
+                        TopicPartition(topics.rows, shard), part, RowsOnly()
+                    )
                 write(producer, step.records)
     return sent

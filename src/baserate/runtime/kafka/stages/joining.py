@@ -19,9 +19,9 @@ from baserate.runtime.kafka.client.transactions import Outgoing, Position
 from baserate.runtime.kafka.state.messages import (
     FORMAT,
     Days,
+    InputProgress,
     Message,
     Passed,
-    Progress,
     Recall,
     change_messages,
     dump,
@@ -113,7 +113,7 @@ class ShardTask(Task):
         clock, hours = self._cache.state.clock, self._cache.state.hours
         for message in read_messages(records):
             header, forget_before = message.header, clock.watermarks.forget_before
-            if isinstance(header, Progress):
+            if isinstance(header, InputProgress):
                 clock.hear(header)
                 # The join acts only when this moves, so batching cannot change the result.
                 hour = header.at // retention.FORGET_AFTER * retention.FORGET_AFTER

@@ -23,9 +23,9 @@ from baserate.runtime.kafka.client.transactions import Outgoing, Position
 from baserate.runtime.kafka.state.messages import (
     Days,
     Gap,
-    Progress,
-    Reading,
-    Report,
+    InputFrontier,
+    InputProgress,
+    PartitionReport,
     batch_messages,
     dump,
 )
@@ -177,23 +177,25 @@ class Parsing:
         self._told_days |= days
         return new
 
-    def _report(self, task: InputTask, lagging: bool) -> Report:
+    def _report(self, task: InputTask, lagging: bool) -> PartitionReport:
         own = self._topics.inputs[task.partition.topic]
         readings = [
-            Reading(input, time=task.time(input), seen=task.frontiers[input].seen)
+            InputFrontier(input, time=task.time(input), seen=task.frontiers[input].seen)
             for input in sorted({own, *task.frontiers})
         ]
-        return Report(task.partition.topic, task.partition.partition, lagging, readings)
+        return PartitionReport(task.partition.topic, task.partition.partition, lagging, readings)
 
-    def _progress(self, now: int, partitions: dict[str, int], reports: list[Report]) -> Progress:
+    def _progress(
+        self, now: int, partitions: dict[str, int], reports: list[PartitionReport]
+    ) -> InputProgress:
         """A topic that does not exist yet is awaited like one that is empty."""
         absent = [
-            Report(topic, 0, False, [Reading(input, seen=0, time=0)])
+            PartitionReport(topic, 0, False, [InputFrontier(input, seen=0, time=0)])
             for topic, input in self._topics.inputs.items()
             if not partitions[topic]
         ]
         counts = {topic: count or 1 for topic, count in partitions.items()}
-        return Progress(now, counts, reports + absent)
+        return InputProgress(now, counts, reports + absent)
 
     def _keep_in_step(self, tasks: list[InputTask], lagging: list[InputTask]) -> None:
         times = {task: task.time(self._topics.inputs[task.partition.topic]) for task in lagging}

@@ -20,11 +20,11 @@ from baserate.runtime.kafka.stages.gaps import gap_alert, gap_is_over
 from baserate.runtime.kafka.state.messages import (
     Days,
     Gap,
+    InputProgress,
     Message,
     Passed,
-    Progress,
     Recall,
-    Rows,
+    RowsOnly,
     Stored,
     dump,
     load,
@@ -95,7 +95,7 @@ class Verdicts:
             self._uncounted.append(decode_changes(message.value))
             self.uncounted_bytes += len(message.value)
         match header := message.header:
-            case Rows():
+            case RowsOnly():
                 return []
             case Passed():
                 before = self.watermark
@@ -106,7 +106,7 @@ class Verdicts:
             case Gap():
                 self._state.gaps.append(header)
                 return [*self._gap_alerts(header, over=False)]
-        assert not isinstance(header, Progress | Days | Recall)
+        assert not isinstance(header, InputProgress | Days | Recall)
         self.count()
         return self.evaluators.apply(header)
 

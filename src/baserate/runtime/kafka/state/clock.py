@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 
 from baserate.counts.frontier import Frontier
 from baserate.engine.watermarks import FIRST_WORD_WITHIN, IDLE_AFTER, Feed, Watermarks
-from baserate.runtime.kafka.state.messages import Progress, Reading, Report
+from baserate.runtime.kafka.state.messages import InputFrontier, InputProgress, PartitionReport
 
 
 @dataclass
 class Clock:
     watermarks: Watermarks = field(default_factory=Watermarks)
     # This round's reports with their wall times, and the last round's readings.
-    reports: dict[str, tuple[int, Report]] = field(default_factory=dict)
-    readings: dict[str, Reading] = field(default_factory=dict)
+    reports: dict[str, tuple[int, PartitionReport]] = field(default_factory=dict)
+    readings: dict[str, InputFrontier] = field(default_factory=dict)
     quiet: bool = False
     now: int = 0  # The wall time of the last round.
 
-    def hear(self, progress: Progress) -> None:
+    def hear(self, progress: InputProgress) -> None:
         for report in progress.reports:
             self.reports[f"{report.topic}/{report.partition}"] = progress.at, report
         expected = [
@@ -32,7 +32,7 @@ class Clock:
             self._close_round({name: self.reports[name] for name in expected})
             self.reports = {}
 
-    def _close_round(self, reports: dict[str, tuple[int, Report]]) -> None:
+    def _close_round(self, reports: dict[str, tuple[int, PartitionReport]]) -> None:
         """Trust the last round's times, now that every partition has had a say since.
 
         Otherwise one partition could race ahead while another, last seen idle, filled up.
@@ -61,5 +61,5 @@ class Clock:
         self.watermarks.update(now, lagging)
         self.quiet = not lagging and all(now - one.heard_at >= IDLE_AFTER for one in feeds.values())
 
-    def _earlier(self, name: str, reading: Reading) -> Reading:
-        return self.readings.get(name, Reading(reading.input, seen=0, time=0))
+    def _earlier(self, name: str, reading: InputFrontier) -> InputFrontier:
+        return self.readings.get(name, InputFrontier(reading.input, seen=0, time=0))

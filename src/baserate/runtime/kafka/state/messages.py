@@ -32,11 +32,11 @@ class Stored(msgspec.Struct, kw_only=True):
     format: int = FORMAT
 
 
-class Rows(Stored, tag=True):
+class RowsOnly(Stored, tag="Rows"):
     """Says nothing but that the value holds rows."""
 
 
-class Reading(msgspec.Struct, array_like=True, frozen=True):
+class InputFrontier(msgspec.Struct, array_like=True, frozen=True):
     """How far the decisions or the labels of one input partition have come."""
 
     input: Input
@@ -44,19 +44,19 @@ class Reading(msgspec.Struct, array_like=True, frozen=True):
     time: int
 
 
-class Report(msgspec.Struct, array_like=True, frozen=True):
+class PartitionReport(msgspec.Struct, array_like=True, frozen=True):
     topic: str
     partition: int
     lagging: bool
-    readings: list[Reading]
+    readings: list[InputFrontier]
 
 
-class Progress(Stored, tag=True):
+class InputProgress(Stored, tag="Progress"):
     """From a parsing worker to every shard, behind the rows that it covers."""
 
     at: int  # Wall time.
     partitions: dict[str, int]  # How many each input topic has.
-    reports: list[Report]
+    reports: list[PartitionReport]
 
 
 class Passed(Stored, tag=True):
@@ -96,7 +96,7 @@ class Gap(Stored, tag=True):
     at: int  # Wall time.
 
 
-Header = Rows | Progress | Passed | Days | Recall | Gap | Command
+Header = RowsOnly | InputProgress | Passed | Days | Recall | Gap | Command
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ def _messages(to: TopicPartition, values: list[bytes], header: Header) -> list[O
     """The header speaks for all the rows, so it goes with the last of them."""
     *first, last = values or [b""]
     return [
-        *(Outgoing(to, value, dump(Rows())) for value in first),
+        *(Outgoing(to, value, dump(RowsOnly())) for value in first),
         Outgoing(to, last, dump(header)),
     ]
 
