@@ -2,8 +2,10 @@
 
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import is_dataclass
+from functools import partial
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -12,17 +14,27 @@ log = logging.getLogger(__name__)
 MAX_ATTEMPTS = 500
 
 
-def attempt(state: object, work: Callable[[], object]) -> Exception | None:
-    """Do the work, or leave `state` as it was and return the error.
+@contextmanager
+def all_or_nothing(state: object) -> Iterator[None]:
+    """On an error, `state` is left as it was.
 
-    `state` is a tree of dataclasses. What their lists, sets and dicts hold must not be changed in
-    place, or must be harmless to leave changed.
+    It is a tree of dataclasses. What their lists, sets and dicts hold must not be changed in place,
+    or must be harmless to leave changed.
     """
     saved = _copied(state)
     try:
-        work()
-    except Exception as error:
+        yield
+    except Exception:
         vars(state).update(vars(saved))
+        raise
+
+
+def attempt(state: object, work: Callable[[], object]) -> Exception | None:
+    """Do the work, or leave `state` as it was and return the error."""
+    try:
+        with all_or_nothing(state):
+            work()
+    except Exception as error:
         return error
     return None
 
@@ -32,7 +44,7 @@ def sift(state: object, rows: int, work: Callable[[slice], object]) -> list[tupl
     failed, pending, attempts = list[tuple[slice, str]](), [slice(0, rows)], 0
     while pending:
         part, attempts = pending.pop(), attempts + 1
-        if (error := attempt(state, lambda: work(part))) is None:  # noqa: B023
+        if (error := attempt(state, partial(work, part))) is None:
             continue
         middle = (part.start + part.stop) // 2
         if middle > part.start and attempts < MAX_ATTEMPTS:

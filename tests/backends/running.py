@@ -15,7 +15,7 @@ MODEL = {
     "reference": {"first": "4d"},
 }
 DAY = 86_400
-_PROGRAM = "tests.backends.forgetful"
+_PROGRAM = "tests.backends.rigged"
 
 
 def events(model, start, days, per_day=500, shift_from=np.inf):

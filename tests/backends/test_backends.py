@@ -5,6 +5,7 @@ import time
 
 import httpx
 
+from tests.backends.poison import SCORES
 from tests.backends.running import DAY, MODEL, events
 from tests.kafka.fleet import eventually
 from tests.support.serve import BASERATE, json_lines
@@ -15,7 +16,7 @@ def told(receiver, status):
     return {body["data"]["model"] for body in bodies if body["type"] == f"incident.{status}"}
 
 
-def test_a_late_feed_pages_and_a_command_or_a_models_removal_resolves(monitor, receiver):
+def test_a_late_feed_with_poison_pages_and_a_command_or_a_removal_resolves(monitor, receiver):
     hooks = {"webhooks": {"hook": {"url": receiver.url}}}
     monitor.start({"models": {"kept": MODEL, "removed": MODEL}} | hooks)
     end = int(time.time()) // DAY * DAY - 3 * DAY
@@ -23,6 +24,7 @@ def test_a_late_feed_pages_and_a_command_or_a_models_removal_resolves(monitor, r
         decisions, labels = events(model, end - 7 * DAY, 7, shift_from=6)
         monitor.send("decisions", decisions)
         monitor.send("labels", labels)
+    monitor.send("decisions", [decisions[-1] | {"id": str(one), "score": one} for one in SCORES])
 
     def is_told_though_the_feed_never_rests():
         monitor.send("decisions", [decisions[-1] | {"id": str(time.time())}])
@@ -37,6 +39,7 @@ def test_a_late_feed_pages_and_a_command_or_a_models_removal_resolves(monitor, r
     monitor.start({"models": {"kept": MODEL}} | hooks)
     assert monitor.read("models")[0]["reference_start"] == period["start"]
     assert monitor.read("incidents") == []
+    assert [line["reason"] for line in monitor.lines("rejected")] == ["uncountable"] * len(SCORES)
     eventually(lambda: told(receiver, "resolved") == {"kept", "removed"}, "both resolutions")
 
 

@@ -1,9 +1,18 @@
 import gzip
+import io
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import fastavro
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from baserate.config import Config
 from baserate.config.time import DAY, WEEK
 from baserate.demo.simulation import simulate
+from baserate.errors import BaserateError
 from baserate.events import parser
 from baserate.runtime.embedded import intake, line_files
 from baserate.runtime.http import ingest
@@ -96,3 +105,69 @@ def test_the_data_folder_levels_off_under_a_steady_stream(tmp_path):
                 driver.wait(WEEK // 2)
         sizes.append(folder_bytes(tmp_path))
     assert sizes[1] < 1.2 * sizes[0]
+
+
+def parquet(columns, **options):
+    pq.write_table(pa.table(columns), body := io.BytesIO(), compression="zstd", **options)
+    return body.getvalue()
+
+
+def repeated(text, count):
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [text])
+
+
+def avro(records):
+    fields = [{"name": "id", "type": "string"}]
+    schema = {"type": "record", "name": "Decision", "fields": fields}
+    fastavro.writer(body := io.BytesIO(), schema, records, codec="deflate")
+    return body.getvalue()
+
+
+TEXT, HEAD = "x" * 10_000, {"id": np.arange(500), "ts": ["2026-03-02"] * 500, "score": [0.1] * 500}
+PREFIXED = {"use_dictionary": False, "column_encoding": {"action": "DELTA_BYTE_ARRAY"}}
+PACKED = {
+    "dictionary": lambda: parquet(HEAD | {"action": repeated(TEXT, 500)}, store_schema=False),
+    "plain": lambda: parquet(HEAD | {"action": [TEXT] * 500}, use_dictionary=False),
+    "prefixes": lambda: parquet(HEAD | {"action": [TEXT] * 500}, **PREFIXED),
+    "nested": lambda: parquet(HEAD | {"features": [{"device": TEXT}] * 500}),
+    "lists": lambda: parquet(HEAD | {"action": [[0.0] * 1_000] * 500}),
+    "avro": lambda: avro([{"id": TEXT}] * 500),
+}
+
+
+@pytest.mark.parametrize("form", PACKED)
+def test_a_small_body_that_unpacks_past_the_limit_is_refused(form, monkeypatch):
+    model = PLAIN["models"]["fraud"] | {"features": {"device": "categorical"}, "threshold": 0.5}
+    reader, body = parser.Parser(Config.model_validate({"models": {"m": model}})), PACKED[form]()
+    monkeypatch.setattr(parser, "MAX_UPLOAD_BYTES", 1_000_000)
+    assert len(body) < 100_000
+    with pytest.raises(BaserateError, match="unpacks to over"):
+        reader.upload("decisions", body, "", "post")
+    unread = parquet(HEAD | {"notes": repeated(TEXT, 500)})
+    assert len(reader.upload("decisions", unread, "", "post").decisions["m"]) == 500
+
+
+@pytest.mark.parametrize("write", [parquet, lambda columns: json_lines(pa.table(columns))])
+def test_a_post_is_bounded_by_its_cells(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(parser, "MAX_CELLS", 30_000)
+    features = {f"f{number}": "numeric" for number in range(100)}
+    wide = {"models": {"fraud": PLAIN["models"]["fraud"] | {"features": features}}}
+    body = write(HEAD | {"action": ["allow"] * 500})
+    for settings, status in ((PLAIN, 200), (wide, 400)):
+        with serving(settings, tmp_path / str(status)) as api:
+            assert api.post("/v1/decisions", content=body).status_code == status
+
+
+def test_posts_that_queue_up_are_unpacked_only_as_counting_makes_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_BACKLOG_BYTES", 1_000)
+    bodies = [
+        parquet(HEAD | {"id": HEAD["id"] + 500 * post, "action": ["allow"] * 500})
+        for post in range(4)
+    ]
+    with Driver(PLAIN, tmp_path) as driver:
+        answers = [driver.monitor.submit(ingest.Upload("decisions", one, "")) for one in bodies]
+        for done, answer in enumerate(answers, 1):
+            assert answer.result().accepted == 500
+            assert sum(one.done() for one in answers) == done
+            driver.wait(1)
+        assert driver.figures().status.totals["decisions"] == 2_000

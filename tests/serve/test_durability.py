@@ -231,3 +231,15 @@ def test_a_change_that_would_make_old_counts_wrong_is_refused_once_there_are_any
         image = driver.crash_image(tmp_path / "image")
     with pytest.raises(BaserateError, match=r"fraud\.bucket was 30m"), serving(PLAIN, image):
         pass
+
+
+def test_features_may_be_removed_before_they_have_scales_and_be_added_again(tmp_path):
+    with_x = changed(PLAIN, features={"x": "numeric"})
+    for day, settings in ((2, with_x), (6, PLAIN), (10, with_x), (14, with_x)):
+        with Driver(settings, tmp_path) as driver:
+            at = f"2026-03-{day:02}T10:00:00Z"
+            driver.play([("decisions", [decision(f"{day}-{x}", ts=at, x=x) for x in range(200)])])
+            driver.wait()
+            status = driver.figures().status
+    assert status.totals["decisions"] == 800 and status.always_null_features == []
+    assert status.judged_until.day == 14

@@ -1,6 +1,7 @@
 """Everything that is counted for one classifier."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from baserate.config.time import DAY, HOUR
 from baserate.counts.frontier import Frontier
 from baserate.counts.rows import Rows, Vocabulary
 from baserate.counts.tallies import Tallies
-from baserate.counts.timeline import Timeline
+from baserate.counts.timeline import VALIDATION_HOUR, Timeline
 from baserate.events.batches import concat, take
 from baserate.join.changes import Changes
 
@@ -20,7 +21,11 @@ from baserate.join.changes import Changes
 _SAMPLE_ROWS = 10_000
 _SAMPLE_SPAN = 2 * DAY
 # If judging is held up, the scales are fixed anyway rather than let the wait fill the memory.
-_MAX_WAITING_ROWS = 500_000
+_MAX_WAITING_ROWS, _MAX_WAITING_CELLS = 500_000, 20_000_000
+# Rows times features that are counted at once. Each becomes up to eight channels.
+_CELLS_AT_ONCE = 2_000_000
+# A decision dated at zero, as a missing time often is, must not join the validation file's rows.
+_FIRST_TIME = (VALIDATION_HOUR + 1) * HOUR
 
 _Key = TypeVar("_Key")
 
@@ -74,20 +79,23 @@ class Counts:
             if self.timeline.features and self.timeline.unscaled(model):
                 from_hour = (self.latest_decisions.time() or 0) // HOUR + 1
                 self.timeline.scale_features(model, changes.decisions, from_hour)
-        self.latest_label = max(self.latest_label, changes.latest_label)
+        self._note_labels(changes, model)
         _add_counts(self.notes, notes)
         _add_counts(self.unmatched, changes.unmatched)
-        for table in (changes.decisions, changes.labels):
-            if table is not None:
+        for table in _in_pieces([changes.decisions, changes.labels], model):
+            rows = Rows.of(table, self.vocabulary, model)
+            self.tallies.add(rows)
+            if rows.are_labels:
+                self.timeline.add_arrivals(rows)
+            if rows.time.min() < _FIRST_TIME:
+                table = table.filter(rows.time >= _FIRST_TIME)
                 rows = Rows.of(table, self.vocabulary, model)
-                self.tallies.add(rows)
-                if rows.are_labels:
-                    self.timeline.add_arrivals(rows)
-                if model.features and not self.timeline.features:
-                    self.waiting.append(table)
-                else:
-                    self.timeline.add(rows)
-        if sum(len(table) for table in self.waiting) > _MAX_WAITING_ROWS:
+            if model.features and not self.timeline.features:
+                self.waiting.append(table)
+            elif len(table):
+                self.timeline.add(rows)
+        waiting = sum(map(len, self.waiting))
+        if waiting > _MAX_WAITING_ROWS or waiting * len(model.features) > _MAX_WAITING_CELLS:
             self.complete_until(np.iinfo(np.int64).max, model)
 
     def expire_unmatched(self, before: int) -> None:
@@ -98,21 +106,46 @@ class Counts:
     def complete_until(self, time: int, model: Model) -> None:
         """Note that every earlier decision is in. Scales then come from a sample that order and
         sharding cannot change."""
+        if self.waiting and (not model.features or self._scale_features(time, model)):
+            for table in _in_pieces(self.waiting, model):
+                self.timeline.add(Rows.of(table, self.vocabulary, model))
+            self.waiting = []
+
+    def _scale_features(self, time: int, model: Model) -> bool:
+        """False if the sample is not complete yet."""
         parts = [table for table in self.waiting if "label" not in table.column_names]
-        if not parts or self.start is None:
-            return
+        if not any(parts) or self.start is None:
+            return False
         labels = [table for table in self.waiting if "label" in table.column_names]
         decisions = concat(parts)
         self.waiting = [decisions, *([concat(labels)] if labels else [])]
-        times = decisions["ts"].to_numpy()
-        end = self.start + _SAMPLE_SPAN
-        if len(times) > _SAMPLE_ROWS:
-            end = min(end, int(np.partition(times, _SAMPLE_ROWS)[_SAMPLE_ROWS]) + 1)
+        times, earliest = decisions["ts"].to_numpy(), Frontier()
+        earliest.add(-times)
+        # Later than `start`, if the model had no features at first.
+        first = -(earliest.time() or 0)
+        sound, end = times[times >= first], first + _SAMPLE_SPAN
+        if len(sound) > _SAMPLE_ROWS:
+            end = min(end, int(np.partition(sound, _SAMPLE_ROWS)[_SAMPLE_ROWS]) + 1)
         if end <= time:
-            self.timeline.scale_features(model, take(decisions, np.flatnonzero(times < end)), 0)
-            for table in self.waiting:
-                self.timeline.add(Rows.of(table, self.vocabulary, model))
-            self.waiting = []
+            sample = take(decisions, np.flatnonzero((times >= first) & (times < end)))
+            from_hour = first // HOUR + 1 if first > self.start else 0
+            self.timeline.scale_features(model, sample, from_hour)
+        return end <= time
+
+    def _note_labels(self, changes: Changes, model: Model) -> None:
+        """A stray decision's label must not hide how far the others have come."""
+        latest = (self.latest_decisions.time() or 0) + model.labels.keep
+        times = [self.latest_label, changes.latest_label]
+        if changes.latest_label > latest and changes.labels is not None:
+            known = changes.labels["known"].to_numpy()
+            times.append(int(known.max(initial=0, where=known <= latest)))
+        self.latest_label = max((time for time in times if time <= latest), default=0)
+
+
+def _in_pieces(tables: Iterable[pa.Table | None], model: Model) -> Iterator[pa.Table]:
+    rows = _CELLS_AT_ONCE // (1 + len(model.features))
+    for table in filter(None, tables):
+        yield from (table.slice(first, rows) for first in range(0, len(table), rows))
 
 
 def _add_counts(totals: dict[_Key, int], more: Counter[_Key]) -> None:

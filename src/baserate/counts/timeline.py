@@ -101,7 +101,7 @@ class Timeline:
 
     def scale_features(self, model: Model, sample: pa.Table, from_hour: int) -> None:
         """Start to count the features that are not counted yet."""
-        if not self.features:
+        if model.features and not self.features:
             self.watched_segments = max(1, _WATCHED_PAIRS // len(model.features))
             self.crossed_segments = max(1, _CROSSED_PAIRS // len(model.features))
         for name in self.unscaled(model):

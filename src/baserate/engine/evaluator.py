@@ -14,6 +14,7 @@ from baserate.engine.series import check_rules
 from baserate.engine.state import State
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
+from baserate.isolation import all_or_nothing
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
 from baserate.shift.interface import Step
@@ -87,7 +88,9 @@ class Evaluator:
         """Judge each whole hour up to `judge_until`; nothing will change before `forget_before`
         less `labels.keep`."""
         state, judge = self._state, self._state.judge
-        state.counts.complete_until(judge_until, self._model)
+        if state.counts.waiting:
+            with judge.guard("scaling features", judge_until // HOUR), all_or_nothing(state.counts):
+                state.counts.complete_until(judge_until, self._model)
         lines: list[IncidentEvent | Trigger] = list(judge.incidents.take_events())
         before = judge.next_hour
         for step in judge.hours(state.counts, self._model, judge_until):
@@ -97,7 +100,8 @@ class Evaluator:
         del state.alerts[:-_KEPT_LINES], state.triggers[:-_KEPT_LINES]
         if lines or judge.next_hour != before:
             self._figures = None
-        self._tidy(judge_until, forget_before)
+        with judge.guard("clearing out old counts", judge_until // HOUR):
+            self._tidy(judge_until, forget_before)
         return lines
 
     def reset_reference(self, start: int, end: int) -> None:

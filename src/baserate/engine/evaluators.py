@@ -6,15 +6,19 @@ Every runtime hands it the same three things, and the same sequence gives the sa
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from baserate.config.time import HOUR
+import pyarrow as pa
+
+from baserate.config.time import HOUR, to_datetime
 from baserate.engine.commands import Command
 from baserate.engine.evaluator import Evaluator
 from baserate.engine.figures import Figures
 from baserate.engine.pace import Pace
 from baserate.errors import BaserateError
+from baserate.events.rows import Input, Rejected
 from baserate.incidents.events import IncidentEvent
+from baserate.isolation import attempt, sift
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
 
@@ -49,6 +53,7 @@ class Evaluators:
         self._evaluators = {one.classifier.name: one for one in evaluators}
         self._load_pause, self._lock = load_pause, lock or nullcontext()
         self.paces = {name: (paces or {}).get(name) or Pace() for name in self._evaluators}
+        self._set_aside: list[Rejected] = []
         # How far each has been let go since it was opened.
         self.judged_until = dict.fromkeys(self._evaluators, 0)
 
@@ -86,17 +91,26 @@ class Evaluators:
             for name, judged_until in self.judged_until.items()
         )
 
+    def take_rejected(self) -> list[Rejected]:
+        """The rows that could not be counted, since the last call."""
+        rejected, self._set_aside = self._set_aside, []
+        return rejected
+
     def snapshots(self) -> dict[str, bytes]:
         with self._lock:
             return {name: evaluator.snapshot() for name, evaluator in self._evaluators.items()}
 
     def _count(self, changes: dict[str, Changes]) -> None:
-        for name in changes.keys() & self._evaluators.keys():
+        for name in sorted(changes.keys() & self._evaluators.keys()):
             self.paces[name].note(changes[name])
             with self._lock:
-                self._evaluators[name].count(changes[name])
+                self._set_aside += _count_what_can_be(self._evaluators[name], changes[name])
 
     def _advance(self, watermark: Watermark) -> list[Line]:
+        if watermark.at:
+            with self._lock:
+                for evaluator in self._evaluators.values():
+                    evaluator.counts.latest_decisions.vouch(watermark.at)
         clock, lines = max(self.clock, watermark.latest), list[Line]()
         for name, evaluator in self._evaluators.items():
             decided, labelled = evaluator.counts.latest_times
@@ -124,3 +138,27 @@ class Evaluators:
                 # It was checked before it was logged, but a log must be readable whatever it holds.
                 log.warning("a command for %s was not carried out: %s", command.classifier, error)
             return evaluator.advance(0, 0)  # Judges nothing, and hands over what the command said.
+
+
+def _count_what_can_be(evaluator: Evaluator, changes: Changes) -> list[Rejected]:
+    """A row that makes counting fail is set aside, or it would do so again at every restart."""
+    if attempt(evaluator.counts, lambda: evaluator.count(changes)) is None:
+        return []
+
+    def count_apart(input: Input, table: pa.Table) -> list[Rejected]:
+        def count(rows: slice) -> None:
+            evaluator.count(Changes(**{input: table[rows]}))
+
+        return [
+            # The join has dropped its id and its place, so its time is what is left to find it by.
+            Rejected(input, "uncountable", f"decided at {to_datetime(time)}; {error}", name, 0)
+            for rows, error in sift(evaluator.counts, len(table), count)
+            for time in table["ts"][rows].to_pylist()
+        ]
+
+    name = evaluator.classifier.name
+    rejected = count_apart("decisions", changes.decisions) if changes.decisions else []
+    rejected += count_apart("labels", changes.labels) if changes.labels else []
+    rest = replace(changes, decisions=None, labels=None)
+    attempt(evaluator.counts, lambda: evaluator.count(rest))
+    return rejected

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from baserate.config.time import DAY, MINUTE, SECOND
-from baserate.counts.frontier import Frontier
+from baserate.counts.frontier import FEW_CLUSTERS, Frontier
 from baserate.events.rows import Batch, Input
 from baserate.join.retention import LABEL_SILENCE_CAP
 
@@ -53,7 +53,9 @@ class Watermarks:
             feed = self.feeds.setdefault(feed_name(input, partition), Feed(input, now, now))
             if times:
                 # Classes and models repeat a record's time, which would let one stray pass as many.
-                feed.frontier.add(times[0] if len(times) == 1 else np.unique(np.concatenate(times)))
+                once = times[0] if len(times) == 1 else np.unique(np.concatenate(times))
+                feed.frontier.add(once, FEW_CLUSTERS)
+                feed.frontier.vouch(now)
             if times or (not feed.frontier.seen and now - feed.awaited_from < FIRST_WORD_WITHIN):
                 feed.heard_at = now
 

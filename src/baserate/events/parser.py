@@ -26,9 +26,10 @@ from baserate.events.checking import check
 from baserate.events.fields import Field, fold, wanted_fields, within_envelope
 from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, numbered, split_lines
 from baserate.events.formats.json_columns import JsonColumns
-from baserate.events.formats.streams import TextFormat, read_stream
+from baserate.events.formats.streams import TextFormat, read_stream, too_many
 from baserate.events.formats.table_columns import require_columns, table_columns
 from baserate.events.limits import (
+    MAX_CELLS,
     MAX_TEXT_LENGTH,
     MAX_UPLOAD_BYTES,
     MAX_UPLOAD_RECORDS,
@@ -37,9 +38,12 @@ from baserate.events.records import Failures, Records
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.events.values.cells import as_text, whole
 from baserate.events.values.numbers import from_base64
+from baserate.isolation import sift
 
 INPUTS: tuple[Input, ...] = ("decisions", "labels")
 _INSTANT = pa.timestamp("us", "UTC")
+# The columns of every slim row: its id, time, origin, and score and action or label.
+_ROW_CELLS = 7
 
 
 class Parser:
@@ -65,6 +69,16 @@ class Parser:
 
     def fields(self, input: Input) -> list[Field]:
         return self._fields[input]
+
+    def most_records(self, input: Input) -> int:
+        """How many may be taken at once. A record is a row for each classifier that it goes to."""
+        models, width = self._config.models.values(), len(self._config.classifiers) * _ROW_CELLS
+        if input == "decisions":
+            width = max(
+                (len(one.classes) or 1) * (_ROW_CELLS + len(one.features) + len(one.segment_fields))
+                for one in models
+            )
+        return min(MAX_UPLOAD_RECORDS, MAX_CELLS // max(width, len(self._fields[input])))
 
     def needs_keys(self, input: Input) -> bool:
         return self.settings(input).fields.id == KEY
@@ -100,10 +114,12 @@ class Parser:
             text_format = "csv"
         stream, encoding = io.BufferedReader(io.BytesIO(data)), self.settings(input).encoding
         fields, batches, count = self._fields[input], [], 0
-        for chunk in read_stream(stream, source, fields, encoding, text_format, MAX_UPLOAD_BYTES):
+        most = self.most_records(input)
+        chunks = read_stream(stream, source, fields, encoding, text_format, MAX_UPLOAD_BYTES, most)
+        for chunk in chunks:
             count += len(chunk.positions)
-            if count > MAX_UPLOAD_RECORDS:
-                raise BaserateError(f"{source} has over {MAX_UPLOAD_RECORDS:,} records; split it")
+            if count > most:
+                raise too_many(source, most)
             batches.append(self.chunk(input, chunk, source, now))
         return merge(batches)
 
@@ -151,7 +167,24 @@ class Parser:
         return pa.array(texts, pa.large_binary()), failures
 
     def chunk(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Batch:
-        return check(self.read(input, chunk, source, now), self._config, now)
+        batches: list[Batch] = []
+
+        def parse(part: Chunk) -> None:
+            batches.append(check(self.read(input, part, source, now), self._config, now))
+
+        try:
+            parse(chunk)
+        except (BaserateError, MemoryError):
+            raise
+        except Exception:  # A fault of ours, which a worker would meet again at every restart.
+            failed = sift(Batch(), len(chunk.positions), lambda rows: parse(chunk.part(rows)))
+            rejected = [
+                Rejected(input, "uncountable", error, source, position)
+                for rows, error in failed
+                for position in chunk.positions[rows].tolist()
+            ]
+            return merge([*batches, Batch(rejected=rejected)])
+        return batches[0]
 
     def read(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Records:
         """The mapped fields of each record, not yet checked."""

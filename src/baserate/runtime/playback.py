@@ -86,6 +86,7 @@ class Playback:
         joined = self._join.apply(batch, self._passed)
         self._on_rejected(joined.rejected)
         self._evaluators.apply(joined.changes)
+        self._on_rejected(self._evaluators.take_rejected())
         reached = min(until, self._evaluators.clock)
         self._passed = max(self._passed, reached * may_forget)
         lines = self._evaluators.apply(Watermark(reached, self._passed))

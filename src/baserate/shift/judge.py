@@ -41,6 +41,7 @@ class Judge:
         counts.timeline.judged_before = max(counts.timeline.judged_before, until // HOUR)
         while counts.start is not None and not counts.waiting:
             first = self.next_hour or self.schedule.period_for(counts, model).first
+            first = max(first, counts.start // HOUR)  # Wild dates may have been outvoted.
             if first >= until // HOUR:
                 return
             counts.timeline.settle(first)

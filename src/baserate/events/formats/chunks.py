@@ -38,6 +38,12 @@ class JsonChunk:
         opening = json.dumps(shared)[:-1].replace("\\", "\\\\") + ","
         self.texts = pc.replace_substring_regex(self.texts, r"^\s*\{", opening, max_replacements=1)
 
+    def part(self, rows: slice) -> "JsonChunk":
+        inside = range(rows.start, rows.stop)
+        failures = {row - rows.start: one for row, one in self.failures.items() if row in inside}
+        outside = {name: column[rows] for name, column in self.outside.items()}
+        return JsonChunk(self.texts[rows], self.positions[rows], failures, outside)
+
     def take(self, rows: Rows) -> "JsonChunk":
         return JsonChunk(self.texts.take(rows), self.positions[rows])
 
@@ -63,6 +69,10 @@ class TableChunk:
         for name in (name for name in shared if fold(name) not in own):
             column = pa.repeat(pa.scalar(shared[name], pa.string()), self.table.num_rows)
             self.table, self.names = self.table.append_column(name, column), [*self.names, name]
+
+    def part(self, rows: slice) -> "TableChunk":
+        broken = {} if rows.start else self.broken
+        return TableChunk(self.table[rows], self.positions[rows], self.names, self.decimal, broken)
 
     def take(self, rows: Rows) -> "TableChunk":
         columns = [plain(column.combine_chunks()).take(rows) for column in self.table.columns]

@@ -25,6 +25,8 @@ TextFormat = Literal["json", "csv"]
 BLOCK_BYTES = 8 << 20
 ROWS_AT_ONCE = 65_536
 _TELLING_BYTES = 4096
+# Even of the largest records, this many fit in memory.
+_MEASURED_AT_ONCE = 64
 _JSON_DOCUMENT = re.compile(rb'\[\s*\{|\{\s*\n\s+"')
 _PARQUET, _AVRO, _GZIP, _ZIP = b"PAR1", b"Obj\x01", b"\x1f\x8b", b"PK\x03\x04"
 _CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
@@ -40,6 +42,7 @@ def read_stream(
     encoding: str = "utf-8",
     text_format: TextFormat | None = None,
     max_unpacked: int | None = None,
+    max_records: int | None = None,
 ) -> Iterator[Chunk]:
     """The first bytes tell the format. `fields` spares reading other columns; empty, all are."""
     try:
@@ -48,9 +51,9 @@ def read_stream(
         plain = _unpacked(stream)
         start = plain.peek(len(_PARQUET))
         if start.startswith(_PARQUET):
-            yield from _parquet_chunks(plain, fields)
+            yield from _parquet_chunks(plain, source, fields, max_unpacked, max_records)
         elif start.startswith(_AVRO):
-            yield from _avro_chunks(plain, source)
+            yield from _avro_chunks(plain, source, max_unpacked)
         elif start.startswith(_ZIP):
             raise BaserateError(f"{source} is a workbook or a zip archive; save it as CSV")
         else:
@@ -76,12 +79,30 @@ def _within_limit(data: bytes, source: str, limit: int) -> "io.BufferedReader[An
         plain, size = _unpacked(io.BufferedReader(io.BytesIO(data))), 0
         while block := plain.read(BLOCK_BYTES):
             if (size := size + len(block)) > limit:
-                raise BaserateError(f"{source} unpacks to over {limit:,} bytes; split it")
+                raise _too_large(source, limit)
     return io.BufferedReader(io.BytesIO(data))
 
 
-def _parquet_chunks(stream: io.BufferedIOBase, fields: list[Field]) -> Iterator[TableChunk]:
+def _too_large(source: str, limit: int) -> BaserateError:
+    return BaserateError(f"{source} unpacks to over {limit:,} bytes; split it")
+
+
+def too_many(source: str, limit: int) -> BaserateError:
+    return BaserateError(
+        f"{source} has over {limit:,} records, the most for the fields that are read; split it"
+    )
+
+
+def _parquet_chunks(
+    stream: io.BufferedIOBase,
+    source: str,
+    fields: list[Field],
+    max_unpacked: int | None,
+    max_records: int | None,
+) -> Iterator[TableChunk]:
     import pyarrow.parquet
+
+    from baserate.events.formats.parquet_size import unpacks_to_over
 
     # Parquet's index is at its end, which a pipe or a compressed file cannot go back from.
     whole = (
@@ -92,20 +113,38 @@ def _parquet_chunks(stream: io.BufferedIOBase, fields: list[Field]) -> Iterator[
     file = pyarrow.parquet.ParquetFile(whole, buffer_size=1 << 20, pre_buffer=False)
     names = file.schema_arrow.names
     columns = (needed_columns(fields, names) or names[:1]) if fields else None
+    if max_records and file.metadata.num_rows > max_records:
+        raise too_many(source, max_records)
+    if max_unpacked and unpacks_to_over(max_unpacked, whole, columns or names):
+        raise _too_large(source, max_unpacked)
     return table_chunks(file.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False), names)
 
 
-def _avro_chunks(stream: io.BufferedIOBase, source: str) -> Iterator[JsonChunk]:
+def _avro_chunks(
+    stream: io.BufferedIOBase, source: str, max_unpacked: int | None
+) -> Iterator[JsonChunk]:
     import fastavro
 
-    first = 1
+    first, size = 1, 0
     try:
         texts = map(msgspec.json.encode, fastavro.reader(stream))  # type: ignore[arg-type]
-        while some := list(islice(texts, ROWS_AT_ONCE // 4)):
+        while some := _next_block(texts):
+            if max_unpacked and (size := size + sum(map(len, some))) > max_unpacked:
+                raise _too_large(source, max_unpacked)
             yield JsonChunk.of(some, first)
             first += len(some)
+    except BaserateError:
+        raise
     except Exception as error:  # fastavro has no error type of its own for damaged data.
         raise BaserateError(f"cannot read {source} past record {first - 1}: {error}") from None
+
+
+def _next_block(texts: Iterator[bytes]) -> list[bytes]:
+    block, size = list[bytes](), 0
+    while size < BLOCK_BYTES and (some := list(islice(texts, _MEASURED_AT_ONCE))):
+        block += some
+        size += sum(map(len, some))
+    return block
 
 
 def _blocks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:

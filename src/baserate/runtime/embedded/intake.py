@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # Past these, acknowledged posts would outrun the counting, and reads would wait for it.
 MAX_BACKLOG_ROWS = 200_000
 MAX_BACKLOG_POSTS = 10_000
+MAX_BACKLOG_BYTES = 64 << 20
 # A post waits this long for the backlog to clear, which spares most clients the 429.
 ROOM_WAIT_SECONDS = 20.0
 # With this much waiting, a step's fixed costs have vanished and it starts at once.
@@ -56,7 +57,7 @@ class Intake:
         self._thread = ThreadPoolExecutor(1, "intake")
         self._changed = threading.Condition()
         self._backlog: list[Post] = []
-        self._rows = 0
+        self._rows = self._bytes = 0
         self._unanswered = Counter[Input]()
         # An input that was turned away, or that met a closed port, has more to send.
         self._turned_away_at = dict.fromkeys(INPUTS, clock())
@@ -86,14 +87,16 @@ class Intake:
         with self._changed:
             self._backlog += posts
             self._rows += sum(count_rows(post.batch) + len(post.batch.rejected) for post in posts)
-            if self._rows >= _WORTH_A_STEP_ROWS or len(self._backlog) >= _WORTH_A_STEP_POSTS:
+            self._bytes += sum(post.size for post in posts)
+            is_much = self._rows >= _WORTH_A_STEP_ROWS or len(self._backlog) >= _WORTH_A_STEP_POSTS
+            if is_much or not self._has_room():
                 self.worth_a_step.set()
 
     def take(self) -> tuple[list[Post], list[Input], int]:
         """The durable posts not yet counted, the inputs known to have more, and the time."""
         with self._changed:
             now = self._clock()
-            posts, self._backlog, self._rows = self._backlog, [], 0
+            posts, self._backlog, self._rows, self._bytes = self._backlog, [], 0, 0
             self.worth_a_step.clear()
             self._changed.notify_all()
             lagging = [
@@ -107,7 +110,11 @@ class Intake:
         self._thread.shutdown()
 
     def _has_room(self) -> bool:
-        return self._rows < MAX_BACKLOG_ROWS and len(self._backlog) < MAX_BACKLOG_POSTS
+        return (
+            self._rows < MAX_BACKLOG_ROWS
+            and len(self._backlog) < MAX_BACKLOG_POSTS
+            and self._bytes < MAX_BACKLOG_BYTES
+        )
 
     def _drain(self) -> None:
         if not self._requests:
@@ -123,11 +130,17 @@ class Intake:
             for request in (request for request in requests if not request.answer.done()):
                 request.answer.set_exception(error)
         with self._changed:
-            self._unanswered.subtract(request.upload.input for request in requests)
+            self._unanswered.subtract(one.upload.input for one in requests if one.answer.done())
+        # Each has a call of its own still to come.
+        self._requests.extendleft(one for one in reversed(requests) if not one.answer.done())
 
     def _store(self, requests: list[_Request]) -> None:
+        """Small bodies may unpack to large batches, so this stops once it holds enough."""
+        size = 0
         batches, answers = list[Batch](), list[tuple[_Request, Receipt]]()
         for group in self._grouped(requests):
+            if size >= MAX_BACKLOG_BYTES:
+                break
             try:
                 batch, receipts = parse(self._parser, [one.upload for one in group], self._clock())
             except Exception as error:  # Whatever it is, the other posts are not at fault.
@@ -135,6 +148,8 @@ class Intake:
                     request.answer.set_exception(error)
             else:
                 batches.append(batch)
+                tables = (*batch.decisions.values(), *batch.labels.values())
+                size += sum(table.get_total_buffer_size() for table in tables)
                 answers += zip(group, receipts, strict=True)
         self._commit(batches)
         for request, receipt in answers:

@@ -38,7 +38,7 @@ class Pipeline:
         lines = self.evaluators.apply(replace(step.watermark, open_from=self.join.open_from))
         if step.command:
             lines += self.evaluators.apply(step.command)
-        return lines, [*batch.rejected, *joined.rejected]
+        return lines, [*batch.rejected, *joined.rejected, *self.evaluators.take_rejected()]
 
     def checkpoint(self) -> dict[str, bytes]:
         """Writes the join's files, and returns what the journal must save to open them again."""

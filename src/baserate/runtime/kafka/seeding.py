@@ -44,7 +44,7 @@ def seed_history(
         if admin.list_partition_offsets({positions: OffsetSpec.LATEST})[positions].offset:
             raise BaserateError(
                 f"workers have already run as {kafka.name!r} and have judged past this history; "
-                "seed before their first start, under a new kafka.name"
+                "seed before their first start, or send it with `baserate produce`"
             )
     with explained("seeding stopped, and can be run again"), open_producer(kafka) as producer:
         for input, paths in files.items():

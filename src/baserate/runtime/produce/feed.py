@@ -72,6 +72,7 @@ def produce(
 ) -> Produced:
     """The files are sorted on disk first, so they may be of any size and in any order."""
     produced, stop = Produced(), stop or threading.Event()
+    at_once = min(RECORDS_AT_ONCE, *map(Parser(config).most_records, INPUTS))
     with tempfile.TemporaryDirectory(prefix="baserate-") as folder:
         sorter = Sorter(Path(folder))
         paths: dict[Input, list[Source]] = {
@@ -81,7 +82,7 @@ def produce(
         for batch in _read(config, paths, produced, on_progress):
             sorter.add(batch)
         for batch, _ in sorter.steps():
-            for input, records in _in_turns(batch, pace, stop):
+            for input, records in _in_turns(batch, at_once, pace, stop):
                 produced.refused[input] += sink.send(input, records)
                 produced.sent[input] += len(records)
                 on_progress("Sending", produced.sent.total(), sorter.rows)
@@ -116,7 +117,7 @@ def _read(
 
 
 def _in_turns(
-    batch: Batch, pace: Pace | None, stop: threading.Event
+    batch: Batch, at_once: int, pace: Pace | None, stop: threading.Event
 ) -> Iterator[tuple[Input, list[bytes]]]:
     sides = [side.get("", SCHEMA.empty_table()) for side in (batch.decisions, batch.labels)]
     both = pa.concat_tables(sides)
@@ -124,7 +125,7 @@ def _in_turns(
     times, texts = both["ts"].to_numpy()[order], both["text"].combine_chunks()
     done = 0
     while done < len(order) and not stop.is_set():
-        coming = times[done : done + RECORDS_AT_ONCE]
+        coming = times[done : done + at_once]
         count = pace.due(coming) if pace else len(coming)
         rows, done = order[done : done + count], done + count
         is_label = rows >= len(sides[0])

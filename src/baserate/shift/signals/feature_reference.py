@@ -48,7 +48,7 @@ class FeatureReference:
         entries = timeline.crossed.between(HOURLY, first, end)
         others = HOURLY.pack(segment=HOURLY.limit("segment") - 1, outcome=3)
         entries = entries[entries.keys & others == 0].reduced()
-        if not len(entries):
+        if entries.sums[:, 0].sum() <= 0:  # A repeat that brings new features counts for nothing.
             return None
         signals = FeatureSignals.fit(timeline, segments, first, end)
         if from_file:

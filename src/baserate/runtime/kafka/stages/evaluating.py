@@ -54,9 +54,9 @@ class EvaluationTask(Task):
         self.verdicts = _open_verdicts(worker, earlier, self.partition, saved)
         self._snapshot_bytes, self._log_bytes = len(saved), 0
         self._snapshot_at = wall_time() + self._kafka.checkpoint_every
-        self._must_trim = self._is_reconfigured = False
+        self._must_trim = self._is_reconfigured = self._is_restored = False
         if not self.restoring:
-            self._take_own_configuration()
+            self._end_restore()
         outbox = self._outbox.read(self._kafka)
         # A partition that has lost its last model may still owe resolutions.
         webhooks = config.webhooks if _classifiers(worker, config, self.partition) or outbox else {}
@@ -69,7 +69,7 @@ class EvaluationTask(Task):
     def read(self, records: Records, step: Step) -> None:
         for message in read_messages(records):
             if message.offset >= self.restore_until:
-                self._take_own_configuration()
+                self._end_restore()
             self._log_bytes += len(message.value)
             lines = self.verdicts.hear(message)
             if lines and message.offset >= self.restore_until:
@@ -77,7 +77,7 @@ class EvaluationTask(Task):
                 # Sent ahead of the commit, which is safe: any successor finds the same lines.
                 self.notifier.add(lines, step.now)
         if records.next_offset >= self.restore_until:
-            self._take_own_configuration()
+            self._end_restore()
 
     def before_commit(self, step: Step) -> None:
         if not step.has_backlog or self.verdicts.uncounted_bytes >= BACKLOG_COUNT_BYTES:
@@ -92,6 +92,7 @@ class EvaluationTask(Task):
             self.note.offset, self._snapshot_bytes, self._log_bytes = self.offset, len(data), 0
             self._snapshot_at = step.now + self._kafka.checkpoint_every
             self._is_reconfigured = False
+        step.reject(self._topics.rejected, self.verdicts.evaluators.take_rejected(), ())
         # After a snapshot too, since all that is before one gets trimmed.
         if self._must_trim or self.notifier.version != self._outbox_version:
             self._outbox_version = self.notifier.version
@@ -108,6 +109,13 @@ class EvaluationTask(Task):
 
     def close(self) -> None:
         self._running.close()
+
+    def _end_restore(self) -> None:
+        if not self._is_restored:
+            self.verdicts.count()
+            self.verdicts.evaluators.take_rejected()  # An earlier owner has published these.
+            self._take_own_configuration()
+            self._is_restored = True
 
     def _take_own_configuration(self) -> None:
         """The same commit has a snapshot, so no stretch of log is ever judged under two."""

@@ -12,9 +12,9 @@ from kafka import TopicPartition
 from baserate.config import Config
 from baserate.config.kafka import Kafka
 from baserate.config.time import DAY, SECOND
-from baserate.counts.frontier import Frontier
+from baserate.counts.frontier import FEW_CLUSTERS, Frontier
 from baserate.events.batches import merge, split
-from baserate.events.parser import Parser
+from baserate.events.parser import INPUTS, Parser
 from baserate.events.rows import Batch, Input
 from baserate.join.retention import days_of
 from baserate.runtime.kafka.client.records import Records
@@ -108,7 +108,8 @@ class Parsing:
         self._parser = Parser(config, label_column=kafka.labels is None)
         self._topics = Topics(kafka)
         self._shards = kafka.shards
-        self._most_records = RECORDS_PER_SESSION_SECOND * kafka.session_timeout // SECOND
+        in_time = RECORDS_PER_SESSION_SECOND * kafka.session_timeout // SECOND
+        self._most_records = min(in_time, *map(self._parser.most_records, INPUTS))
         self._evaluators = {self._topics.changes_of(name) for name in config.models}
         self._reported_at = 0
         self._told_days: dict[str, list[int]] = {}
@@ -167,8 +168,8 @@ class Parsing:
             step.now,
         )
         step.read[input] += sum(map(len, positions))
-        _advance_frontiers(tasks, "decisions", list(batch.decisions.values()))
-        _advance_frontiers(tasks, "labels", list(batch.labels.values()))
+        _advance_frontiers(tasks, "decisions", list(batch.decisions.values()), step.now)
+        _advance_frontiers(tasks, "labels", list(batch.labels.values()), step.now)
         return batch
 
     def _new_days(self, batch: Batch) -> list[Days]:
@@ -214,7 +215,9 @@ def _joined(arrays: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([chunk for one in arrays for chunk in one.chunks])
 
 
-def _advance_frontiers(tasks: list[InputTask], input: Input, tables: list[pa.Table]) -> None:
+def _advance_frontiers(
+    tasks: list[InputTask], input: Input, tables: list[pa.Table], now: int
+) -> None:
     if not tables:
         return
     positions = np.concatenate([table["position"].to_numpy() for table in tables])
@@ -226,4 +229,5 @@ def _advance_frontiers(tasks: list[InputTask], input: Input, tables: list[pa.Tab
     partitions = positions >> OFFSET_BITS
     for task in tasks:
         if len(own := times[partitions == task.partition.partition]):
-            task.frontiers.setdefault(input, Frontier()).add(own)
+            task.frontiers.setdefault(input, Frontier()).add(own, FEW_CLUSTERS)
+            task.frontiers[input].vouch(now)
