@@ -3,13 +3,12 @@
 import codecs
 import re
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from baserate.config.kafka import Secret
 from baserate.config.section import Section
-from baserate.config.time import MINUTE, Duration
+from baserate.config.time import MINUTE, Duration, Zone
 
 # In place of a path: what comes with a record, and not inside it.
 KEY = "$key"
@@ -18,14 +17,6 @@ ARRIVAL = "$arrival"
 ROW = "$row"
 POSITIVE = "$positive"
 _STAND_INS = {"id": (KEY, ROW), "ts": (TIMESTAMP, ARRIVAL), "label": (POSITIVE,)}
-
-
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone; write one like Europe/Berlin") from None
-    return name
 
 
 def known_encoding(name: str) -> str:
@@ -90,7 +81,7 @@ class LabelFields(Fields):
 
 class Format(Section):
     envelope: FieldPath | None = None
-    time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    time_zone: Zone = "UTC"
     time_format: Annotated[str, Field(pattern="%")] | None = None
     time_unit: Literal["s", "ms", "us", "ns", "days", "spreadsheet"] | None = None
     decimal: Literal[".", ","] | None = None

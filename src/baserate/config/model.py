@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from baserate.config.calendar import Calendar
 from baserate.config.policy import Policy
 from baserate.config.rules import Detector, Rule, check_watched
 from baserate.config.score import Score
@@ -80,6 +81,7 @@ class Model(Section):
     multilabel: bool = False
     score: Score = Score()
     reference: Reference = Reference.model_validate({"first": "28d"})
+    calendar: Calendar = Calendar()
     costs: Costs = Costs()
     policy: Policy | None = None
     review_capacity: int | None = Field(None, gt=0)

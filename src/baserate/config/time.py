@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -55,3 +56,14 @@ def _parsed_by(parse: Callable[[object], int]) -> BeforeValidator:
 
 Duration = Annotated[int, _parsed_by(parse_duration)]
 Instant = Annotated[int, _parsed_by(parse_instant)]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one like Europe/Berlin") from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]

@@ -39,6 +39,7 @@ class Counts:
     earliest_decisions: Frontier = field(default_factory=Frontier)  # Of negated times.
     latest_label: int = 0
     others_clock: int = 0  # How far other models on the same inputs have come.
+    input_ends: int = 0  # The last decision of any model, if the input is known to end.
     # Labels without a decision, by their day.
     unmatched: dict[int, int] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
@@ -62,6 +63,10 @@ class Counts:
             return None
         plausible = self.latest_label <= decided + model.labels.keep
         return max(decided, self.latest_label * plausible, self.others_clock)
+
+    def is_past_the_input(self, hour: int) -> bool:
+        """The end of a file is no outage, though its labels may go on for weeks."""
+        return 0 < self.input_ends < (hour + 1) * HOUR
 
     def buckets_from(self, model: Model, now: int) -> int:
         """The midnight from which the sliding windows need each bucket, and not just whole days."""

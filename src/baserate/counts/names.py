@@ -1,5 +1,6 @@
 """Small integer codes for texts. Each set is capped, so no input can grow the state unboundedly."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -87,6 +88,12 @@ class Segments:
     def always_missing(self) -> list[str]:
         lone = (f"{key}={MISSING}" for key, size in self.sizes.items() if size == 1)
         return [name for name in lone if name in self.codes]
+
+    def is_configured(self, code: int, model: Model) -> bool:
+        """Whether decisions are still counted in this segment."""
+        known = "|".join(re.escape(name) for key in self.sizes for name in key.split(","))
+        fields = re.findall(rf"(?:^|(?<!\\),)({known})=", self.names[code])
+        return not code or tuple(fields) in model.segments
 
     def encode(self, table: pa.Table, model: Model) -> Ints:
         """A row of codes for `all`, and one for each segmentation."""

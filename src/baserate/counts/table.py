@@ -190,3 +190,14 @@ class Table:
         padding = ((0, 0), (0, width - self.width))
         self.runs = [Entries(run.keys, np.pad(run.sums, padding)) for run in self.runs]
         self.width = width
+
+
+@dataclass(kw_only=True)
+class FilteredTable(Table):
+    """Another table's runs, of which only the keys that it `keeps` are read."""
+
+    keeps: Callable[[Ints], Mask]
+
+    def slices(self, layout: Layout, start: int, end: int) -> list[Entries]:
+        parts = (part[self.keeps(part.keys)] for part in super().slices(layout, start, end))
+        return [part for part in parts if len(part)]

@@ -1,14 +1,15 @@
 """The tables behind detection: hourly, and stamped so that no verdict sees a later label."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.arrays import Floats, Ints, total
+from baserate.arrays import Floats, Ints, Mask, total
 from baserate.config import Model
 from baserate.config.time import HOUR
 from baserate.counts.features import (
@@ -21,7 +22,7 @@ from baserate.counts.features import (
 )
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import Rows
-from baserate.counts.table import Entries, Grouping, Layout, Table, merged
+from baserate.counts.table import Entries, FilteredTable, Grouping, Layout, Table, merged
 from baserate.sorting import number_keys
 
 HOURLY = Layout(hour=21, segment=15, action=4, cell=7, outcome=2)
@@ -47,10 +48,12 @@ _WATCHED_PAIRS = 10_000
 _CROSSED_PAIRS = 500
 # Segments whose traffic is watched for a stop.
 VOLUME_SEGMENTS = 64
-# A weekly file holds labels this old; any that come later still are history being loaded.
+# Hourly totals are kept for long enough to show four periods of a monthly feed.
+FLOW_HOURS = 24 * 7 * 24
+# Labels dated this long before their feed's previous delivery are history being loaded.
 _LATE_FILE_HOURS = 8 * 24
 # Beyond two weeks, a label's age to the nearest day is enough for the delay curve.
-_EXACT_AGE_HOURS = 336
+EXACT_AGE_HOURS = 336
 # Incoming labels share few keys and soon move on, so their runs are seldom worth merging.
 _PASSING_THROUGH = 16
 
@@ -78,6 +81,8 @@ class Timeline:
     # Labels by the hour that was being judged when they came, which for a file is not their date.
     received: Table = field(default_factory=Table)
     judged_before: int = 0
+    # The last two values of `judged_before` at which labels came.
+    label_deliveries: tuple[int, int] = (0, 0)
     backdated_labels: int = 0
     pulses: Table = field(default_factory=Table)
     servings: Table = field(default_factory=Table)
@@ -181,13 +186,37 @@ class Timeline:
         """The first hour from this one in which a label became known."""
         return self.arrivals.next_time(ARRIVAL, hour)
 
+    def without(self, special: Callable[[Ints], Mask]) -> "Timeline":
+        """To read as if no decision had been made in the hours that are `special`."""
+
+        def ordinary(table: Table, layout: Layout) -> Table:
+            def keeps(keys: Ints) -> Mask:
+                if layout in (INCOMING, ARRIVAL):
+                    hours = layout.unpack(keys, "known") - layout.unpack(keys, "age")
+                else:
+                    hours = layout.unpack(keys, "hour")
+                kept: Mask = hours == VALIDATION_HOUR
+                kept[~kept] = ~special(hours[~kept])
+                return kept
+
+            return FilteredTable(table.width, table.merge_ratio, table.runs, keeps=keeps)
+
+        layouts = {"levels": LEVEL, "arrivals": ARRIVAL, "servings": SERVING}
+        layouts |= dict.fromkeys(("scores", "crossed", "channel_sums", "volumes"), HOURLY)
+        layouts |= dict.fromkeys(("incoming_scores", "incoming_crossed"), INCOMING)
+        timeline = copy(self)
+        for name, layout in layouts.items():
+            setattr(timeline, name, ordinary(getattr(self, name), layout))
+        return timeline
+
     def drop_before(self, hour: int) -> None:
         for table in (self.scores, self.crossed, self.channel_sums, self.volumes):
             table.remove(HOURLY, VALIDATION_HOUR + 1, hour)
         self.levels.remove(LEVEL, VALIDATION_HOUR + 1, hour)
         self.arrivals.remove(ARRIVAL, 0, hour)
-        self.received.remove(ARRIVAL, 0, hour)
-        self.pulses.remove(PULSE, 0, hour)
+        flow_from = max(min(hour, self.judged_before - FLOW_HOURS), 0)
+        self.received.remove(ARRIVAL, 0, flow_from)
+        self.pulses.remove(PULSE, 0, flow_from)
         self.servings.remove(SERVING, 0, hour)
 
     def versions(self, serving: int) -> dict[str, str | None]:
@@ -198,12 +227,15 @@ class Timeline:
     def add_arrivals(self, rows: Rows) -> None:
         known = rows.known // HOUR
         age = known - rows.time // HOUR
-        age = np.where(age > _EXACT_AGE_HOURS, (age + 12) // 24 * 24, age)
+        age = np.where(age > EXACT_AGE_HOURS, (age + 12) // 24 * 24, age)
         keys = ARRIVAL.pack(known=known, age=age, action=rows.action, positive=rows.outcome - 1)
         self.arrivals.add(Grouping(keys, rows.sign).count())
         late = self.judged_before - known
         self.backdated_labels += int((late > _LATE_FILE_HOURS).sum())
-        received = np.where((late > 0) & (late <= _LATE_FILE_HOURS), self.judged_before, known)
+        if self.judged_before > self.label_deliveries[1]:
+            self.label_deliveries = self.label_deliveries[1], self.judged_before
+        history_before = (self.label_deliveries[0] or self.judged_before) - _LATE_FILE_HOURS
+        received = np.where((late > 0) & (known >= history_before), self.judged_before, known)
         self.received.add(
             Grouping(ARRIVAL.pack(known=received, action=rows.action), rows.sign).count()
         )

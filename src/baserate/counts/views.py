@@ -1,6 +1,7 @@
 """Two ways to read the counts: all that is known now, or only what was known at a judged hour."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -76,6 +77,14 @@ class View:
     def buckets_from(self) -> int:
         """The midnight from which fine score bins are kept per bucket, and not per day."""
         return self.counts.buckets_from(self.model, self.clock)
+
+    def on_ordinary_days(self) -> Self:
+        """With the calendar's days left out of the hourly counts."""
+        calendar = self.model.calendar
+        if calendar.is_empty:
+            return self
+        timeline = self.counts.timeline.without(calendar.special)
+        return replace(self, counts=replace(self.counts, timeline=timeline))
 
     def cells(self, start: int, end: int, segment: int | None = None) -> Tally:
         return self._read(self.counts.tallies.cells, start, end, segment)

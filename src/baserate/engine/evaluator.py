@@ -95,6 +95,7 @@ class Evaluator:
         before = judge.next_hour
         for step in judge.hours(state.counts, self._model, judge_until):
             lines += self._follow_up(step)
+        lines += judge.incidents.take_events()
         state.alerts += [line for line in lines if isinstance(line, IncidentEvent)]
         state.triggers += [line for line in lines if isinstance(line, Trigger)]
         del state.alerts[:-_KEPT_LINES], state.triggers[:-_KEPT_LINES]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from baserate.arrays import Floats, grid_total, ratio
+from baserate.config.time import HOUR
 from baserate.counts.bins import CELLS
 from baserate.counts.rows import MAX_ACTIONS, POSITIVE
 from baserate.counts.tallies import TALLY, Sum
@@ -25,8 +26,8 @@ def _from_1(state: Stored) -> None:
     reference, changed = old["reference"], old["rollouts"]["changed"]
     era = max(changed.get(name, 0) for name in ("model_version", "calibrator_version"))
     detectors = {
-        "volume": old["volume"],
-        "label_feed": old["stalls"],
+        "volume": {"standing": _standing(old["volume"]["standing"])},
+        "label_feed": old["stalls"] | {"stall": _stall(old["stalls"]["stall"], old["next_hour"])},
         "versions": old["rollouts"]
         | {"eras": [era] * bool(era), "announced": max(changed.values(), default=0)},
         "notices": old["notices"],
@@ -45,6 +46,16 @@ def _from_1(state: Stored) -> None:
     state["judge"] |= {"schedule": schedule, "detectors": detectors}
     state["rules"] = state.pop("watches")
     del state["watched_nowcast"]
+
+
+def _standing(old: Stored | None) -> Stored | None:
+    """The hours that showed it were not stored, so it can end but not be withdrawn."""
+    hour = old and old["onset"] // HOUR
+    return old and old | {"series": old["segment"], "start": hour, "end": hour}
+
+
+def _stall(old: Stored | None, now: int) -> Stored | None:
+    return old and old | {"start": old["onset"], "end": now, "observed": 0, "usual": old["missed"]}
 
 
 def _restore_amounts(counts: Stored) -> float:

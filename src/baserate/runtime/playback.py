@@ -43,6 +43,7 @@ class Playback:
         evaluators = [open_evaluator(one, keep_detail=keep_detail) for one in classifiers]
         for evaluator in evaluators:
             evaluator.finite = True
+        self._counts = [evaluator.counts for evaluator in evaluators]
         self._evaluators = Evaluators(evaluators)
         self._passed = self._unsaved_rows = 0
 
@@ -68,8 +69,10 @@ class Playback:
             for batch in batches:
                 sorter.add(batch)
                 self._on_rejected(batch.rejected)
-                for name, counts in batch.notes.items():
-                    notes.setdefault(name, Counter()).update(counts)
+                for name, noted in batch.notes.items():
+                    notes.setdefault(name, Counter()).update(noted)
+            for counts in self._counts:
+                counts.input_ends = max(counts.input_ends, sorter.last_decision)
             played = 0
             for batch, until in sorter.steps():
                 batch.notes, notes = notes, {}

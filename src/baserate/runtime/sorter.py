@@ -1,5 +1,6 @@
 """Puts batches in time order through files on disk, so that memory does not grow with the input."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from baserate.arrays import Ints
+from baserate.counts.frontier import Frontier
 from baserate.events.batches import merge, take
 from baserate.events.rows import Batch
 
@@ -43,9 +45,16 @@ class Sorter:
         self._spills: list[_Spill] = []
         self._sample: list[Ints] = []
         self.rows = 0
+        self._latest_decisions = defaultdict[str, Frontier](Frontier)
+
+    @property
+    def last_decision(self) -> int:
+        return max((one.time() or 0 for one in self._latest_decisions.values()), default=0)
 
     def add(self, batch: Batch) -> None:
         rows = count_rows(batch)
+        for name, table in batch.decisions.items():
+            self._latest_decisions[name].add(table["ts"].to_numpy())
         self._held.append(Batch(batch.decisions, batch.labels))
         self._held_rows, self.rows = self._held_rows + rows, self.rows + rows
         if self._held_rows >= STEP_ROWS:

@@ -8,6 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from baserate.arrays import Ints, Mask
+from baserate.config import Model
+from baserate.counts.counts import Counts
 from baserate.counts.views import JudgedView, View
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding
@@ -63,6 +65,10 @@ class Detector(ABC):
 
     def fit(self, view: View, reference: Reference, budget: float) -> None:  # noqa: B027
         """Learn what is normal. `budget` is the false alarms that it may raise in an hour."""
+
+    def recheck(self, counts: Counts, model: Model) -> list[Finding]:
+        """Take back what later events, or a changed configuration, have made untrue."""
+        return []
 
     @abstractmethod
     def update(self, step: Step, explained: Explained) -> list[Finding]:

@@ -9,14 +9,16 @@ from baserate.config import Model
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
 from baserate.counts.counts import Counts
-from baserate.counts.timeline import HOURLY
+from baserate.counts.timeline import PULSE
 from baserate.counts.views import JudgedView
 from baserate.incidents.registry import Incidents, Resolution, Verdict
 from baserate.shift.detectors import Detectors
 from baserate.shift.interface import Explained, Step
 from baserate.shift.schedule import Period, Schedule
 from baserate.shift.span import Span
-from baserate.shift.stats.rhythm import LOOK_BACK
+from baserate.shift.stats.monthly import MonthlyPattern
+from baserate.shift.stats.rhythm import LENGTHS
+from baserate.shift.traffic import LOOK_BACK
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +37,15 @@ class Judge:
     schedule: Schedule = field(default_factory=Schedule)
     detectors: Detectors = field(default_factory=Detectors)
     failed_at: int = 0
+    # By the detector whose signals they are. They outlast a reference.
+    monthly: dict[str, MonthlyPattern] = field(default_factory=dict)
 
     def hours(self, counts: Counts, model: Model, until: int) -> Iterator[Step]:
         """Judge each hour that ends by `until`."""
         counts.timeline.judged_before = max(counts.timeline.judged_before, until // HOUR)
+        for name, detector in self.detectors:
+            with self.guard(f"judging {name.replace('_', ' ')}", self.next_hour or 0):
+                self.incidents.apply(detector.recheck(counts, model), (self.next_hour or 0) * HOUR)
         while counts.start is not None and not counts.waiting:
             first = self.next_hour or self.schedule.period_for(counts, model).first
             first = max(first, counts.start // HOUR)  # Wild dates may have been outvoted.
@@ -94,7 +101,7 @@ class Judge:
 
     def _view(self, counts: Counts, model: Model, now: int) -> JudgedView:
         clock, feed = (now + 1) * HOUR - 1, self.detectors.label_feed
-        stalled = feed.stall.onset * HOUR if feed.stall else clock
+        stalled = feed.stall.start * HOUR if feed.stall else clock
         mature_before = stalled - model.labels.horizon if feed.has_had_labels else 0
         return JudgedView(counts, model, clock, mature_before)
 
@@ -102,7 +109,7 @@ class Judge:
         """Skip the hours of a long silence on both inputs, which all have the same verdict."""
         timeline = counts.timeline
         coming = (
-            timeline.volumes.next_time(HOURLY, first - LOOK_BACK),
+            timeline.pulses.next_time(PULSE, first - 2 * int(LENGTHS[-1])),
             timeline.next_label(first),
         )
         return max(first, min([end - 1, *(hour for hour in coming if hour is not None)]))
@@ -118,7 +125,9 @@ class Judge:
         return range(first, min(end, first + longest, change))
 
     def _judge(self, counts: Counts, model: Model, hours: range) -> Iterator[Step]:
-        span = Span(self._view(counts, model, hours[-1]), hours, self.schedule.current)
+        span = Span(
+            self._view(counts, model, hours[-1]), hours, self.schedule.current, self.monthly
+        )
         for now in hours:
             step = Step(now, self._view(counts, model, now), span, self.incidents.open)
             explained = Explained()

@@ -113,7 +113,7 @@ class Schedule:
         if due := due or self._was_fitted_early(view.counts.timeline):
             self._fit(view, period, hour, detectors)
         elif self.reference and self.is_mature(model) and hour % _DELAYS_EVERY == 0:
-            self.reference, due = self.reference.with_recent_delays(view), True
+            self.reference, due = self.reference.with_recent_delays(view.on_ordinary_days()), True
         settled = versions.settled(self.reference)
         if self.reference and (due or hour == settled):
             self._rescore(view, self.reference, settled, versions, afresh=hour == settled)
@@ -122,6 +122,7 @@ class Schedule:
         timeline, end = view.counts.timeline, min(hour, period.end)
         if self.reference and self.reference.from_file and detectors.have_causes:
             end = self.reference.end  # Or the shift would be learned as usual.
+        view = view.on_ordinary_days()
         reference = fit_reference(view, period.first, end, detectors.outcomes.noise)
         # Were a fit to fail, no detector must be left with limits for another reference.
         self.reference = self.rescored = None
@@ -153,7 +154,9 @@ class Schedule:
             self.rescored = self.rescored.with_delay(reference.delay)
         elif reference.first + SETTLING_HOURS < settled <= view.clock // HOUR + 1:
             calibrated = versions.changed.get("calibrator_version", 0) > reference.first
-            self.rescored = reference.rescored(view, settled - SETTLING_HOURS, settled, calibrated)
+            self.rescored = reference.rescored(
+                view.on_ordinary_days(), settled - SETTLING_HOURS, settled, calibrated
+            )
 
     def _successor(self, versions: VersionDetector) -> Period | None:
         """The period that a model or calibrator which is newer than the reference will get."""

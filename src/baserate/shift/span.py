@@ -12,6 +12,7 @@ from baserate.counts.timeline import ARRIVAL, HOURLY
 from baserate.counts.views import View
 from baserate.shift.reference import Reference
 from baserate.shift.signals.scores import prior_change
+from baserate.shift.stats.monthly import MonthlyPattern
 from baserate.shift.stats.scanner import Series, WindowScanner
 from baserate.shift.stats.windows import LONGEST
 from baserate.shift.traffic import Traffic
@@ -28,8 +29,15 @@ _Prepared = TypeVar("_Prepared")
 class Span:
     """`view` is as of its last hour: a detector must read nothing later than the hour it judges."""
 
-    def __init__(self, view: View, hours: range, reference: Reference | None) -> None:
-        self.view, self.hours, self.reference = view, hours, reference
+    def __init__(
+        self,
+        view: View,
+        hours: range,
+        reference: Reference | None,
+        monthly: dict[str, MonthlyPattern],
+    ) -> None:
+        self.view, self.hours, self.reference = view.on_ordinary_days(), hours, reference
+        self.traffic, self._monthly = Traffic(view, hours), monthly
         self._prepared: dict[Callable[[Span], Any], Any] = {}
 
     def once(self, prepare: Callable[["Span"], _Prepared]) -> _Prepared:
@@ -38,9 +46,8 @@ class Span:
         prepared: _Prepared = self._prepared[prepare]
         return prepared
 
-    @cached_property
-    def traffic(self) -> Traffic:
-        return Traffic(self.view, self.hours)
+    def monthly(self, signals: str) -> MonthlyPattern:
+        return self._monthly.setdefault(signals, MonthlyPattern())
 
     def brings_decisions(self, now: int) -> bool:
         """Whether enough have come to be worth judging. An hour without any has no new verdict."""
@@ -75,7 +82,11 @@ class Span:
         assert self.reference
         series = self._score_series
         by_prior = series.counts * self.prior_change[..., None] * self.reference.scores.by_prior
-        return WindowScanner(replace(series, by_prior=by_prior), self.reference.score_baseline)
+        return WindowScanner(
+            replace(series, by_prior=by_prior),
+            self.reference.score_baseline,
+            self.monthly("scores"),
+        )
 
     @cached_property
     def prior_change(self) -> Floats:

@@ -65,6 +65,8 @@ class FeatureDetector(Detector):
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, now = step.span.reference, step.now
+        if reference and reference.features and now % 24 == 23:
+            step.span.once(_scanner).learn_day(now, reference.features.signals.min_effect)
         if not (reference and reference.features and step.span.brings_decisions(now)):
             return []
         scanner, channels = step.span.once(_scanner), reference.features.signals.channels
@@ -126,7 +128,9 @@ def _scanner(span: Span) -> WindowScanner:
     hours, segments, _ = series.sums.shape
     moved = (span.prior_change * rate * (1 - rate))[-hours:, :segments, None]
     by_prior = series.counts * moved * features.by_prior
-    return WindowScanner(replace(series, by_prior=by_prior), features.baseline)
+    return WindowScanner(
+        replace(series, by_prior=by_prior), features.baseline, span.monthly("features")
+    )
 
 
 def _score_move(cause: Cause, features: FeatureReference) -> float:

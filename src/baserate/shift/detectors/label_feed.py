@@ -4,32 +4,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from baserate.arrays import Floats, Mask, ratio
+from baserate.arrays import Floats, ratio
+from baserate.config import Model
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
-from baserate.counts.timeline import Timeline
+from baserate.counts.counts import Counts
+from baserate.counts.timeline import EXACT_AGE_HOURS, Timeline
 from baserate.incidents.registry import Finding, Resolution, Verdict
+from baserate.shift.breaks import WITHDRAWN, Break
 from baserate.shift.interface import Detector, Explained, Step
-from baserate.shift.stats.rhythm import BACK_SHARE, LENGTHS, TELLING_RECORDS, Beat
-from baserate.shift.traffic import EVERY_ACTION, Traffic, labels_by_hour
+from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY
+from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, PERIODS, Rhythm, sums_between
+from baserate.shift.traffic import EVERY_ACTION, LOOK_BACK, labels_by_hour, labels_due
 
-# By window and series: labels have stalled at none, or at a fifth of their total over three hours.
-_STALLED_SHARES = np.outer(LENGTHS >= 3, np.append(np.zeros(EVERY_ACTION), 0.2))
-# Labels that come in fewer than this share of hours come in files, which may run this late.
-_FILE_FEED_SHARE, _FILE_GRACE_HOURS = 0.25, 4
-_DAY = int(np.searchsorted(LENGTHS, 24))
-
-
-@dataclass
-class Stall:
-    series: int
-    onset: int
-    missed: float
+_STALL = "stall"
+# Labels have stalled when an action has none, or at this share of their total.
+_STALLED_SHARE = 0.2
 
 
 @dataclass
 class LabelFeedDetector(Detector):
-    stall: Stall | None = None
+    stall: Break | None = None
     ended: int = 0
     has_had_labels: bool = False
     # Labels that come in files under their own times look like a trickle when loaded as history.
@@ -39,94 +34,93 @@ class LabelFeedDetector(Detector):
     def stalled_since(self, timeline: Timeline, now: int) -> int | None:
         """The hour in which labels stalled, unless they have come after all."""
         stall = self.stall
-        if stall is None or now < stall.onset:
+        if stall is None or now < stall.start:
             return None
-        came = labels_by_hour(timeline.arrivals, stall.onset, now + 1)[:, stall.series].sum()
-        return stall.onset if came < BACK_SHARE * stall.missed else None
+        came = labels_by_hour(timeline.arrivals, stall.start, stall.end)[:, stall.series].sum()
+        return None if stall.is_disproved_by(came) else stall.start
+
+    def recheck(self, counts: Counts, model: Model) -> list[Finding]:
+        stall, timeline = self.stall, counts.timeline
+        if stall is None or self.stalled_since(timeline, stall.end) is not None:
+            return []
+        self.stall = None
+        self.ended = self.rhythm_from = timeline.judged_before
+        return [Resolution(_STALL, WITHDRAWN)]
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         traffic, now = step.span.traffic, step.now
-        watched = min(now + 1 - traffic.start, int(LENGTHS[-1]))
-        busy_share = traffic.deliveries.total(now + 1 - watched, now + 1) / watched
         if not self.has_had_labels:
-            self.has_had_labels = bool(busy_share.any())
-            if self.has_had_labels:
-                return [Resolution("stall", "Labels have begun to come.")]
-            overdue = now - traffic.start > max(traffic.view.model.labels.horizon // HOUR, 24)
-            return [_no_labels_verdict(traffic.start)] if overdue else []
-        beat = _expected(traffic, now, self.rhythm_from, busy_share < _FILE_FEED_SHARE)
+            self.has_had_labels = bool(traffic.received(0, now + 1).any())
+            return (
+                [Resolution(_STALL, "Labels have begun to come.")]
+                if self.has_had_labels
+                else _no_labels(step)
+            )
         if stall := self.stall:
-            lasted = now + 1 - stall.onset >= LENGTHS
-            stall.missed = float(beat.low[lasted, stall.series].max(initial=stall.missed))
-            if beat.observed[0, stall.series] > 0 and beat.is_back(stall.series):
-                if self.stalled_since(traffic.view.counts.timeline, now - 1) is None:
-                    self.rhythm_from = stall.onset
-                self.stall, self.ended = None, now
-                return [Resolution("stall", "Labels are coming again.")]
-        elif beat.fell_below(_STALLED_SHARES).any():
-            return self._open(traffic, beat, now)
+            windows = traffic.of_labels(stall.series, now, self.rhythm_from).windows(now)
+            if not stall.is_over(
+                windows, traffic.received(stall.end, now + 1)[:, stall.series].sum()
+            ):
+                return []
+            self.stall, self.ended = None, now
+            return [Resolution(_STALL, "Labels are coming again.")]
+        if step.view.counts.is_past_the_input(now):
+            return []
+        for series in traffic.labelled_actions:
+            if stall := self._stall(step, series):
+                self.stall = stall
+                return [_verdict(stall, step.view.counts.vocabulary.actions.names)]
         return []
 
     def explain(self, step: Step, explained: Explained) -> Explained:
         return replace(explained, labels_stalled=self.stall is not None, stall_ended=self.ended)
 
-    def _open(self, traffic: Traffic, beat: Beat, now: int) -> list[Finding]:
-        beat = replace(beat, low=beat.low * _share_decided(traffic.actions.beat(now)))
-        stalled = beat.fell_below(_STALLED_SHARES)
-        down = [
-            one for one in np.flatnonzero(stalled.any(axis=0)).tolist() if not beat.is_back(one)
-        ]
-        if not down:
-            return []
-        series, window = down[-1], int(stalled[:, down[-1]].argmax())
-        self.stall = Stall(series, now + 1 - int(LENGTHS[window]), float(beat.low[window, series]))
-        actions = traffic.view.counts.vocabulary.actions.names
-        which = "" if series == EVERY_ACTION else f" for the action {actions[series]}"
-        verdict = Verdict(
-            key="stall",
-            kind=Kind.LABEL_FEED_STALLED,
-            segment="all",
-            severity="page",
-            onset=self.stall.onset * HOUR,
-            summary=f"Labels{which} have stalled: {beat.observed[window, series]:,.0f} came where "
-            f"at least {self.stall.missed:,.0f} are usual.",
-            impact="The model may be fine. Nothing matures into a negative until they are back.",
-            advice="Check the job that sends labels.",
-        )
-        return [verdict]
+    def _stall(self, step: Step, series: int) -> Break | None:
+        traffic, now = step.span.traffic, step.now
+        if series != EVERY_ACTION and traffic.received(now, now + 1)[0, series]:
+            return None
+        rhythm = traffic.of_labels(series, now, self.rhythm_from)
+        windows = rhythm.windows(now)
+        share = np.where(LENGTHS >= LASTING_HOURS, _STALLED_SHARE * (series == EVERY_ACTION), 0.0)
+        if not windows.fell_to(share).any():
+            return None
+        windows = replace(windows, low=windows.low * _share_decided(step, series, rhythm))
+        return Break.shortest(windows.fell_to(share), windows, series, self.ended)
 
 
-def _expected(traffic: Traffic, now: int, since: int, in_files: Mask) -> Beat:
-    """A file may run late, and is not expected at all until a week has shown its schedule."""
-    beat = traffic.labels.beat(now, since=since)
-    if not beat.low[:, in_files].any():
-        return beat
-    late = traffic.labels.beat(now, _FILE_GRACE_HOURS, since)
-    return replace(beat, low=np.where(in_files, late.low * beat.weekly, beat.low))
+def _share_decided(step: Step, series: int, rhythm: Rhythm) -> Floats:
+    """By window: the labels that earlier decisions should bring, against earlier periods'. Fewer
+    decisions bring fewer labels, however much later, which is no fault of the label feed."""
+    due, delay = labels_due(step.view.counts.timeline, series, step.now + 1)
+    # Long delays are known only to the nearest day.
+    reach = DAY // 2 if delay > EXACT_AGE_HOURS else 0
+    lags = rhythm.period * np.arange(PERIODS + 1)
+    ends = LOOK_BACK - lags[:, None, None] + np.arange(-reach, reach + 1)[:, None]
+    now, *earlier = sums_between(due, ends - LENGTHS, ends)
+    share = np.minimum(ratio(now, np.max(earlier, axis=0), 1).min(axis=0), 1)
+    return np.where(BREAK_FACTOR * share < 1, 0, share)
 
 
-def _share_decided(decided: Beat) -> Floats:
-    """Fewer decisions bring fewer labels, which is no fault of the label feed.
-
-    An action's labels may all be for a few recent hours, so it goes by the quietest of them.
-    """
-
-    def share(observed: Floats, usual: Floats) -> Floats:
-        return np.where(usual >= TELLING_RECORDS, ratio(observed, usual, 1), 1)
-
-    windows = share(decided.observed, decided.middle)
-    between = share(
-        *(np.diff(part, axis=0, prepend=0) for part in (decided.observed, decided.middle))
-    )
-    twice_as_long = np.clip(np.arange(len(LENGTHS)) + 1, _DAY, len(LENGTHS) - 1)
-    quietest = np.minimum.accumulate(np.minimum(windows, between))[twice_as_long]
-    quietest[:, EVERY_ACTION] = windows[twice_as_long, EVERY_ACTION]
-    return np.minimum(quietest, 1)
-
-
-def _no_labels_verdict(start: int) -> Verdict:
+def _verdict(stall: Break, actions: list[str]) -> Verdict:
+    which = "" if stall.series == EVERY_ACTION else f" for the action {actions[stall.series]}"
     return Verdict(
-        key="stall",
+        key=_STALL,
+        kind=Kind.LABEL_FEED_STALLED,
+        segment="all",
+        severity="page",
+        onset=stall.start * HOUR,
+        summary=f"Labels{which} have stalled: {stall.comparison}.",
+        impact="The model may be fine. Nothing matures into a negative until they are back.",
+        advice="Check the job that sends labels.",
+    )
+
+
+def _no_labels(step: Step) -> list[Finding]:
+    start = (step.view.counts.start or 0) // HOUR
+    if step.now - start <= max(step.view.model.labels.horizon // HOUR, DAY):
+        return []
+    verdict = Verdict(
+        key=_STALL,
         kind=Kind.LABEL_FEED_STALLED,
         segment="all",
         severity="notice",
@@ -135,3 +129,4 @@ def _no_labels_verdict(start: int) -> Verdict:
         impact="Estimates rest on the scores alone, and nothing matures into a negative.",
         advice="If labels are being sent, run `baserate check` to see why they do not join.",
     )
+    return [verdict]

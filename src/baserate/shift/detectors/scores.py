@@ -41,6 +41,8 @@ class ScoreDetector(Detector):
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, now = step.span.reference, step.now
+        if reference and now % 24 == 23:
+            step.span.scores.learn_day(now, MIN_SCORE_EFFECT)
         if not (reference and step.span.brings_decisions(now)):
             return []
 

@@ -4,20 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from baserate.config import Model
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
+from baserate.counts.counts import Counts
 from baserate.counts.timeline import PULSES_PER_HOUR
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.incidents.wording import where
+from baserate.shift.breaks import WITHDRAWN, Break
 from baserate.shift.interface import Detector, Explained, Step
-from baserate.shift.stats.rhythm import LENGTHS, Beat
-from baserate.shift.traffic import Traffic
+from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY, WEEK
+from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, PERIODS
+from baserate.shift.traffic import LOOK_BACK, Traffic, decisions_by_segment
 
-# Decisions have stopped below this share of the usual.
+_VOLUME, _CAPACITY = "volume", "capacity"
+# Decisions have stopped at this share of the usual: health checks may still come.
 _STOPPED_SHARE = 0.01
-# Volume has broken at a quarter or four times the usual, over three or six hours.
-_VOLUME_FACTOR = 4
-_VOLUME_WINDOWS = np.isin(LENGTHS, [3, 6])
 # Only a segment with this share of the traffic is missed; it, or a gap, with this many due.
 _LARGE_SEGMENT, _MISSED_DECISIONS = 0.05, 100
 # A gap across the turn of an hour empties neither hour, so it is looked for in pulses.
@@ -26,112 +28,150 @@ _GAP_PULSES = 3 * PULSES_PER_HOUR // 4
 _OVER_CAPACITY, _WITHIN_CAPACITY = 1.1, 0.95
 
 
-@dataclass(frozen=True)
-class Break:
-    segment: int
-    onset: int
-    stopped: bool
-    observed: float
-    usual: float
-
-
 @dataclass
 class VolumeDetector(Detector):
     standing: Break | None = None
+    ended: int = 0
+
+    def recheck(self, counts: Counts, model: Model) -> list[Finding]:
+        if (standing := self.standing) is None:
+            return []
+        came = decisions_by_segment(counts.timeline, standing.start, standing.end)
+        if not counts.vocabulary.segments.is_configured(standing.series, model):
+            reason = "The segment is no longer in the configuration."
+        elif standing.is_disproved_by(came[:, standing.series].sum()):
+            reason = WITHDRAWN
+        else:
+            return []
+        self.standing = None
+        return [Resolution(_VOLUME, reason)]
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
-        traffic, now, findings = step.span.traffic, step.now, list[Finding]()
-        beat, standing = traffic.decisions.beat(now), self.standing
-        found = _stop(beat, now) or _gap(traffic, now) or _change(beat, now)
-        if standing and beat.is_back(standing.segment) and not _change(beat, now):
-            self.standing = None
-            findings.append(Resolution("volume"))
-        elif found and (not standing or (found.stopped and found.segment == 0)):
-            self.standing = replace(found, onset=standing.onset) if standing else found
-            names = traffic.view.counts.vocabulary.segments.names
-            findings.append(_verdict(self.standing, names[found.segment]))
-        if capacity := traffic.view.model.review_capacity:
-            findings += _watch_capacity(traffic, capacity, now)
-        return findings
+        if step.view.counts.is_past_the_input(step.now):
+            return []
+        return [*self._judge_flow(step), *_judge_capacity(step)]
 
+    def _judge_flow(self, step: Step) -> list[Finding]:
+        traffic, now, standing = step.span.traffic, step.now, self.standing
+        stop, change = self._stop(traffic, 0, now), self._change(traffic, now)
+        if standing is None:
+            stop = stop or self._segment_stop(step) or self._gap(traffic, now)
+            self.standing = found = stop or change
+            names = step.view.counts.vocabulary.segments.names
+            return [_verdict(found, names[found.series], stopped=bool(stop))] if found else []
+        if stop:
+            said = step.open[_VOLUME]
+            if (said.kind, said.segment) == (Kind.DECISIONS_STOPPED, "all"):
+                return []
+            self.standing = stop
+            return [replace(_verdict(stop, "all", stopped=True), onset=standing.start * HOUR)]
+        since = max(standing.end, now + 1 - LOOK_BACK)
+        came = traffic.by_segment(since, now + 1)[:, standing.series].sum()
+        if change or not standing.is_over(
+            traffic.of_decisions(standing.series, now).windows(now), came
+        ):
+            return []
+        self.standing, self.ended = None, now
+        return [Resolution(_VOLUME)]
 
-def _break(beat: Beat, now: int, window: int, segment: int, stopped: bool) -> Break:
-    onset = (now + 1 - int(LENGTHS[window])) * HOUR
-    observed, usual = beat.observed[window, segment], beat.middle[window, segment]
-    return Break(segment, onset, stopped, float(observed), float(usual))
+    def _stop(self, traffic: Traffic, segment: int, now: int) -> Break | None:
+        windows = traffic.of_decisions(segment, now).windows(now)
+        stopped = windows.fell_to(_STOPPED_SHARE)
+        if segment:
+            whole = traffic.of_decisions(0, now).windows(now)
+            stopped &= windows.low >= np.maximum(_LARGE_SEGMENT * whole.low, _MISSED_DECISIONS)
+        return Break.shortest(stopped, windows, segment, self.ended)
 
-
-def _stop(beat: Beat, now: int) -> Break | None:
-    large = beat.low >= np.maximum(_LARGE_SEGMENT * beat.low[:, :1], _MISSED_DECISIONS)
-    large[:, 0] = True
-    stopped = beat.fell_below(_STOPPED_SHARE) & large
-    for segment in np.flatnonzero(stopped.any(axis=0)).tolist():
-        if not beat.is_back(segment):
-            return _break(beat, now, int(stopped[:, segment].argmax()), segment, stopped=True)
-    return None
-
-
-def _change(beat: Beat, now: int) -> Break | None:
-    if not beat.weekly:
+    def _segment_stop(self, step: Step) -> Break | None:
+        traffic, now = step.span.traffic, step.now
+        hourly = traffic.by_segment(now + 1 - PERIODS * WEEK, now + 1)
+        if not hourly[-1, 0]:  # Whether anything at all should have come is judged in `all`.
+            return None
+        silent = hourly[-1] <= _STOPPED_SHARE * hourly.max(axis=0)
+        totals = hourly.sum(axis=0)
+        large = totals >= _LARGE_SEGMENT * totals[0]
+        for segment in np.flatnonzero(silent & large).tolist():
+            if step.view.counts.vocabulary.segments.is_configured(segment, step.view.model) and (
+                found := self._stop(traffic, segment, now)
+            ):
+                return found
         return None
-    fell = beat.fell_below(1 / _VOLUME_FACTOR)[:, 0] & _VOLUME_WINDOWS
-    broke = beat.rose_above(_VOLUME_FACTOR)[:, 0] & _VOLUME_WINDOWS
-    if fell.any() and not beat.is_back(0):
-        broke |= fell
-    return _break(beat, now, int(broke.argmax()), 0, stopped=False) if broke.any() else None
+
+    def _change(self, traffic: Traffic, now: int) -> Break | None:
+        """In the two shortest windows that are long enough to hold hours of a delivery."""
+        rhythm = traffic.of_decisions(0, now)
+        if rhythm.period == DAY:
+            return None
+        windows = rhythm.windows(now)
+        broken = windows.rose() | windows.fell_to(1 / BREAK_FACTOR)
+        long_enough = LASTING_HOURS + 2 * rhythm.slack <= LENGTHS
+        return Break.shortest(
+            broken & long_enough & (np.cumsum(long_enough) <= 2), windows, 0, self.ended
+        )
+
+    def _gap(self, traffic: Traffic, now: int) -> Break | None:
+        """Empty pulses from the last hour into this one, where earlier periods flowed on."""
+        last, this = traffic.pulses[now - 1 - traffic.first : now + 1 - traffic.first]
+        if now - 1 <= self.ended or not (last.any() and this.any()):
+            return None
+        start, end = np.flatnonzero(last)[-1] + 1, PULSES_PER_HOUR + np.flatnonzero(this)[0]
+        if end - start < _GAP_PULSES:
+            return None
+        hours = traffic.of_decisions(0, now).same_hours(now)[:, None] + np.array([-1, 0])
+        earlier = traffic.pulses[hours - traffic.first].reshape(-1, 2 * PULSES_PER_HOUR)[
+            :, start:end
+        ]
+        if np.count_nonzero(earlier) <= earlier.size / 2:  # Batches, every hour or so.
+            return None
+        came, missed = float(last.sum() + this.sum()), float(earlier.sum(axis=1).min())
+        return (
+            Break(0, now - 1, now + 1, came, came + missed) if missed >= _MISSED_DECISIONS else None
+        )
 
 
-def _gap(traffic: Traffic, now: int) -> Break | None:
-    """A run of empty pulses from the last hour into this one, where no earlier day had one."""
-    turn = (now - traffic.first) * PULSES_PER_HOUR
-    before = np.flatnonzero(traffic.pulses[turn - PULSES_PER_HOUR : turn])
-    after = np.flatnonzero(traffic.pulses[turn : turn + PULSES_PER_HOUR])
-    if not (len(before) and len(after)):
-        return None
-    start, end = turn - PULSES_PER_HOUR + int(before[-1]) + 1, turn + int(after[0])
-    if end - start < _GAP_PULSES:
-        return None
-    lags = PULSES_PER_HOUR * traffic.decisions.lags(now)
-    usual = min((traffic.pulses[start - lag : end - lag].sum() for lag in lags), default=0)
-    onset = traffic.first * HOUR + start * HOUR // PULSES_PER_HOUR
-    return Break(0, onset, True, 0, float(usual)) if usual >= _MISSED_DECISIONS else None
-
-
-def _verdict(found: Break, segment: str) -> Verdict:
-    what = "stopped" if found.stopped else "changed in volume"
+def _verdict(found: Break, segment: str, stopped: bool) -> Verdict:
+    what = "stopped" if stopped else "changed in volume"
     fewer = found.observed < found.usual
     return Verdict(
-        key="volume",
-        kind=Kind.DECISIONS_STOPPED if found.stopped else Kind.VOLUME_CHANGED,
+        key=_VOLUME,
+        kind=Kind.DECISIONS_STOPPED if stopped else Kind.VOLUME_CHANGED,
         segment=segment,
-        severity="page" if found.stopped else "notice",
-        onset=found.onset,
-        summary=f"Decisions{where(segment)} have {what}: {found.observed:,.0f} came where "
-        f"{found.usual:,.0f} are usual.",
+        severity="page" if stopped else "notice",
+        onset=found.start * HOUR,
+        summary=f"Decisions{where(segment)} have {what}: {found.comparison}.",
         impact="What is not logged is not monitored." if fewer else "Reviews grow with it.",
         advice="Check the service that makes the decisions, and the path by which they are logged.",
         evidence={"decisions": found.observed, "usual": found.usual},
     )
 
 
-def _watch_capacity(traffic: Traffic, capacity: int, now: int) -> list[Finding]:
-    today, daily_this_week = (
-        float(traffic.actions.total(now + 1 - 24 * days, now + 1)[:-1] @ traffic.view.alerting)
-        / days
-        for days in (1, 7)
-    )
+def _judge_capacity(step: Step) -> list[Finding]:
+    """A batch's alerts are shared over the days until the next."""
+    if not (capacity := step.view.model.review_capacity):
+        return [Resolution(_CAPACITY, "`review_capacity` is no longer set.")]
+    traffic, now = step.span.traffic, step.now
+    rhythm = traffic.of_decisions(0, now)
+    by_action = traffic.by_action(now + 1 - LOOK_BACK, now + 1)
+    alerts, decisions = by_action @ step.view.alerting, by_action[-DAY:].sum(axis=1)
+    days, hours = 1, DAY
+    if (schedule := rhythm.schedule) and schedule.in_batches and schedule.regular:
+        days = max(1, round(schedule.gap / DAY))
+        hours = days * DAY - schedule.slack  # Or a late batch and an early one would count as one.
+    elif not schedule and BREAK_FACTOR * decisions.max() > decisions.sum():
+        return []  # Batches, whose rhythm is still to be seen.
+    today, week = alerts[-hours:].sum() / days, max(days, WEEK // DAY)
     if today > _OVER_CAPACITY * capacity:
         verdict = Verdict(
-            key="capacity",
+            key=_CAPACITY,
             kind=Kind.REVIEW_CAPACITY_EXCEEDED,
             segment="all",
             severity="page",
-            onset=(now - 23) * HOUR,
-            summary=f"There were {today:,.0f} alerts in a day, against room for {capacity:,}.",
+            onset=(now + 1 - hours) * HOUR,
+            summary=f"There were {today:,.0f} alerts a day, against room for {capacity:,}.",
             impact=f"The backlog grows by about {today - capacity:,.0f} a day.",
             advice="Add reviewers, or raise the threshold: `baserate threshold` shows the cost.",
             evidence={"alerts_per_day": today, "capacity": capacity},
         )
         return [verdict]
-    within = max(today, daily_this_week) < _WITHIN_CAPACITY * capacity
-    return [Resolution("capacity")] if within else []
+    lately = alerts[-week * DAY - rhythm.slack * (days > 1) :].sum() / week
+    return [Resolution(_CAPACITY)] if max(today, lately) < _WITHIN_CAPACITY * capacity else []

@@ -1,86 +1,158 @@
-"""Hourly counts against the same hours of earlier weeks, for noticing that a feed has broken."""
+"""A feed's hourly counts against the same hours of earlier periods, to notice that it has broken.
+
+The steady part of the flow is expected on the hour. A delivery is expected only by a window that
+holds its usual time with the schedule's slack to spare on both sides.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import pdtr, pdtrc
+from scipy.special import chdtri, pdtr, pdtrc
 
 from baserate.arrays import Floats, Ints, Mask
-from baserate.shift.stats.seasonality import is_weekend
-from baserate.shift.stats.windows import running
+from baserate.shift.stats.deliveries import (
+    BREAK_FACTOR,
+    DAY,
+    SET_ASIDE,
+    WEEK,
+    schedule_of,
+    steady_part,
+)
 
-LENGTHS = np.array([1, 2, 3, 6, 12, 24, 48, 96, 168])
-_WEEK = 168
-_WEEKS = 4
-LOOK_BACK = _WEEKS * _WEEK + int(LENGTHS[-1]) + 8
+LENGTHS = np.array([1, 2, 3, 6, 9, 12, 18, 24, 36, 48, 72, 96, 168, 336, 672, 1008])
+PERIODS = 4
+# A feed that has only thinned or swollen must have done so for this long.
+LASTING_HOURS = 3
 # Each earlier period is also taken an hour early and late, for daylight saving.
 _CLOCK_CHANGES = np.array([-1, 0, 1])
-# The quietest fifth of the comparisons is set aside, so that one earlier outage hides no other.
-_SET_ASIDE = 0.2
 # The Poisson chance below which a count is not luck, over thousands of tests a month.
 _UNLIKELY = 1e-6
-# A feed is back at half the usual, over a window in which this many records are due.
-BACK_SHARE, TELLING_RECORDS = 0.5, 10
+# A feed begins with this share of its records, so that a trial long ago is not its first weeks.
+_TRIAL_SHARE = 0.01
+# In hours of the week since the epoch, a Thursday: from Friday to noon on Monday in UTC.
+_WEEKEND_SOMEWHERE = range(DAY, 4 * DAY + DAY // 2)
 
 
 @dataclass(frozen=True)
-class Beat:
-    """By window length and series: the count now, and the usual range."""
+class Windows:
+    """For each of `LENGTHS`, up to the hour `end`: the count, and the range of earlier periods."""
 
+    end: int
     observed: Floats
     low: Floats
-    middle: Floats
     high: Floats
-    weekly: bool
+    clump: float  # The records that count as one, against chance.
+    flowing: bool  # Whether the last hour had any record.
 
-    def fell_below(self, share: float | Floats) -> Mask:
-        fell = (self.observed <= share * self.low) & (self.low > 0)
+    def fell_to(self, share: float | Floats) -> Mask:
+        """Where no more than this share of the usual came, and the last hour is no better."""
+        limit = share * self.low
+        fell: Mask = (
+            (self.observed <= limit) & (self.observed[0] * LENGTHS <= limit) & (self.low > 0)
+        )
         if fell.any():
-            fell &= pdtr(self.observed, self.low) < _UNLIKELY
+            fell &= pdtr(self.observed / self.clump, self.low / self.clump) < _UNLIKELY
         return fell
 
-    def is_back(self, series: int) -> bool:
-        """Judged over the shortest window in which enough records are due to tell."""
-        window = int((self.low[:, series] >= TELLING_RECORDS).argmax())
-        return bool(self.observed[window, series] > BACK_SHARE * self.low[window, series])
-
-    def rose_above(self, factor: float) -> Mask:
-        rose = (self.observed > factor * self.high) & (self.low > 0)
+    def rose(self) -> Mask:
+        rose = (self.observed > BREAK_FACTOR * self.high) & (self.low > 0)
         if rose.any():
-            rose &= pdtrc(self.observed - 1, factor * self.high) < _UNLIKELY
+            limit = BREAK_FACTOR * self.high / self.clump
+            rose &= pdtrc(self.observed / self.clump - 1, limit) < _UNLIKELY
         return rose
 
 
 class Rhythm:
-    def __init__(self, hourly: Floats, first_hour: int, stream_start: int) -> None:
-        self._totals, self._first, self._start = running(hourly), first_hour, stream_start
+    """What is expected of a feed in each hour of a day, learned from the days before it.
 
-    def total(self, start: int, end: int) -> Floats:
-        return np.asarray(
-            self._totals[end - self._first] - self._totals[max(start - self._first, 0)]
-        )
+    `hourly` ends with that day, at the hour `end`. Its `special` hours, such as holidays, are taken
+    to have been like the period before, so they are neither missed nor learned from.
+    """
 
-    def lags(self, now: int, since: int = 0) -> Ints:
-        """How many hours back the periods to compare with lie: whole weeks or, until there is one
-        to go by, days of the same kind."""
-        age = now - max(self._start, since)
-        if weeks := max(0, min(_WEEKS, (age - 24) // _WEEK)):
-            return _WEEK * np.arange(1, weeks + 1)
-        days = np.arange(1, age // 24 + 1)
-        alike: Ints = days[is_weekend(now // 24 - days) == is_weekend(np.array(now // 24))]
-        return 24 * alike
+    def __init__(self, hourly: Floats, end: int, special: Mask) -> None:
+        before = np.cumsum(hourly[:-DAY])
+        start = int(np.searchsorted(before, _TRIAL_SHARE * before[-1:].sum(), "right"))
+        hourly, special = hourly[start:], special[start:]
+        history = hourly[:-DAY]
+        self.period = WEEK if len(history) >= WEEK else DAY
+        if self.period == DAY:  # Until a whole week has been seen, any weekend may be a rest.
+            special = special | np.isin(
+                np.arange(end - len(hourly), end) % WEEK, _WEEKEND_SOMEWHERE
+            )
+        self._first, self._today, self._special = end - len(hourly), hourly[-DAY:], special[-DAY:]
+        self.schedule = schedule = schedule_of(history)
+        self.slack = schedule.slack if schedule else 0
+        period = schedule.period if schedule and schedule.period > DAY else self.period
+        ordinary = _ordinary(hourly, special, period)
+        steady = steady_part(_ordinary(hourly, special, self.period)[:-DAY])
 
-    def beat(self, now: int, grace: int = 0, since: int = 0) -> Beat:
-        """What is usually there `grace` hours before now is all that is expected. History before
-        the hour `since` is not gone by."""
-        end, lags = now + 1 - self._first, self.lags(now, since)
-        weekly = now - max(self._start, since) >= _WEEK + 24
-        observed = self._totals[end] - self._totals[end - LENGTHS]
-        if not len(lags):
-            return Beat(observed, 0 * observed, 0 * observed, 0 * observed, weekly)
-        ends = (end - lags[:, None] + _CLOCK_CHANGES).ravel()[:, None]
-        usual = np.sort(
-            np.maximum(self._totals[ends - grace] - self._totals[ends - LENGTHS], 0), axis=0
-        )
-        low = usual[int(_SET_ASIDE * len(usual))] if weekly else usual[0] * (LENGTHS <= 12)[:, None]
-        return Beat(observed, low, usual[len(usual) // 2], usual[-1], weekly)
+        self._clump = dispersion(steady[-PERIODS * WEEK :])
+        self._observed = _window_sums(np.maximum(hourly, ordinary))
+        self._low = _low(_earlier(steady, self.period, 0))
+        if schedule:
+            self._low = np.maximum(self._low, _low(_earlier(ordinary[:-DAY], period, self.slack)))
+        self._high = np.fmax.reduce(_earlier(ordinary[:-DAY], period, -self.slack))
+        self._high[np.isnan(self._high) | (_window_sums(special.astype(np.float64)) > 0)] = np.inf
+
+    def windows(self, now: int) -> Windows:
+        hour = now % DAY
+        parts = self._observed[hour], self._low[hour], self._high[hour]
+        return Windows(now + 1, *parts, self._clump, flowing=bool(self._today[hour] > 0))
+
+    def same_hours(self, now: int) -> Ints:
+        """Those of earlier periods with which this hour is compared; none if it is special."""
+        hours = now - self.period * np.arange(1, PERIODS + 1)
+        return np.asarray(hours[(hours > self._first) & ~self._special[now % DAY]])
+
+
+def dispersion(hourly: Floats) -> float:
+    """The variance over the mean, from Pearson's statistic of neighbouring hours. It is above 1
+    where records come in clumps, as one customer's do. The largest steps are cycles, and set aside.
+
+    >>> round(dispersion(4.0 * np.random.default_rng(0).poisson(9, 5_000)))
+    4
+    """
+    pairs = hourly[1:] + hourly[:-1]
+    steps = np.diff(hourly)[pairs > 0] ** 2 / pairs[pairs > 0]
+    if not len(steps):
+        return 1
+    return max(float(np.quantile(steps, 1 - SET_ASIDE) / chdtri(1, SET_ASIDE)), 1)
+
+
+def _ordinary(hourly: Floats, special: Mask, period: int) -> Floats:
+    """Each special hour as it was a period before, or else a period later in the history."""
+    ordinary, hours = np.where(special, np.nan, hourly), np.flatnonzero(special)
+    for hour in hours[hours >= period].tolist():
+        ordinary[hour] = ordinary[hour - period]
+    for hour in hours[np.isnan(ordinary[hours]) & (hours + period < len(hourly) - DAY)][::-1]:
+        ordinary[hour] = ordinary[hour + period]
+    return np.nan_to_num(ordinary)
+
+
+def _window_sums(hourly: Floats) -> Floats:
+    """By hour of the last day, and window."""
+    ends = len(hourly) - DAY + 1 + np.arange(DAY)[:, None]
+    return sums_between(hourly, ends - LENGTHS, ends)
+
+
+def sums_between(hourly: Floats, starts: Ints, ends: Ints) -> Floats:
+    """Hours outside the counts add nothing."""
+    totals = np.append(0, np.cumsum(hourly))
+    sums: Floats = totals.take(ends, mode="clip") - totals.take(starts, mode="clip")
+    return sums.clip(0)
+
+
+def _earlier(history: Floats, period: int, trim: int) -> Floats:
+    """The next day's windows in earlier periods, by comparison, hour and window. Each is `trim`
+    hours shorter at both ends, and NaN if it is from before the feed began."""
+    periods = np.maximum(LENGTHS // period, 1) + np.arange(PERIODS)[:, None]
+    lags = (period * periods[:, None] + _CLOCK_CHANGES[:, None]).reshape(-1, 1, len(LENGTHS))
+    ends = len(history) + 1 + np.arange(DAY)[:, None] - lags
+    sums = sums_between(history, ends - LENGTHS + trim, ends - trim)
+    return np.where(ends - LENGTHS + max(trim, 0) >= -_CLOCK_CHANGES.max(), sums, np.nan)
+
+
+def _low(earlier: Floats) -> Floats:
+    rank = (SET_ASIDE * np.isfinite(earlier).sum(axis=0, keepdims=True)).astype(int)
+    low: Floats = np.take_along_axis(np.sort(earlier, axis=0), rank, 0)[0]
+    return np.nan_to_num(low)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from baserate.arrays import Floats, Ints, Mask, ratio
+from baserate.shift.stats.monthly import MonthlyPattern
 from baserate.shift.stats.null import Limits, NullDistribution
 from baserate.shift.stats.seasonality import Seasonality
 from baserate.shift.stats.windows import WindowSums, WindowTest, bernstein_variance, running
@@ -49,7 +50,7 @@ class Baseline:
     @classmethod
     def fit(cls, series: Series, noise: Noise) -> Self:
         seasonality = Seasonality.fit(series.hours, series.sums, series.counts)
-        windows = _Windows(series, seasonality, noise, innocent=False)
+        windows = _Windows(series, seasonality, noise)
         return cls(seasonality, noise, NullDistribution.fit(windows.between, len(series.sums)))
 
     def relevelled(self, series: Series, noise: Noise) -> Self:
@@ -79,9 +80,10 @@ class Baseline:
 class WindowScanner:
     """Tests of any windows of a series."""
 
-    def __init__(self, series: Series, baseline: Baseline) -> None:
+    def __init__(self, series: Series, baseline: Baseline, monthly: MonthlyPattern) -> None:
         self._first_hour, self._null = series.first_hour, baseline.null
-        self._windows = _Windows(series, baseline.seasonality, baseline.noise, innocent=True)
+        self._series, self._seasonality, self._monthly = series, baseline.seasonality, monthly
+        self._windows = _Windows(series, baseline.seasonality, baseline.noise, monthly)
         self._no_limits = Limits(*np.full((2, *self._null.extreme.shape), np.inf))
 
     def test(self, now: int, starts: Ints, limits: Limits | None = None) -> WindowTest:
@@ -90,13 +92,24 @@ class WindowScanner:
         sums = self._windows.between(np.minimum(first, end), np.array([end]))
         return self._null.test(sums, now + 1 - starts, limits or self._no_limits)
 
+    def learn_day(self, now: int, min_effect: Floats) -> None:
+        """Add the day that ends with this hour to the monthly pattern, for the whole traffic."""
+        day = self._series.hours // 24 == now // 24
+        sums, counts = self._series.sums[day, 0], self._series.counts[day, 0]
+        left = sums - counts * self._seasonality.expected(self._series.hours[day])[:, 0]
+        self._monthly.learn(now // 24, ratio(left.sum(axis=0), counts.sum(axis=0)), min_effect)
+
 
 class _Windows:
-    """With `innocent`, a residual is only what no innocent explanation covers: the clocks changing
-    by an hour, or a change of prior, which has a signal of its own."""
+    """With `monthly`, a residual is only what no innocent explanation covers: that pattern, the
+    clocks changing by an hour, or a change of prior, which has a signal of its own."""
 
     def __init__(
-        self, series: Series, seasonality: Seasonality, noise: Noise, innocent: bool
+        self,
+        series: Series,
+        seasonality: Seasonality,
+        noise: Noise,
+        monthly: MonthlyPattern | None = None,
     ) -> None:
         self._jump, self._enough = noise.jump, noise.enough
         self._counts = running(series.counts)
@@ -104,9 +117,12 @@ class _Windows:
         self._variances = running(series.counts * np.maximum(1 + cycle, 0.5) * noise.variance)
         residuals = [
             series.sums - series.counts * seasonality.expected(series.hours + change)
-            for change in ((0, -1, 1) if innocent else (0,))
+            for change in ((0, -1, 1) if monthly else (0,))
         ]
-        if innocent and series.by_prior is not None:
+        if monthly and monthly.allowances:
+            allowed = monthly.allowance(series.hours, series.sums.shape[2])
+            residuals.append(residuals[0] - series.counts * allowed[:, None])
+        if monthly and series.by_prior is not None:
             residuals.append(residuals[0] - series.by_prior)
         self._residuals = running(np.stack(residuals, axis=1))
 

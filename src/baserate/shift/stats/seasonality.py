@@ -46,10 +46,6 @@ class Seasonality:
         return self.level + self.by_hour[hours % 24] + self.by_weekday[_weekday(hours // 24)]
 
 
-def is_weekend(days: Ints) -> Ints:
-    return _WEEKEND[_weekday(days)]
-
-
 def _weekday(days: Ints) -> Ints:
     return (days + _FIRST_WEEKDAY) % 7
 
