@@ -38,6 +38,7 @@ def check(
 
     from baserate.events.parser import Parser
     from baserate.onboarding.findings import findings
+    from baserate.onboarding.outlook import outlook
     from baserate.onboarding.survey import DEFAULT_LIMIT, Survey
 
     parser = Parser(settings, label_column=not (labels or topics))
@@ -50,7 +51,7 @@ def check(
         survey.read_files("decisions", decisions, limit or DEFAULT_LIMIT)
     if labels:
         survey.read_files("labels", labels, limit or DEFAULT_LIMIT)
-    found = findings(survey)
+    found = findings(survey) + outlook(survey)
     show_findings(found)
     if any(finding.level == "problem" for finding in found):
         raise typer.Exit(1)

@@ -28,6 +28,7 @@ def init(
     from baserate.config.inputs import ARRIVAL
     from baserate.onboarding.findings import findings
     from baserate.onboarding.guess import guess
+    from baserate.onboarding.outlook import outlook
 
     if out.is_file() and out.stat().st_size and not force:
         raise BaserateError(f"{out} exists; add --force to replace it, or choose another --out")
@@ -40,7 +41,7 @@ def init(
         except OSError as error:
             raise BaserateError(f"cannot write {out}: {error.strerror}") from None
     typer.echo(err=True)
-    show_findings(findings(survey), err=True)
+    show_findings(findings(survey) + outlook(survey), err=True)
     if str(out) == "-":
         return
     # Labels with no time of their own cannot be replayed.
