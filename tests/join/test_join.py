@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import numpy as np
@@ -130,6 +131,22 @@ def test_a_label_past_keep_is_refused_even_once_its_decision_is_forgotten(tmp_pa
         ("too_late", "1"),
     ]
     assert forgotten.changes["m"].labels is None
+
+
+@pytest.mark.parametrize("stored_format", [1, 2])
+def test_history_is_refused_only_where_it_could_be_a_repeat(tmp_path, stored_format):
+    join = Join(CONFIG, tmp_path)
+    join.apply(merge([decided((1, 50 * DAY, 0.5, "allow")), labelled((1, 50 * DAY, 1))]), 0, 1)
+    manifest = json.loads(join.checkpoint())
+    if stored_format == 1:
+        del manifest["m"]["retention"]
+    join = Join(CONFIG, tmp_path, json.dumps(manifest).encode())
+    for now in (90 * DAY, 91 * DAY, 92 * DAY):
+        live = merge([decided((now, now, 0.5, "allow")), labelled((now, now, 1))])
+        join.apply(live, now, now)
+    history = decided((1, 50 * DAY, 0.5, "allow"), (2, 40 * DAY, 0.5, "allow"))
+    refused = [(one.reason, one.position) for one in join.apply(history, now, now).rejected]
+    assert refused == [("too_late", 0), ("too_late", 1)][: 3 - stored_format]
 
 
 def test_labels_without_decisions_are_refused_past_the_limit(tmp_path, monkeypatch):

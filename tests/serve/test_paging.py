@@ -84,4 +84,5 @@ def test_a_feed_that_is_always_days_behind_is_not_a_backfill_for_ever():
         racing.is_over(at, {"live": at, "loading": (index + 1) * HOUR}, True)
         for index, at in enumerate(moments)
     )
+    assert not trailing.is_over(now, {"late": 0}, True)
     assert any(trailing.is_over(at, {"late": at - 3 * DAY}, True) for at in moments)

@@ -27,8 +27,10 @@ class Backfill:
         leaps = (time - self.leapt_to.get(name, 0) > _NEAR for name, time in judged_until.items())
         if any(leaps) or not self.leapt_at:
             self.leapt_to, self.leapt_at = dict(judged_until), now
+        # Just after a restart, none has been judged.
+        slowest = min(filter(None, judged_until.values()), default=0)
         return (
-            all(now - time < _NEAR for time in judged_until.values() if time)
+            now - slowest < _NEAR
             or now - self.heard_at > QUIET_FOR
             or now - self.leapt_at > self.steady_for
         )
