@@ -55,17 +55,17 @@ rows:
   - title: The window once its labels are in
     panels:
       - title: Recall
-        about: The estimate with its 95% interval, and the latest matured week.
+        about: The estimate with a 95% interval for the window's final count, and the latest matured week.
         unit: percentunit
         estimate: baserate_recall_estimate_ratio
         queries: {matured week: "max(baserate_recall_ratio{@matured})"}
       - title: Precision
-        about: The estimate with its 95% interval, and the latest matured week.
+        about: The estimate with a 95% interval for the window's final count, and the latest matured week.
         unit: percentunit
         estimate: baserate_precision_estimate_ratio
         queries: {matured week: "max(baserate_precision_ratio{@matured})"}
       - title: Positive rate
-        about: The estimate with its 95% interval, and the latest matured week.
+        about: The estimate with a 95% interval for the window's final count, and the latest matured week.
         unit: percentunit
         estimate: baserate_positive_rate_estimate_ratio
         queries: {matured week: "max(baserate_positive_rate_ratio{@matured})"}
@@ -79,3 +79,21 @@ rows:
         queries:
           "{{model}} {{severity}}": max by (model, severity) (baserate_open_incidents{@process}) > 0
         empty: No incidents
+  - title: The monitor's own record
+    shows: now
+    panels:
+      - title: Intervals against the final labels
+        about: The 95% intervals that were given at the end of each of the last 26 matured weeks.
+        type: stat
+        width: 12
+        queries:
+          held: max(baserate_record_intervals{@model, outcome="held"})
+          missed: max(baserate_record_intervals{@model, outcome="missed"})
+      - title: Pages against the final labels
+        about: Pages about a prior or concept shift, among the last 100 such incidents.
+        type: stat
+        width: 12
+        queries:
+          borne out: max(baserate_record_incidents{@model, severity="page", outcome="borne_out"})
+          not borne out: max(baserate_record_incidents{@model, severity="page", outcome="not_borne_out"})
+          awaiting labels: max(baserate_record_incidents{@model, severity="page", outcome="awaiting_labels"})

@@ -5,17 +5,17 @@ rows:
   - title: Estimated beside observed
     panels:
       - title: Recall
-        about: Misses show last, so recall on the labels so far runs high.
+        about: Misses show last, so recall on the labels so far runs high. The band is for the final count.
         unit: percentunit
         estimate: baserate_recall_estimate_ratio
         queries: {on labels so far: baserate_recall_ratio}
       - title: Precision
-        about: The band is a 95% interval for what the window will show with all its labels.
+        about: The band is a 95% interval for the final count, which is what the window will show with all its labels.
         unit: percentunit
         estimate: baserate_precision_estimate_ratio
         queries: {on labels so far: baserate_precision_ratio}
       - title: Positive rate
-        about: The axis is logarithmic, as early labels are mostly positives.
+        about: The axis is logarithmic, as early labels are mostly positives. The band is for the final count.
         unit: percentunit
         log: true
         estimate: baserate_positive_rate_estimate_ratio
@@ -23,7 +23,7 @@ rows:
   - title: Cost and review capacity
     panels:
       - title: Cost per 1,000 decisions
-        about: In the units of the model's costs.
+        about: In the units of the model's costs. The band is for the final count.
         estimate: baserate_cost_per_thousand_estimate
         queries: {matured week: "max(baserate_cost_per_thousand{@matured})"}
       - title: Cost by action
@@ -51,6 +51,18 @@ rows:
   - title: The latest week with all labels due
     shows: matured
     panels:
+      - title: The model's recall
+        about: The band is a 95% interval for the model, so a move within it may be chance.
+        unit: percentunit
+        estimate: baserate_recall_model_ratio
+      - title: The model's precision
+        about: The band is a 95% interval for the model, so a move within it may be chance.
+        unit: percentunit
+        estimate: baserate_precision_model_ratio
+      - title: The model's positive rate
+        about: The band is a 95% interval for the model, so a move within it may be chance.
+        unit: percentunit
+        estimate: baserate_positive_rate_model_ratio
       - title: At the threshold
         about: These need no estimate.
         unit: percentunit

@@ -20,7 +20,7 @@ rows:
       - title: By cost
         about: >
           Estimates for the window once its labels are in. The order is by the low end of the
-          cost's 95% interval.
+          95% interval for the cost's final count.
         type: table
         width: 24
         height: 14

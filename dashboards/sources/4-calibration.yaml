@@ -6,7 +6,7 @@ rows:
     shows: now
     panels:
       - title: Reliability diagram
-        about: The positive rate of each score bin, with its 95% interval, against its mean score.
+        about: The positive rate of each score bin, with the model's 95% interval, against its mean score.
         type: trend
         width: 12
         height: 11
@@ -39,7 +39,7 @@ rows:
   - title: The window once its labels are in
     panels:
       - title: Calibration error
-        about: The estimate over ten equal-width bins, with its 95% interval.
+        about: The estimate over ten equal-width bins, with a 95% interval for the final count.
         width: 12
         unit: percentunit
         estimate: baserate_calibration_error_estimate

@@ -1,6 +1,7 @@
 route:
   receiver: webhook
-  group_by: [alertname, model, id]
+  # An incident that has got much worse is a new group, so a pager rings though it was acknowledged.
+  group_by: [alertname, model, id, escalation]
   group_wait: 2s
   group_interval: 1m
   repeat_interval: 12h

@@ -36,6 +36,21 @@ tests:
       # The other model never comes back.
       - {eval_time: 27m, alertname: BaserateIncident}
 
+  - name: an incident that gets much worse is a new alert, and the old one ends
+    interval: 1m
+    input_series:
+      - series: 'baserate_incident_info{incident="7f", model="fraud", segment="all", kind="prior_shift", severity="page", summary="Up.", advice="Act."}'
+        values: 1x4 stale
+      - series: 'baserate_incident_info{incident="7f", model="fraud", segment="all", kind="prior_shift", severity="page", escalation="1", summary="Far up.", advice="Act."}'
+        values: _x5 1x3
+      - {series: 'baserate_open_incidents{model="fraud"}', values: 1x8}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: BaserateIncident
+        exp_alerts:
+          - exp_labels: {id: 7f, model: fraud, segment: all, kind: prior_shift, severity: page, escalation: "1"}
+            exp_annotations: {summary: "prior_shift in fraud, all", description: Far up. Act.}
+
   - name: one process goes, and then the last
     interval: 1m
     input_series:

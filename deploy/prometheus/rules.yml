@@ -8,7 +8,7 @@ groups:
         # for up to five minutes. `keep_firing_for` would also outlast a real resolution, and so
         # fire again what the webhook has ended.
         expr: >
-          max by (id, model, segment, kind, severity) (
+          max by (id, model, segment, kind, severity, escalation) (
             label_replace(baserate_incident_info, "id", "$1", "incident", "(.*)")
             or (
               ALERTS{alertname="BaserateIncident"}

@@ -14,6 +14,7 @@ from baserate.config.problems import explain
 from baserate.config.time import parse_duration
 from baserate.engine.classes import class_averages, confusion
 from baserate.engine.figures import Figures
+from baserate.engine.track_record import TrackRecord
 from baserate.errors import BaserateError
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
@@ -114,6 +115,10 @@ class Monitor:
 
     def triggers(self) -> pd.DataFrame:
         return _frame(self._playback.triggers, Trigger)
+
+    def record(self, model: str) -> TrackRecord:
+        """How its past intervals and incidents have fared against the final labels."""
+        return self.figures(model).record
 
     def rejected(self) -> pd.DataFrame:
         return _frame(self._rejected, Rejected)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from scipy.stats import binomtest
 
 from baserate import Monitor
 from baserate.demo.simulation import simulate
@@ -88,6 +89,12 @@ def test_without_a_reference_there_is_no_all_clear():
     assert "as observed" in text
 
 
+def test_an_interval_says_what_it_is_about():
+    # Wilson's interval for one of two.
+    assert "Recall 50% Model 9.45% to 90.5%" in words(report({}, few(), labelled(1, 1, 0, 0)))
+    assert re.search(r"Recall \S+ Final count \S+ to", words(report({}, few(), labelled(1))))
+
+
 def test_a_monitor_without_decisions_has_a_page():
     assert "No decisions yet" in words(report({}))
 
@@ -126,6 +133,8 @@ def test_a_week_shows_what_its_pooled_counts_show(monitor):
     tp, fp, fn, tn = daily[:7][["tp", "fp", "fn", "tn"]].sum()
     week = weekly(daily).iloc[0]
     assert week["start"] == pd.Timestamp("2026-01-05", tz="UTC")
+    pooled = binomtest(tp, tp + fn).proportion_ci(method="wilson")
+    assert (week["recall_ci_low"], week["recall_ci_high"]) == pytest.approx(pooled)
     for part in ("", "_estimate", "_low"):
         assert week["recall" + part] == pytest.approx(tp / (tp + fn))
         assert week["precision" + part] == pytest.approx(tp / (tp + fp))

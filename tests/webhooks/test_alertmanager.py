@@ -14,7 +14,7 @@ from baserate.outputs.webhooks.notifier import Notifier
 from baserate.runtime.process import wall_time
 from tests.support.kafka import free_port
 from tests.support.receiver import wait_until
-from tests.webhooks.lines import LINK, alert, then, trigger
+from tests.webhooks.lines import LINK, alert, sender_to, then, trigger
 
 
 @pytest.fixture
@@ -70,3 +70,23 @@ def test_an_incident_fires_is_kept_alive_sharpens_and_resolves(alertmanager, rec
         wait_until(lambda: set(active()) == {"recalibrate"})
         wait_until(lambda: any(sent.json["status"] == "resolved" for sent in receiver.delivered))
     assert made.deliveries["hook", "delivered"] == 4
+
+
+def test_an_escalation_is_passed_on_anew_and_leaves_no_alert_behind(alertmanager, receiver):
+    def active():
+        return [
+            one["labels"].get("escalation") for one in alertmanager.get("/api/v2/alerts").json()
+        ]
+
+    def firing():
+        alerts = (one for sent in receiver.delivered for one in sent.json["alerts"])
+        return {one["annotations"]["summary"] for one in alerts if one["status"] == "firing"}
+
+    sender = sender_to(str(alertmanager.base_url), format="alertmanager")
+    sender.send(opening := alert())
+    wait_until(firing)
+    sender.send(worse := then(opening, "updated", escalations=1), opening)
+    wait_until(lambda: active() == ["1"])
+    wait_until(lambda: "Page, much worse: prior shift in fraud, region=eu" in firing())
+    sender.send(then(worse, "resolved"), worse)
+    wait_until(lambda: not active())

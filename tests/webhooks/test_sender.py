@@ -78,6 +78,29 @@ def test_pagerduty_is_triggered_and_resolved_under_one_key(receiver, monkeypatch
     assert len(payload["summary"]) == 1_024
 
 
+def test_pagerduty_pages_anew_for_each_escalation_alone(receiver, monkeypatch):
+    monkeypatch.setenv("KEY", "routing")
+    sender = sender_to(receiver.url, format="pagerduty", routing_key={"env": "KEY"})
+    worse = then(opening := alert(), "updated", escalations=1)
+    receiver.answers.append((500, {}))
+    assert sender.send(worse, opening).result == "failed"
+    sender.send(worse, opening)
+    sender.send(later := then(worse, "updated"), worse)
+    sender.send(then(later, "resolved"), later)
+    events = [sent.json for sent in receiver.delivered]
+    assert [one["event_action"] for one in events] == ["resolve", "trigger", "trigger", "resolve"]
+    assert {one["dedup_key"] for one in events} == {opening.id}
+    assert events[1]["payload"]["summary"].startswith("Page, much worse: prior shift")
+
+
+def test_the_headline_says_much_worse_once(receiver):
+    sender, worse = sender_to(receiver.url, format="slack"), then(alert(), "updated", escalations=1)
+    sender.send(worse, alert())
+    sender.send(then(worse, "updated"), worse)
+    headlines = [sent.json["text"].split(":")[0] for sent in receiver.delivered]
+    assert headlines == ["Page, much worse", "Page, updated"]
+
+
 @pytest.mark.parametrize(
     ("status", "result"),
     [(204, "delivered"), (400, "refused"), (410, "gone"), (404, "failed"), (500, "failed")],

@@ -7,6 +7,8 @@ from typing import Self
 from baserate.config.time import WEEK, to_datetime
 from baserate.engine.state import State
 
+OUTCOMES = {True: "borne out", False: "not borne out", None: "awaiting labels"}
+
 
 @dataclass(frozen=True)
 class MarkedInterval:
@@ -36,6 +38,10 @@ class MarkedIncident:
     final_odds_ratio: float | None
     final_roc_auc: float | None
     borne_out: bool | None
+
+    @property
+    def outcome(self) -> str:
+        return OUTCOMES[self.borne_out]
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,21 @@ class TrackRecord:
         ]
         return cls(intervals, incidents)
 
+    def mark_of(self, incident: str) -> MarkedIncident | None:
+        """None for a kind of incident that labels cannot bear out."""
+        return next((one for one in self.incidents if one.id == incident), None)
+
+    def as_json(self, model: str) -> dict[str, object]:
+        borne_out, marked = self.borne_out("page")
+        return {
+            "model": model,
+            "summary": self.summary,
+            "intervals_marked": len(self.intervals),
+            "intervals_held": self.intervals_held,
+            "pages_marked": marked,
+            "pages_borne_out": borne_out,
+        } | vars(self)
+
     @property
     def intervals_held(self) -> int:
         return sum(one.held for one in self.intervals)
@@ -85,4 +106,4 @@ class TrackRecord:
             self.intervals
         )
         parts += [f"{right} of {pages} pages about outcomes were borne out"] * bool(pages)
-        return f"{', and '.join(parts).capitalize()}." if parts else "No period has matured yet."
+        return f"{', and '.join(parts).capitalize() or 'No estimate or page has matured yet'}."

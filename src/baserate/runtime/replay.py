@@ -127,6 +127,7 @@ def replay(
         "confusion.parquet",
         "alerts.jsonl",
         "triggers.jsonl",
+        "record.jsonl",
         "report.html",
     ):
         (out / name).unlink(missing_ok=True)
@@ -145,6 +146,8 @@ def replay(
         confusion(playback.figures.values()).to_parquet(out / "confusion.parquet", index=False)
     (out / "alerts.jsonl").write_bytes(encoder.encode_lines(playback.alerts))
     (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
+    records = [one.record.as_json(name) for name, one in playback.figures.items()]
+    (out / "record.jsonl").write_bytes(encoder.encode_lines(records))
     report = render_report(playback.figures, rejected=replayed.refusals.counts)
     (out / "report.html").write_text(report, encoding="utf-8")
     return replayed

@@ -13,6 +13,7 @@ from rich.table import Table
 from baserate.config.rules import MATURED
 from baserate.console import Console
 from baserate.engine.figures import EVERY_VERSION, Figures
+from baserate.outputs.intervals import BOUNDS, MODEL, with_shown_intervals
 from baserate.runtime.replay import Progress, Replayed
 
 # The summary lists this many incidents, pages first; the report and alerts.jsonl have them all.
@@ -83,6 +84,7 @@ def _print_model(console: Console, figures: Figures) -> None:
     table = Table("window", "decisions", "labelled", *_FIGURES.values(), box=None)
     windows = figures.windows()
     rows = windows[(windows["segment"] == "all") & (windows["model_version"] == EVERY_VERSION)]
+    rows = with_shown_intervals(rows, list(_FIGURES))
     by_window = {row["window"]: row for row in rows.to_dict("records")}
     for window in (window for window in figures.spans if window in by_window):
         row = by_window[window]
@@ -95,18 +97,23 @@ def _print_model(console: Console, figures: Figures) -> None:
         )
     console.print(table)
     console.print(
-        "Rates are what the window will show once its labels are in, with 95% intervals.\n",
+        "Rates are what the window will show once its labels are in. A 95% interval (so) is for "
+        "that final count. Where little is pending, it is for the model [so].",
         style="dim",
     )
+    console.print(f"The monitor's own record: {figures.record.summary}\n")
 
 
 def _estimate(row: dict[Any, Any], name: str) -> str:
-    estimate, low, high = (100 * row[f"{name}_{part}"] for part in ("estimate", "low", "high"))
+    parts = "estimate", "shown_low", "shown_high"
+    estimate, low, high = (100 * row[f"{name}_{part}"] for part in parts)
     if pd.isna(low):
         return "undefined"
+    interval, about = f"{low:.3g}-{high:.3g}", row[f"{name}_about"]
     if pd.isna(estimate):
-        return f"{low:.3g}-{high:.3g}%"
-    return f"{estimate:.3g}%" + (f" ({low:.3g}-{high:.3g})" if high - low > estimate / 1000 else "")
+        return f"bounds {interval}%"
+    forms = {MODEL: f"[{interval}]", BOUNDS: f"(bounds {interval})"}
+    return f"{estimate:.3g}% {forms.get(about, f'({interval})')}"
 
 
 def _print_incidents(console: Console, replayed: Replayed, model: str) -> None:
@@ -119,6 +126,8 @@ def _print_incidents(console: Console, replayed: Replayed, model: str) -> None:
     )
     for alert in sorted(shown[:_SHOWN_INCIDENTS], key=lambda alert: opened[alert.id]):
         state = f"resolved {alert.at:%d %b}" if alert.status == "resolved" else "open"
+        if mark := playback.figures[model].record.mark_of(alert.id):
+            state += f", {mark.outcome}"
         style = "red" if alert.severity == "page" else "yellow"
         console.print(
             f"  {opened[alert.id]:%d %b %H:%M}  {alert.kind} ({alert.severity}, {state})",

@@ -77,7 +77,7 @@ def _laid_out(source: Dashboard) -> Iterator[Json]:
             if left + panel.width > GRID_WIDTH:
                 left, top = 0, bottom
             height = panel.height or _HEIGHTS.get(panel.type, _USUAL_HEIGHT)
-            yield compile_panel(panel) | {
+            yield compile_panel(panel, row.shows) | {
                 "description": f"{panel.about.strip()}\n\n{_MEANINGS[row.shows]}",
                 "gridPos": {"x": left, "y": top, "w": panel.width, "h": height},
             }

@@ -4,7 +4,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from baserate.outputs.dashboards.promql import expand
-from baserate.outputs.dashboards.source import Panel
+from baserate.outputs.dashboards.source import Panel, Shows
 
 Json = dict[str, Any]
 
@@ -19,9 +19,10 @@ _SEGMENT_LINK = (
 )
 
 
-def compile_panel(panel: Panel) -> Json:
+def compile_panel(panel: Panel, shows: Shows) -> Json:
+    window = "@matured" if shows == "matured" else "@window"
     estimates = {
-        legend: f'max({panel.estimate}{{@window, bound="{bound}"}})'
+        legend: f'max({panel.estimate}{{{window}, bound="{bound}"}})'
         for legend, bound in _BOUNDS.items()
         if panel.estimate
     }

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 import numpy as np
 
 from baserate.config.rules import MATURED
 from baserate.config.time import HOUR, SECOND
 from baserate.engine.figures import Figures
+from baserate.engine.track_record import OUTCOMES, TrackRecord
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus.series import Metric, Series
 from baserate.outputs.prometheus.windows import window_groups
@@ -27,10 +28,21 @@ CAPPED = _metric("series_capped", "1 when prometheus.max_series left some of the
 OPEN = _metric("open_incidents", "Incidents that are open.", "severity")
 INCIDENT = _metric(
     "incident_info",
-    "An open incident, with its latest verdict.",
-    *("incident", "kind", "segment", "severity", "summary", "advice"),
+    "An open incident, with its latest verdict. Once it has got much worse, escalation counts on.",
+    *("incident", "kind", "segment", "severity", "escalation", "summary", "advice"),
 )
 ONSET = _metric("incident_onset_timestamp_seconds", "When its change began.", "incident")
+BORNE_OUT = _metric(
+    "incident_borne_out", "1 if the final labels bore it out, 0 if not; absent before.", "incident"
+)
+INTERVALS = _metric(
+    "record_intervals", "Past weeks' 95% intervals for the final count: held or missed.", "outcome"
+)
+CLAIMS = _metric(
+    "record_incidents",
+    "Incidents about outcomes, by the final labels: borne_out, not_borne_out, awaiting_labels.",
+    *("severity", "outcome"),
+)
 TRIGGER = _metric(
     "last_trigger_timestamp_seconds",
     "Event time of the latest recommendation of each remedy.",
@@ -68,7 +80,7 @@ BIN_COUNT = _metric("reliability_decisions", "Known outcomes by score, from `bin
 BIN_SCORE = _metric("reliability_mean_score", "Their mean score.", *_BIN)
 BIN_RATE = _metric(
     "reliability_positive_rate_ratio",
-    "Their positive rate (point, low, high), and what it will be with all labels in (estimate).",
+    "Their positive rate (point), the model's interval (low, high), and the final (estimate).",
     *_BIN,
     "bound",
 )
@@ -119,9 +131,12 @@ def _groups(figures: Figures, incidents: list[IncidentEvent]) -> Iterator[list[S
     severities = Counter[str](incident.severity for incident in incidents)
     yield OPEN(severities["page"], name, "page") + OPEN(severities["notice"], name, "notice")
     for one in sorted(incidents, key=lambda one: one.severity != "page")[:_MOST_INCIDENTS]:
-        verdict = one.kind, one.segment, one.severity, one.summary, one.advice
+        escalation, mark = str(one.escalations or ""), figures.record.mark_of(one.id)
+        verdict = one.kind, one.segment, one.severity, escalation, one.summary, one.advice
         yield INCIDENT(1, name, one.id, *verdict) + ONSET(one.onset.timestamp(), name, one.id)
+        yield BORNE_OUT(mark.borne_out if mark else None, name, one.id)
     yield from _status(figures, name)
+    yield _record(figures.record, name)
     if figures.status.start is None:
         return
     windows = window_groups(figures)
@@ -151,6 +166,15 @@ def _status(figures: Figures, name: str) -> Iterator[list[Series]]:
         yield TRIGGER(one.at.timestamp(), name, one.remedy, one.segment, one.summary)
     for what, count in Counter(totals).most_common(_MOST_LISTED):
         yield NOTED(count, name, what)
+
+
+def _record(record: TrackRecord, name: str) -> list[Series]:
+    held = record.intervals_held
+    series = INTERVALS(held, name, "held") + INTERVALS(len(record.intervals) - held, name, "missed")
+    marks = Counter((one.severity, one.outcome) for one in record.incidents)
+    for severity, outcome in product(("page", "notice"), OUTCOMES.values()):
+        series += CLAIMS(marks[severity, outcome], name, severity, outcome.replace(" ", "_"))
+    return series
 
 
 def _breakdowns(figures: Figures, name: str) -> Iterator[list[Series]]:

@@ -1,7 +1,7 @@
 """The series of each window, model version and segment."""
 
 from collections.abc import Iterator
-from itertools import chain, zip_longest
+from itertools import chain, tee, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,13 @@ def _split(short_name: str, label: str, columns: dict[str, str], help: str) -> N
 
 def _estimated(short_name: str, column: str, what: str) -> None:
     columns = {"point": f"{column}_estimate", "low": f"{column}_low", "high": f"{column}_high"}
-    _split(short_name, "bound", columns, f"{what} once all labels are in, with a 95% interval.")
+    help = f"{what} once all labels are in, with a 95% interval for that final count."
+    _split(short_name, "bound", columns, help)
+
+
+def _of_model(short_name: str, column: str, what: str) -> None:
+    columns = {"point": column, "low": f"{column}_ci_low", "high": f"{column}_ci_high"}
+    _split(short_name, "bound", columns, f"{what}, with a 95% interval for the model.")
 
 
 def _quantiles(short_name: str, column: str, help: str) -> None:
@@ -82,6 +88,13 @@ _quantiles("positive_label_delay_seconds", "positive_delay", "Delay of the posit
 _quantiles("negative_label_delay_seconds", "negative_delay", "Delay of the negative labels seen.")
 _quantiles("feature_age_seconds", "feature_age", "Age of the features at the decision.")
 
+# Under the cap, a segment gets the rest only once every segment has those above.
+_ESSENTIAL = sum(map(len, COLUMNS.values()))
+
+_of_model("positive_rate_model_ratio", "positive_rate", "The positive rate on known outcomes")
+_of_model("precision_model_ratio", "precision", "Precision on known outcomes")
+_of_model("recall_model_ratio", "recall", "Recall on known outcomes")
+
 BASIS = Metric(
     "estimate_basis_info", "What the window's estimates rest on.", (*WINDOW_LABELS, "basis")
 )
@@ -99,16 +112,25 @@ def window_groups(figures: Figures) -> Iterator[list[Series]]:
     windows, bases = table["window"].tolist(), table["estimate_basis"].tolist()
     keys = table[["model_version", "segment", "window"]]
     rows_of = keys.groupby(["model_version", "segment"]).indices
-    for version, segment in _by_importance(figures, table):
+
+    def series(version: str, segment: str, part: slice) -> list[Series]:
         # A version that is itself called `all` must not repeat a series.
         rows = {windows[row]: row for row in rows_of.get((version, segment), np.empty(0))[::-1]}
         group = []
         for window, row in rows.items():
             labels = figures.classifier.name, version, segment, window
-            group += BASIS(1, *labels, bases[row])
-            for (metric, own, _), value in zip(_SERIES, values[row].tolist(), strict=True):
+            group += [] if part.start else BASIS(1, *labels, bases[row])
+            for (metric, own, _), value in zip(
+                _SERIES[part], values[row, part].tolist(), strict=True
+            ):
                 group += metric(value, *labels, *own)
-        yield group
+        return group
+
+    order = _by_importance(figures, table)
+    yield series(*next(order), slice(None))
+    first, again = tee(order)
+    yield from (series(*one, slice(_ESSENTIAL)) for one in first)
+    yield from (series(*one, slice(_ESSENTIAL, None)) for one in again)
 
 
 def _by_importance(figures: Figures, table: pd.DataFrame) -> Iterator[tuple[str, str]]:

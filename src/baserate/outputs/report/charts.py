@@ -5,7 +5,8 @@ from datetime import datetime
 from baserate.arrays import ratio
 from baserate.config.rules import MATURED
 from baserate.engine.figures import Figures
-from baserate.outputs.report.columns import ESTIMATED, Data, columns, rounded
+from baserate.outputs.intervals import with_shown_intervals
+from baserate.outputs.report.columns import HEADLINE, Data, columns, rounded, shown_estimates
 from baserate.outputs.report.history import history
 from baserate.outputs.report.summary import has_reference_period, incidents_of
 from baserate.outputs.report.words import BASES, spaced, window_title
@@ -41,25 +42,30 @@ def chart_data(figures: Figures, charted_segments: int) -> Data:
 def _marks(figures: Figures) -> list[Data]:
     return [
         {
-            "at": _milliseconds(one.first.at),
-            "kind": spaced(one.verdict.kind),
+            "at": _milliseconds(line.at),
+            "kind": spaced(one.verdict.kind) + ("" if line is one.first else ", much worse,"),
             "segment": one.verdict.segment,
             "severity": one.verdict.severity,
         }
         for one in incidents_of(figures, [])
+        for line in (one.first, *one.escalations)
     ]
 
 
 def _segments(figures: Figures, window: str, ranked: list[str]) -> Data:
-    rows = segment_rows(figures, window).reindex(ranked)
+    rows = with_shown_intervals(segment_rows(figures, window).reindex(ranked), HEADLINE)
     verdicts = dict.fromkeys(figures.status.judged_segments, ("fine", "no incident"))
     for one in sorted(figures.incidents, key=lambda one: one.severity == "page"):
         verdicts[one.segment] = one.severity, spaced(one.kind)
-    return {
-        "name": ranked,
-        "verdict": [verdicts.get(name, ("unknown", "insufficient data")) for name in ranked],
-        "basis": [BASES.get(basis, ("",))[0] for basis in rows["estimate_basis"]],
-    } | columns(rows, ["decisions", "alert_rate", "label_coverage", *ESTIMATED])
+    return (
+        {
+            "name": ranked,
+            "verdict": [verdicts.get(name, ("unknown", "insufficient data")) for name in ranked],
+            "basis": [BASES.get(basis, ("",))[0] for basis in rows["estimate_basis"]],
+        }
+        | columns(rows, ["decisions", "alert_rate", "label_coverage"])
+        | shown_estimates(rows)
+    )
 
 
 def _curves(figures: Figures, window: str) -> Data:

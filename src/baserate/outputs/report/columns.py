@@ -9,12 +9,18 @@ from numpy.typing import ArrayLike
 Data = dict[str, Any]
 
 HEADLINE = ["recall", "precision", "positive_rate", "cost_per_1000"]
-ESTIMATED = [f"{name}_{part}" for name in HEADLINE for part in ("estimate", "low", "high")]
+SHOWN = [f"{name}_{part}" for name in HEADLINE for part in ("estimate", "shown_low", "shown_high")]
 _DIGITS = 4
 
 
 def columns(table: pd.DataFrame, names: list[str]) -> Data:
     return dict(zip(names, rounded(table[names].to_numpy(float).T), strict=True))
+
+
+def shown_estimates(table: pd.DataFrame) -> Data:
+    """The headline figures of rows that have been through `with_shown_intervals`."""
+    about = {f"{name}_about": table[f"{name}_about"].tolist() for name in HEADLINE}
+    return columns(table, SHOWN) | about
 
 
 def rounded(values: ArrayLike) -> list[Any]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.engine.status import Status
+from baserate.engine.track_record import MarkedIncident, TrackRecord
 from baserate.incidents.events import IncidentEvent
+from baserate.outputs.intervals import with_shown_intervals
+from baserate.outputs.report.columns import HEADLINE
 from baserate.outputs.report.words import counted, period, spaced
 from baserate.outputs.segments import longest_window
 from baserate.remedy.trigger import Trigger
@@ -27,6 +31,8 @@ class Incident:
     verdict: IncidentEvent  # The last line before any resolution, which still says what it cost.
     resolution: IncidentEvent | None
     triggers: list[Trigger]
+    escalations: list[IncidentEvent]  # The lines that said that it had got much worse.
+    mark: MarkedIncident | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Summary:
     versions: list[Row]
     actions: list[Row]
     degraded: list[Row]
+    record: TrackRecord
 
     @property
     def urgency(self) -> int:
@@ -65,7 +72,7 @@ def summarise(figures: Figures, other_incidents: list[IncidentEvent]) -> Summary
         key=lambda one: one.verdict.severity != "page",
     )
     table = figures.windows()
-    rows = table[table["segment"] == "all"].to_dict("records")
+    rows = with_shown_intervals(table[table["segment"] == "all"], HEADLINE).to_dict("records")
     whole = {row["window"]: row for row in rows if row["model_version"] == EVERY_VERSION}
     versions = [row for row in rows if row["window"] == window and row is not whole[window]]
     known = {one.first.id for one in incidents}
@@ -82,6 +89,7 @@ def summarise(figures: Figures, other_incidents: list[IncidentEvent]) -> Summary
         versions=sorted(versions, key=lambda row: -row["decisions"])[:_MOST_VERSIONS],
         actions=figures.actions(window).to_dict("records"),
         degraded=figures.tagged("degraded", window).to_dict("records"),
+        record=figures.record,
     )
 
 
@@ -97,7 +105,11 @@ def incidents_of(figures: Figures, others: list[IncidentEvent]) -> list[Incident
     for id, own in lines.items():
         verdicts = [line for line in own if line.status != "resolved"] or own
         resolution = own[-1] if own[-1].status == "resolved" else None
-        incidents.append(Incident(own[0], verdicts[-1], resolution, triggers.get(id, [])))
+        worse = [line for last, line in pairwise(own) if line.escalations > last.escalations]
+        mark = figures.record.mark_of(id)
+        incidents.append(
+            Incident(own[0], verdicts[-1], resolution, triggers.get(id, []), worse, mark)
+        )
     return sorted(incidents, key=lambda one: one.first.at, reverse=True)
 
 

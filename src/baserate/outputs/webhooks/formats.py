@@ -35,11 +35,20 @@ class Facts:
         return cls(f"incident-{line.id}-{line.sequence}", line.kind, line.severity, resolved)
 
 
-def headline(line: Line) -> str:
+def is_escalation(line: Line, previous: IncidentEvent | None) -> bool:
+    """Whether the incident has got much worse since `previous`, or else since it opened."""
+    if isinstance(line, Trigger) or line.status == "resolved":
+        return False
+    return line.escalations > (previous.escalations if previous else 0)
+
+
+def headline(line: Line, previous: IncidentEvent | None = None) -> str:
     facts = Facts.of(line)
     state = "Resolved" if facts.resolved else facts.severity.capitalize()
     if isinstance(line, Trigger):
         state = "Recommended"
+    elif is_escalation(line, previous):
+        state += ", much worse"
     elif line.status == "updated":
         state += ", updated"
     where = line.model if line.segment == "all" else f"{line.model}, {line.segment}"
@@ -57,44 +66,49 @@ def details(line: Line) -> dict[str, str]:
     return {name: text for name, text in told.items() if text}
 
 
-def as_json(line: Line, link: str) -> dict[str, Any]:
+def as_json(line: Line, link: str, previous: IncidentEvent | None) -> dict[str, Any]:
     kind = (
         f"incident.{line.status}" if isinstance(line, IncidentEvent) else f"trigger.{line.remedy}"
     )
-    return {"type": kind, "timestamp": line.at, "title": headline(line), "link": link, "data": line}
+    title = headline(line, previous)
+    return {"type": kind, "timestamp": line.at, "title": title, "link": link, "data": line}
 
 
-def as_slack(line: Line, link: str) -> dict[str, Any]:
+def as_slack(line: Line, link: str, previous: IncidentEvent | None) -> dict[str, Any]:
     """Users' text goes in as plain text, where it can neither format nor notify."""
 
     def section(text: str) -> dict[str, Any]:
         escaped = text.translate(_SLACK_ESCAPES)[:_SLACK_SECTION_LENGTH]
         return {"type": "section", "text": {"type": "plain_text", "text": escaped, "emoji": False}}
 
-    told = details(line)
+    title, told = headline(line, previous), details(line)
     paragraphs = [told.pop("summary"), *(f"{name.title()}: {text}" for name, text in told.items())]
     back = {"type": "mrkdwn", "text": f"<{link.translate(_SLACK_ESCAPES)}|Open in baserate>"}
     return {
-        "text": headline(line).translate(_SLACK_ESCAPES),
+        "text": title.translate(_SLACK_ESCAPES),
         "mrkdwn": False,
         "blocks": [
-            *(section(text) for text in (headline(line), *paragraphs) if text),
+            *(section(text) for text in (title, *paragraphs) if text),
             {"type": "context", "elements": [back]},
         ],
     }
 
 
-def as_pagerduty(line: Line, link: str, routing_key: str) -> dict[str, Any]:
+def as_pagerduty(
+    line: Line, link: str, routing_key: str, previous: IncidentEvent | None
+) -> list[dict[str, Any]]:
+    """The events to send, in order."""
     facts, event = Facts.of(line), {"routing_key": routing_key, "dedup_key": line.id}
+    resolve = event | {"event_action": "resolve"}
     if facts.resolved:
-        return event | {"event_action": "resolve"}
-    return event | {
+        return [resolve]
+    trigger = event | {
         "event_action": "trigger",
         "client": "baserate",
         "client_url": link,
         "links": [{"href": link, "text": "Open in baserate"}],
         "payload": {
-            "summary": f"{headline(line)}. {line.summary}"[:_PAGERDUTY_SUMMARY_LENGTH],
+            "summary": f"{headline(line, previous)}. {line.summary}"[:_PAGERDUTY_SUMMARY_LENGTH],
             "source": line.model,
             "severity": "critical" if facts.severity == "page" else "warning",
             "timestamp": line.at,
@@ -103,11 +117,13 @@ def as_pagerduty(line: Line, link: str, routing_key: str) -> dict[str, Any]:
             "custom_details": details(line) | line.evidence,
         },
     }
+    # PagerDuty adds a trigger to an open alert in silence. After a resolution, it pages anew.
+    return [resolve, trigger] if previous and is_escalation(line, previous) else [trigger]
 
 
 def alertmanager_labels(line: Line) -> dict[str, str]:
-    facts = Facts.of(line)
-    return {
+    facts, escalations = Facts.of(line), 0 if isinstance(line, Trigger) else line.escalations
+    return ({"escalation": str(escalations)} if escalations else {}) | {
         "alertname": "BaserateIncident" if isinstance(line, IncidentEvent) else "BaserateTrigger",
         "id": line.id,
         "model": line.model,

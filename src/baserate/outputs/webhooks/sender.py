@@ -60,14 +60,11 @@ class Sender:
     def send(self, line: Line, previous: IncidentEvent | None = None) -> Attempt:
         """`previous` is the last line of the same incident that this receiver was sent."""
         now = datetime.now(UTC)
-        body = msgspec.json.encode(self._body(line, previous, now))
-        # Hashed, as an id may hold no dot, and a header no text of the user's.
-        message_id = f"msg_{hashlib.sha256(Facts.of(line).message_id.encode()).hexdigest()[:32]}"
-        headers = {"webhook-id": message_id, "webhook-timestamp": str(int(now.timestamp()))}
-        if self._signers:
-            signatures = (signer.sign(message_id, now, body.decode()) for signer in self._signers)
-            headers["webhook-signature"] = " ".join(signatures)
-        return self._post(body, headers)
+        for body in self._bodies(line, previous, now):
+            attempt = self._post_signed(line, msgspec.json.encode(body), now)
+            if attempt.result in ("failed", "gone"):
+                break
+        return attempt
 
     def remind(self, alerts: Sequence[IncidentEvent]) -> Attempt:
         """Alertmanager forgets an alert that it is not sent again and again."""
@@ -81,20 +78,31 @@ class Sender:
     def _link(self, line: Line) -> str:
         return f"{self._monitor}/?{urlencode({'model': line.model})}"
 
-    def _body(self, line: Line, previous: IncidentEvent | None, now: datetime) -> object:
+    def _bodies(
+        self, line: Line, previous: IncidentEvent | None, now: datetime
+    ) -> Sequence[object]:
         link = self._link(line)
         match self.webhook.format:
             case "json":
-                return formats.as_json(line, link)
+                return [formats.as_json(line, link, previous)]
             case "slack":
-                return formats.as_slack(line, link)
+                return [formats.as_slack(line, link, previous)]
             case "pagerduty":
-                return formats.as_pagerduty(line, link, self._routing_key)
+                return formats.as_pagerduty(line, link, self._routing_key, previous)
         alerts = [formats.as_alertmanager(line, link, now)]
         # Labels are an alert's identity there, so a sharpened verdict has to end the earlier one.
         if previous and formats.alertmanager_labels(previous) != alerts[0]["labels"]:
             alerts.append(formats.as_alertmanager(previous, link, now, ended=True))
-        return alerts
+        return [alerts]
+
+    def _post_signed(self, line: Line, body: bytes, now: datetime) -> Attempt:
+        # Hashed, as an id may hold no dot, and a header no text of the user's.
+        message_id = f"msg_{hashlib.sha256(Facts.of(line).message_id.encode()).hexdigest()[:32]}"
+        headers = {"webhook-id": message_id, "webhook-timestamp": str(int(now.timestamp()))}
+        if self._signers:
+            signatures = (signer.sign(message_id, now, body.decode()) for signer in self._signers)
+            headers["webhook-signature"] = " ".join(signatures)
+        return self._post(body, headers)
 
     def _post(self, body: bytes, headers: dict[str, str]) -> Attempt:
         try:

@@ -73,6 +73,9 @@ class Queries:
     def models(self, request: Request) -> Response:
         return self._list(request, lambda one: [{"model": one.classifier.name} | vars(one.status)])
 
+    def record(self, request: Request) -> Response:
+        return self._list(request, lambda one: [one.record.as_json(one.classifier.name)])
+
     def status(self, request: Request) -> Response:
         """This process's own health, which it can tell even while it restores."""
         vitals = vars(self._backend.vitals()).items()

@@ -60,14 +60,14 @@ function withGaps(rows, step) {
 }
 
 /** One closed outline for each unbroken stretch of an interval. */
-function band(x, low, high) {
+function band(x, low, high, fillcolor) {
   const outline = { x: [], y: [] };
   for (let first = 0, end = 0; first < x.length; first = ++end) {
     while (low[end] != null && high[end] != null) end++;
     outline.x.push(...x.slice(first, end), ...x.slice(first, end).reverse(), null);
     outline.y.push(...low.slice(first, end), ...high.slice(first, end).reverse(), null);
   }
-  return { ...outline, mode: "none", fill: "toself", fillcolor: colour("estimate", 0.2), hoverinfo: "skip" };
+  return { ...outline, mode: "none", fill: "toself", fillcolor, hoverinfo: "skip" };
 }
 
 function historyCharts(model, period, segment) {
@@ -110,17 +110,20 @@ function historyCharts(model, period, segment) {
       dragmode: matchMedia("(pointer: fine)").matches && "zoom",
     });
   const estimated = (title, name, format) => {
-    const [low, high] = [column(`${name}_low`), column(`${name}_high`)];
+    const [low, high, about] = ["shown_low", "shown_high", "about"].map((part) => column(`${name}_${part}`));
+    // A stretch reaches to the next point, so that the two kinds of band meet.
+    const stretches = (ofModel) => low.map((one, at) => ([at, at - 1].some((near) => about[near] && (about[near] === "model") === ofModel) ? one : null));
     const show = format === PERCENT ? percent : number;
     // Early labels can put "so far" at many times the truth, so that line may leave the chart.
     const typical = highest(column(`${name}_estimate`)) || highest(column(name));
     const most = Math.min(highest(high), 1.5 * typical || Infinity) || typical;
     return over(title, format, [
-      band(x, low, high),
+      band(x, stretches(true), high, colour("model", 0.22)),
+      band(x, stretches(false), high, colour("estimate", 0.2)),
       line("so far", column(name), colour("observed"), { dash: "dot" }),
       {
         ...line("estimate", column(`${name}_estimate`), colour("estimate")),
-        text: low.map((one, at) => (one < high[at] ? `(${show(one)} to ${show(high[at])})` : "")),
+        text: low.map((one, at) => (one < high[at] ? `(${about[at]} ${show(one)} to ${show(high[at])})` : "")),
         hovertemplate: "%{y} %{text}",
       },
     ], name === "recall" ? 1 : most);
@@ -179,7 +182,7 @@ function reliabilityChart(bins, isProbability, isMature) {
     x: { ...axis, ...titled("mean score") },
     y: { ...axis, ...titled("positive rate") },
     tall: true,
-    help: "The line allows for labels to come. Dots are bins whose labels are in, sized by count, with 95% intervals.",
+    help: "The line allows for labels to come. Dots are bins whose labels are in, sized by count, with 95% intervals for the model.",
   });
 }
 

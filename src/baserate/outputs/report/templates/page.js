@@ -60,8 +60,8 @@ function segmentCell(segments, row, { key, format }) {
   }
   if (key === "verdict") return element("td", { className: "words" }, element("span", { className: `chip ${value[0]}` }, value[1]));
   if (!format) return element("td", { className: "words faint" }, value);
-  const [low, high] = ["_low", "_high"].map((end) => segments[key.replace("_estimate", end)][row]);
-  return element("td", {}, format(value), low < high ? element("small", {}, `${format(low)} to ${format(high)}`) : "");
+  const [low, high, about] = ["_shown_low", "_shown_high", "_about"].map((end) => segments[key.replace("_estimate", end)][row]);
+  return element("td", {}, format(value), low < high ? element("small", {}, `${about.split(" ")[0]} ${format(low)} to ${format(high)}`) : "");
 }
 
 function segmentRows(segments) {
