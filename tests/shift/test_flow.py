@@ -92,10 +92,33 @@ def test_health_checks_do_not_hide_a_stop():
     assert told(rows)[0] == ("decisions_stopped", "firing", 3)
 
 
-def test_a_small_segment_may_fall_silent():
-    rows = scored(steady(4, 20_000))
-    rows.loc[(rows["id"] % 40 == 0) & (rows["day"] < 3), "region"] = "nz"
+@pytest.mark.parametrize(("per_day", "every"), [(20_000, 40), (200, 4)], ids=["share", "count"])
+def test_a_small_segment_may_fall_silent(per_day, every):
+    rows = scored(steady(4, per_day))
+    rows.loc[(rows["id"] % every == 0) & (rows["day"] < 3), "region"] = "nz"
     assert told(rows, segments=["region"]) == []
+
+
+def test_labels_that_thin_for_hours_have_stalled_until_most_are_back():
+    rows = scored(steady(4, 5_000))
+    hour, tenth = rows["known"] * 24, rows["id"] % 10
+    lost = (hour.between(50, 51) | hour.between(66, 72)) & (tenth > 0)
+    rows["known"] = rows["known"].mask(lost | (hour.between(72, 90) & (tenth > 2)))
+    assert told(rows) == [
+        ("label_feed_stalled", "firing", 2),
+        ("label_feed_stalled", "resolved", 3),
+    ]
+
+
+def test_a_pause_of_half_an_hour_is_no_stop():
+    assert told(without(scored(steady(4, 20_000)), 3.49, 3.51)) == []
+
+
+def test_alerts_that_hover_around_the_capacity_page_only_once_they_are_well_over():
+    daily = np.array([105, 105, 105, 130, *[97] * 9, 130, 97])
+    day = np.concatenate([one + np.arange(count) / count for one, count in enumerate(daily)])
+    lines = told(scored(day).assign(score=0.9), review_capacity=100)
+    assert lines == [("review_capacity_exceeded", "firing", 3)]
 
 
 def test_a_batch_is_set_against_the_reviews_of_the_days_that_it_covers():

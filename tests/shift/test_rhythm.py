@@ -46,11 +46,11 @@ def windows_of(hourly, special=()):
 
 
 def short_hours(hourly, special=()):
-    """Those in which a fifth or less of the usual had come."""
+    """Those in which a quarter or less of the usual had come."""
     return [
         hour
         for hour, windows in enumerate(windows_of(hourly, special))
-        if windows.fell_to(0.2 * (LENGTHS >= 3)).any()
+        if windows.fell_to(0.25 * (LENGTHS >= 3)).any()
     ]
 
 
@@ -148,6 +148,13 @@ def test_one_missed_batch_excuses_no_other():
     random = np.random.default_rng(8)
     short = short_hours(batches(random, np.delete(every(random, DAY, 40), [30, 38])))
     assert {30, 38} <= {hour // DAY for hour in short} <= {30, 31, 38, 39}
+
+
+def test_a_schedule_that_has_become_punctual_is_held_to_that():
+    random = np.random.default_rng(13)
+    starts = np.append(every(random, DAY, 60, (0, 10)), 60 * DAY + every(random, DAY, 40, (2, 2)))
+    hourly = batches(random, starts)
+    assert schedule_of(hourly[: 60 * DAY]).slack > schedule_of(hourly).slack == 4
 
 
 def test_a_trial_long_ago_is_not_the_feeds_first_weeks():

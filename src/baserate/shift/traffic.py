@@ -17,8 +17,8 @@ from baserate.counts.timeline import (
     Timeline,
 )
 from baserate.counts.views import View
-from baserate.shift.stats.deliveries import DAY, WEEK
-from baserate.shift.stats.rhythm import PERIODS, Rhythm
+from baserate.shift.stats.deliveries import DAY, PERIODS, WEEK
+from baserate.shift.stats.rhythm import Rhythm
 
 # A series by action ends with their total.
 EVERY_ACTION = MAX_ACTIONS

@@ -13,13 +13,11 @@ from baserate.counts.timeline import EXACT_AGE_HOURS, Timeline
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.shift.breaks import WITHDRAWN, Break
 from baserate.shift.interface import Detector, Explained, Step
-from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY
-from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, PERIODS, Rhythm, sums_between
+from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY, PERIODS
+from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, Rhythm, sums_between
 from baserate.shift.traffic import EVERY_ACTION, LOOK_BACK, labels_by_hour, labels_due
 
 _STALL = "stall"
-# Labels have stalled when an action has none, or at this share of their total.
-_STALLED_SHARE = 0.2
 
 
 @dataclass
@@ -81,7 +79,8 @@ class LabelFeedDetector(Detector):
             return None
         rhythm = traffic.of_labels(series, now, self.rhythm_from)
         windows = rhythm.windows(now)
-        share = np.where(LENGTHS >= LASTING_HOURS, _STALLED_SHARE * (series == EVERY_ACTION), 0.0)
+        # One action has stalled when it has none; their total, when it has thinned for hours.
+        share = np.where(LENGTHS >= LASTING_HOURS, (series == EVERY_ACTION) / BREAK_FACTOR, 0.0)
         if not windows.fell_to(share).any():
             return None
         windows = replace(windows, low=windows.low * _share_decided(step, series, rhythm))

@@ -13,13 +13,11 @@ from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.incidents.wording import where
 from baserate.shift.breaks import WITHDRAWN, Break
 from baserate.shift.interface import Detector, Explained, Step
-from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY, WEEK
-from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, PERIODS
+from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY, PERIODS, WEEK
+from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, NEGLIGIBLE
 from baserate.shift.traffic import LOOK_BACK, Traffic, decisions_by_segment
 
 _VOLUME, _CAPACITY = "volume", "capacity"
-# Decisions have stopped at this share of the usual: health checks may still come.
-_STOPPED_SHARE = 0.01
 # Only a segment with this share of the traffic is missed; it, or a gap, with this many due.
 _LARGE_SEGMENT, _MISSED_DECISIONS = 0.05, 100
 # A gap across the turn of an hour empties neither hour, so it is looked for in pulses.
@@ -76,7 +74,7 @@ class VolumeDetector(Detector):
 
     def _stop(self, traffic: Traffic, segment: int, now: int) -> Break | None:
         windows = traffic.of_decisions(segment, now).windows(now)
-        stopped = windows.fell_to(_STOPPED_SHARE)
+        stopped = windows.fell_to(NEGLIGIBLE)
         if segment:
             whole = traffic.of_decisions(0, now).windows(now)
             stopped &= windows.low >= np.maximum(_LARGE_SEGMENT * whole.low, _MISSED_DECISIONS)
@@ -87,7 +85,7 @@ class VolumeDetector(Detector):
         hourly = traffic.by_segment(now + 1 - PERIODS * WEEK, now + 1)
         if not hourly[-1, 0]:  # Whether anything at all should have come is judged in `all`.
             return None
-        silent = hourly[-1] <= _STOPPED_SHARE * hourly.max(axis=0)
+        silent = hourly[-1] <= NEGLIGIBLE * hourly.max(axis=0)
         totals = hourly.sum(axis=0)
         large = totals >= _LARGE_SEGMENT * totals[0]
         for segment in np.flatnonzero(silent & large).tolist():

@@ -12,10 +12,9 @@ DAY, WEEK = 24, 168
 BREAK_FACTOR = 4
 # Fewer records than this tell nothing: chance alone brings them, or keeps them away.
 TELLING_RECORDS = 10
-# A schedule is read from this many latest deliveries, so that it follows a change.
-_DELIVERIES = 28
-# The worst of every four earlier periods is set aside, so that one outage excuses no other.
-SET_ASIDE = 0.25
+# So many earlier periods are gone by. The worst is set aside, so that one outage excuses no other.
+PERIODS = 4
+SET_ASIDE = 1 / PERIODS
 # However punctual it has been, a batch may be late by this share of the gap: 4 hours in a day.
 _BATCH_GRACE = 1 / 6
 
@@ -55,7 +54,8 @@ def schedule_of(hourly: Floats) -> Schedule | None:
     Schedule(gap=24, period=168, slack=4, in_batches=True, regular=True)
     """
     every_start = delivery_starts(hourly)
-    starts, hours = every_start[-_DELIVERIES:, None], np.flatnonzero(hourly)
+    # Only the latest count, so that a change of schedule is followed.
+    starts, hours = every_start[-PERIODS * WEEK // DAY :, None], np.flatnonzero(hourly)
     # For each delivery, the earlier hours that were anything like it, and those that began a run.
     leaps = np.isin(hours, every_start)
     alike = ((BREAK_FACTOR * hourly[hours] >= hourly[starts]) | leaps) & (hours < starts)

@@ -13,6 +13,7 @@ from baserate.arrays import Floats, Ints, Mask
 from baserate.shift.stats.deliveries import (
     BREAK_FACTOR,
     DAY,
+    PERIODS,
     SET_ASIDE,
     WEEK,
     schedule_of,
@@ -20,15 +21,14 @@ from baserate.shift.stats.deliveries import (
 )
 
 LENGTHS = np.array([1, 2, 3, 6, 9, 12, 18, 24, 36, 48, 72, 96, 168, 336, 672, 1008])
-PERIODS = 4
 # A feed that has only thinned or swollen must have done so for this long.
 LASTING_HOURS = 3
 # Each earlier period is also taken an hour early and late, for daylight saving.
 _CLOCK_CHANGES = np.array([-1, 0, 1])
 # The Poisson chance below which a count is not luck, over thousands of tests a month.
 _UNLIKELY = 1e-6
-# A feed begins with this share of its records, so that a trial long ago is not its first weeks.
-_TRIAL_SHARE = 0.01
+# This share of a feed is as good as nothing: health checks in an outage, or a trial long ago.
+NEGLIGIBLE = 0.01
 # In hours of the week since the epoch, a Thursday: from Friday to noon on Monday in UTC.
 _WEEKEND_SOMEWHERE = range(DAY, 4 * DAY + DAY // 2)
 
@@ -71,7 +71,7 @@ class Rhythm:
 
     def __init__(self, hourly: Floats, end: int, special: Mask) -> None:
         before = np.cumsum(hourly[:-DAY])
-        start = int(np.searchsorted(before, _TRIAL_SHARE * before[-1:].sum(), "right"))
+        start = int(np.searchsorted(before, NEGLIGIBLE * before[-1:].sum(), "right"))
         hourly, special = hourly[start:], special[start:]
         history = hourly[:-DAY]
         self.period = WEEK if len(history) >= WEEK else DAY
