@@ -86,6 +86,17 @@ def test_a_young_or_loose_schedule_pages_nobody(seed):
     assert not short_hours(batches(random, every(random, DAY, 16, (0, 7))))
 
 
+def test_three_long_batches_may_have_been_punctual_by_luck():
+    starts = np.array([2, 2, 2, 5.0]) + np.arange(4) * DAY
+    assert not short_hours(batches(np.random.default_rng(0), starts, lasting=5))
+
+
+def test_batches_on_three_days_a_week_are_not_expected_every_other_day():
+    random = np.random.default_rng(0)
+    starts = every(random, DAY, 33)[np.isin(np.arange(33) % 7, [0, 2, 4])]
+    assert not short_hours(batches(random, starts))
+
+
 def test_a_punctual_batch_may_be_a_few_hours_late():
     starts = np.arange(25) * DAY + 2.0
     starts[20] += 4
