@@ -78,6 +78,8 @@ class Counts:
         if changes.decisions is not None:
             signs = changes.decisions["sign"].to_numpy()
             times = changes.decisions["ts"].to_numpy()[signs > 0]
+            for feature in self.timeline.features:
+                feature.look_for_scale(changes.decisions, self.latest_times[0] // HOUR + 1)
             self.latest_decisions.add(times)
             self.earliest_decisions.add(-times)
             notes["decisions"] = int(signs.sum())
@@ -135,6 +137,8 @@ class Counts:
             sample = take(decisions, np.flatnonzero((times >= first) & (times < end)))
             from_hour = first // HOUR + 1 if first > self.start else 0
             self.timeline.scale_features(model, sample, from_hour)
+            for feature in self.timeline.features:
+                feature.look_for_scale(take(decisions, np.flatnonzero(times >= end)), 0)
         return end <= time
 
     def _note_labels(self, changes: Changes, model: Model) -> None:

@@ -1,6 +1,5 @@
 """Small integer codes for texts. Each set is capped, so no input can grow the state unboundedly."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,6 +16,9 @@ OTHER = "(other)"
 MISSING = "(missing)"
 # Each segmentation may always have this many values, so that a runaway one starves no other.
 _RESERVED_SEGMENTS = 100
+
+# What a segment's decisions have in common: pairs of a field and its value.
+Conditions = tuple[tuple[str, str], ...]
 
 
 def texts(table: pa.Table, columns: Sequence[str]) -> tuple[list[tuple[str, ...]], Ints]:
@@ -73,6 +75,7 @@ class Segments:
 
     names: list[str] = field(default_factory=lambda: [ALL])
     codes: dict[str, int] = field(default_factory=lambda: {ALL: 0})
+    conditions: list[Conditions] = field(default_factory=lambda: [()])
     # For each segmentation, how many values it has.
     sizes: dict[str, int] = field(default_factory=dict)
 
@@ -82,7 +85,8 @@ class Segments:
     @property
     def overflowed(self) -> list[str]:
         """The `(other)` segments in use."""
-        return [name for key in self.sizes if (name := _other(key.split(","))) in self.codes]
+        pairs = zip(self.names, self.conditions, strict=True)
+        return [name for name, own in pairs if own and all(value == OTHER for _, value in own)]
 
     @property
     def always_missing(self) -> list[str]:
@@ -91,9 +95,7 @@ class Segments:
 
     def is_configured(self, code: int, model: Model) -> bool:
         """Whether decisions are still counted in this segment."""
-        known = "|".join(re.escape(name) for key in self.sizes for name in key.split(","))
-        fields = re.findall(rf"(?:^|(?<!\\),)({known})=", self.names[code])
-        return not code or tuple(fields) in model.segments
+        return not code or tuple(name for name, _ in self.conditions[code]) in model.segments
 
     def encode(self, table: pa.Table, model: Model) -> Ints:
         """A row of codes for `all`, and one for each segmentation."""
@@ -105,25 +107,27 @@ class Segments:
         return np.stack(rows)
 
     def _code(self, fields: tuple[str, ...], values: tuple[str, ...], model: Model) -> int:
-        name = ",".join(
-            f"{field}={_unambiguous(value, model) if ',' in value else value}"
-            for field, value in zip(fields, values, strict=True)
-        )
+        name = _name(fields, values, model)
         if name in self.codes:
             return self.codes[name]
         key = ",".join(fields)
         size = self.sizes.setdefault(key, 0)
         if len(self) > model.max_segments and size >= min(_RESERVED_SEGMENTS, model.max_segments):
-            name = _other(fields)
+            values = (OTHER,) * len(fields)
+            name = _name(fields, values, model)
         if name not in self.codes:
             self.codes[name] = len(self)
             self.names.append(name)
+            self.conditions.append(tuple(zip(fields, values, strict=True)))
             self.sizes[key] += 1
         return self.codes[name]
 
 
-def _other(fields: Sequence[str]) -> str:
-    return ",".join(f"{field}={OTHER}" for field in fields)
+def _name(fields: tuple[str, ...], values: tuple[str, ...], model: Model) -> str:
+    return ",".join(
+        f"{field}={_unambiguous(value, model) if ',' in value else value}"
+        for field, value in zip(fields, values, strict=True)
+    )
 
 
 def _unambiguous(value: str, model: Model) -> str:

@@ -30,6 +30,7 @@ HOURLY = Layout(hour=21, segment=15, action=4, cell=7, outcome=2)
 INCOMING = Layout(known=21, age=15, segment=15, action=4, cell=7, positive=1)
 ARRIVAL = Layout(known=21, age=15, action=4, positive=1)
 LEVEL = Layout(hour=21, feature=9, level=9)
+MINOR = Layout(hour=21, segment=15, feature=9, level=9)
 SERVING = Layout(hour=21, degraded=1, serving=12)
 PULSE = Layout(hour=21, pulse=4)
 PULSES_PER_HOUR = 12
@@ -76,6 +77,8 @@ class Timeline:
     incoming_crossed: Table = field(default_factory=lambda: Table(1, _PASSING_THROUGH))
     channel_sums: Table = field(default_factory=Table)  # The count, then each channel.
     levels: Table = field(default_factory=Table)
+    # `levels` in the watched segments but `all`, for the categories without a channel.
+    minor_levels: Table = field(default_factory=Table)
     volumes: Table = field(default_factory=Table)  # `scores` without cells, for the first segments.
     arrivals: Table = field(default_factory=Table)
     # Labels by the hour that was being judged when they came, which for a file is not their date.
@@ -157,6 +160,7 @@ class Timeline:
             followed = HOURLY.unpack(grouping.keys, "segment") < self.watched_segments
             self.channel_sums.add(grouping.sum(channels, followed))
             self._add_levels(levels, hour, rows.sign)
+            self._add_minor_levels(levels, hour, rows)
 
     def count_amounts(self) -> None:
         self.scores.widen(2)
@@ -201,7 +205,7 @@ class Timeline:
 
             return FilteredTable(table.width, table.merge_ratio, table.runs, keeps=keeps)
 
-        layouts = {"levels": LEVEL, "arrivals": ARRIVAL, "servings": SERVING}
+        layouts = {"levels": LEVEL, "minor_levels": MINOR, "arrivals": ARRIVAL, "servings": SERVING}
         layouts |= dict.fromkeys(("scores", "crossed", "channel_sums", "volumes"), HOURLY)
         layouts |= dict.fromkeys(("incoming_scores", "incoming_crossed"), INCOMING)
         timeline = copy(self)
@@ -213,6 +217,9 @@ class Timeline:
         for table in (self.scores, self.crossed, self.channel_sums, self.volumes):
             table.remove(HOURLY, VALIDATION_HOUR + 1, hour)
         self.levels.remove(LEVEL, VALIDATION_HOUR + 1, hour)
+        self.minor_levels.remove(MINOR, VALIDATION_HOUR + 1, hour)
+        for feature in self.features:
+            feature.heavy_hitters.drop_before(hour // 24)
         self.arrivals.remove(ARRIVAL, 0, hour)
         flow_from = max(min(hour, self.judged_before - FLOW_HOURS), 0)
         self.received.remove(ARRIVAL, 0, flow_from)
@@ -257,6 +264,20 @@ class Timeline:
             keys = LEVEL.pack(hour=hours[row], feature=feature, level=level)
             parts.append(Entries(keys, counts[occupied, None]))
         self.levels.add(merged(parts))
+
+    def _add_minor_levels(self, levels: NDArray[np.int16], hour: Ints, rows: Rows) -> None:
+        parts = []
+        for code, (feature, level) in enumerate(zip(self.features, levels, strict=True)):
+            if feature.categories is None or len(rows.segment) == 1:
+                continue
+            own = np.flatnonzero((level >= feature.first_minor_level) & (level != MISSING_LEVEL))
+            if len(own):
+                keys = MINOR.pack(hour=hour[own], feature=code, level=level[own])
+                keys = keys | MINOR.pack(segment=rows.segment[1:].take(own, axis=1))
+                counted = Grouping(keys, rows.sign[own]).count()
+                parts.append(counted[MINOR.unpack(counted.keys, "segment") < self.watched_segments])
+        if parts:
+            self.minor_levels.add(merged(parts))
 
     def _cross(self, missing: Collection[str]) -> None:
         crossed = set(self.crossed_channels)

@@ -25,7 +25,6 @@ from baserate.quality.nowcast import Nowcast
 from baserate.quality.outcomes import Outcomes, expected_outcomes
 from baserate.quality.sheet import Sheet
 from baserate.remedy.trigger import Trigger
-from baserate.shift.signals.features import histograms
 
 EVERY_VERSION = "all"
 # Periods times segments that are measured at once, which bounds the memory that it takes.
@@ -181,13 +180,15 @@ class Figures:
         reference, (start, end) = self._state.judge.schedule.reference, self._span(window)
         if not (reference and reference.features):
             return {}
-        timeline = self._counts.timeline
-        current = histograms(timeline, start // HOUR, -(-end // HOUR))
+        timeline, signals = self._counts.timeline, reference.features.signals
+        hours = range(start // HOUR, -(-end // HOUR))
+        current = signals.histograms_of(timeline, hours)
         return {
-            feature.name: Distribution.of(feature, before, now)
-            for feature, before, now in zip(
-                timeline.features, reference.features.signals.histograms, current, strict=False
+            one.name: Distribution.of(one if signals.knows(one) else one.at(0), before, now, hours)
+            for one, before, now in zip(
+                timeline.features, signals.histograms, current, strict=False
             )
+            if one.name in signals.learned
         }
 
     def feature_drift(self, window: Window) -> pd.DataFrame:

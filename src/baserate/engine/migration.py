@@ -3,6 +3,7 @@
 Snapshots store field names. Without a step here, a renamed field would silently lose its state.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -37,8 +38,15 @@ def _from_1(state: Stored) -> None:
         },
     }
     detectors["features"]["groups"] = old["features"]["groups"]
+    conditions = _segment_conditions(state["counts"]["vocabulary"]["segments"])
+    learned = _carry_features(state["counts"]["timeline"], old["next_hour"] or 0)
     if reference:
         _carry_limits(reference, detectors)
+    for one in filter(None, (reference, old["rescored"])):
+        one["scope"]["conditions"] = [conditions[code] for code in one["scope"]["codes"]]
+        if one["features"]:
+            _carry_signals(one["features"], learned, one["first"])
+            detectors["features"]["channels"] = one["features"]["signals"]["channels"]
     schedule = {"period": old["period"], "follows_start": False, "fitted_at": old["fitted_at"]}
     for name in ("reference", "rescored"):
         schedule[name] = old[name] and _reference(old[name], reference, amounts)
@@ -56,6 +64,57 @@ def _standing(old: Stored | None) -> Stored | None:
 
 def _stall(old: Stored | None, now: int) -> Stored | None:
     return old and old | {"start": old["onset"], "end": now, "observed": 0, "usual": old["missed"]}
+
+
+def _segment_conditions(segments: Stored) -> list[list[tuple[str, str]]]:
+    r"""From their names, in which a comma was escaped only if a field's name came next.
+
+    >>> _segment_conditions({"sizes": {"a,b": 1}, "names": ["all", r"a=x, y\,b=1,b=z"]})
+    [[], [('a', 'x, y,b=1'), ('b', 'z')]]
+    """
+    fields = "|".join(re.escape(name) for key in segments["sizes"] for name in key.split(","))
+    conditions = segments["conditions"] = [list[tuple[str, str]]()]
+    for name in segments["names"][1:]:
+        _, *parts = re.split(rf"(?:^|(?<!\\),)({fields})=", name)
+        values = [re.sub(rf"\\(?=,(?:{fields})=)", "", value) for value in parts[1::2]]
+        conditions.append(list(zip(parts[::2], values, strict=True)))
+    return conditions
+
+
+def _carry_features(timeline: Stored, next_hour: int) -> dict[str, int]:
+    """Minor categories were not counted by segment, so a feature that has any is learned anew.
+
+    Returns the hour from which each has been counted as it is today.
+    """
+    since: dict[str, int] = timeline["counted_from"]
+    for feature in timeline["features"]:
+        name, categories = feature["name"], feature["categories"]
+        if categories and len(categories["names"]) > 2 + len(feature["main_categories"]):
+            since[name] = max(since[name], next_hour + 24)
+        elif not categories and feature["scale"] == (abs(feature["centre"]) / 100 or 0.01):
+            feature["scale_sample"] = []  # It was constant.
+    return since
+
+
+def _carry_signals(features: Stored, since: dict[str, int], first: int) -> None:
+    signals = features["signals"]
+    channels, names = signals["channels"], list(since)
+    added = (0, 0), (0, len(channels) - signals["mean"].shape[1])
+    # A share's mean was not kept.
+    is_share = [one["aspect"] not in ("value", "square") for one in channels]
+    signals["mean"] = np.where(
+        is_share, features["norm"]["cycles"]["level"], np.pad(signals["mean"], added)
+    )
+    signals["deviation"] = np.pad(signals["deviation"], added, constant_values=1)
+    signals["learned"] = {
+        name: 0 for name in names[: len(signals["histograms"])] if since[name] <= first
+    }
+    none = np.empty(0, np.int64)
+    empty = {"levels": none, "places": none, "usual": {"keys": none, "sums": np.empty((0, 1))}}
+    signals["categories"] = {
+        one["feature"]: empty | {"channels": [one]} for one in channels if one["aspect"] == "unseen"
+    }
+    features["outcome_link"] = np.zeros(len(channels))
 
 
 def _restore_amounts(counts: Stored) -> float:

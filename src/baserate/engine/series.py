@@ -84,7 +84,9 @@ def _feature_mean(
     feature = next((one for one in timeline.features if one.name == name), None)
     if feature is None:
         return None
-    entries = timeline.channel_sums.between(HOURLY, start // HOUR, end // HOUR)
+    feature = feature.at(end // HOUR - 1)
+    first = max(start // HOUR, feature.rescaled_at)
+    entries = timeline.channel_sums.between(HOURLY, first, end // HOUR)
     count, *sums = entries.sums[HOURLY.unpack(entries.keys, "segment") == segment].sum(axis=0)
     value, missing = (
         sums[timeline.channels.index(Channel(name, one))] for one in ("value", "missing")

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Floats, ratio, total
+from baserate.arrays import Floats, Ints, ratio, total
 from baserate.counts.features import LEVELS, MISSING_LEVEL, Feature
 from baserate.counts.names import MISSING, OTHER
 
@@ -23,23 +23,21 @@ class Distribution:
     current: Floats
 
     @classmethod
-    def of(cls, feature: Feature, reference: Floats, current: Floats) -> Self:
-        """From counts by level."""
+    def of(cls, feature: Feature, reference: Floats, current: Floats, hours: range) -> Self:
+        """From counts by level; the `current` ones are of these hours."""
         if feature.categories is None:
-            shares = ratio(np.cumsum(reference[:MISSING_LEVEL]), reference[:MISSING_LEVEL].sum(), 0)
-            cuts = np.unique(np.searchsorted(shares, np.arange(1, _BINS) / _BINS)) + 1
-            cuts = cuts[cuts < MISSING_LEVEL]
+            cuts = _cuts(reference[:MISSING_LEVEL])
             edges = [f"{edge:.4g}" for edge in feature.level_edge(cuts)]
             bins = [*(f"< {edge}" for edge in edges), f"≥ {edges[-1]}" if edges else "any value"]
             bin_of_level = np.searchsorted(cuts, np.arange(LEVELS), side="right")
         else:
-            names = feature.categories.names
+            names = feature.names_of_levels(current, hours)
             both = ratio(reference, reference.sum(), 0) + ratio(current, current.sum(), 0)
             main = sorted(
-                np.flatnonzero(both[1 : len(names)]) + 1,
-                key=lambda code: (-both[code], names[code]),
+                (level for level in names if both[level] > 0),
+                key=lambda level: (-both[level], names[level]),
             )[:_BINS]
-            bins = [*(names[code] for code in main), OTHER]
+            bins = [*(names[level] for level in main), OTHER]
             bin_of_level = np.full(LEVELS, len(main))
             bin_of_level[main] = np.arange(len(main))
         bin_of_level[MISSING_LEVEL] = len(bins)
@@ -61,3 +59,21 @@ class Distribution:
             "psi": float((now - before) @ np.log(now / before)),
             "jensen_shannon": float(np.sqrt(max(divergence, 0))),
         }
+
+
+def _cuts(counts: Floats) -> Ints:
+    """The first level of each bin but the lowest.
+
+    A level that would fill a bin, as zero may, has one to itself, and the rest share the others:
+
+    >>> _cuts(np.array([0, 970.0, *[1] * 27, 0])).tolist()
+    [1, 2, 5, 8, 11, 14, 17, 20, 23, 26]
+    """
+    rest, alone = counts.clip(0), list[int]()
+    while len(alone) < _BINS - 1 and rest.max() * (_BINS - len(alone)) >= rest.sum() > 0:
+        alone.append(int(rest.argmax()))
+        rest[alone[-1]] = 0
+    bins = _BINS - len(alone) if rest.any() else 1
+    ends = np.searchsorted(np.cumsum(rest) * bins, np.arange(1, bins) * rest.sum())
+    cuts = np.unique([*alone, *(level + 1 for level in (*alone, *ends))]).astype(np.int64)
+    return np.asarray(cuts[cuts < len(counts)])

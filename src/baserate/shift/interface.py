@@ -13,6 +13,7 @@ from baserate.counts.counts import Counts
 from baserate.counts.views import JudgedView, View
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding
+from baserate.shift.latecomers import Late
 from baserate.shift.reference import Reference
 from baserate.shift.span import Span
 from baserate.shift.stats.segments import TestedSegments
@@ -69,6 +70,10 @@ class Detector(ABC):
     def recheck(self, counts: Counts, model: Model) -> list[Finding]:
         """Take back what later events, or a changed configuration, have made untrue."""
         return []
+
+    def extend(self, view: View, reference: Reference, late: Late, budget: float) -> None:
+        """Learn what is normal for the segments and features that `reference` has gained."""
+        self.fit(view, reference, budget)
 
     @abstractmethod
     def update(self, step: Step, explained: Explained) -> list[Finding]:

@@ -140,15 +140,27 @@ class Reference:
 
 def fit_reference(view: View, first: int, end: int, noise: LabelNoise) -> Reference | None:
     """Fit on the hours `first` to `end`, with the labels in `view`. None: insufficient data."""
-    timeline, cells = view.counts.timeline, view.cells(first * HOUR, end * HOUR)
-    names = view.counts.vocabulary.segments.names
-    segments = TestedSegments.of(cells.where(cells.outcome == DECIDED), names)
-    if not len(segments):
-        return None
+    cells = view.cells(first * HOUR, end * HOUR)
+    segments = TestedSegments.of(
+        cells.where(cells.outcome == DECIDED), view.counts.vocabulary.segments
+    )
+    return fit_segments(view, segments, range(first, end), noise) if len(segments) else None
+
+
+def fit_segments(
+    view: View,
+    segments: TestedSegments,
+    hours: range,
+    noise: LabelNoise,
+    earlier: Reference | None = None,
+) -> Reference:
+    """With `earlier`, it is fitted on live traffic alone, and with that one's signals."""
+    timeline, first, end = view.counts.timeline, hours.start, hours.stop
+    cells = view.cells(first * HOUR, end * HOUR)
     cells = cells.where(segments.positions[cells.segment] >= 0)
     delay = fit_delay(view, cells.where(cells.segment == 0), first * HOUR, end * HOUR)
     validation = view.cells(VALIDATION_HOUR * HOUR, (VALIDATION_HOUR + 1) * HOUR)
-    from_file = len(validation.time) > 0
+    from_file = len(validation.time) > 0 and not earlier
     taught_by = (Delay.none(), validation) if from_file else (delay, cells)
     curve = fit_steady(view, *taught_by, noise)
     log_odds = curve.log_odds + curve.segments.of(segments.codes)[0][:, None]
@@ -159,10 +171,12 @@ def fit_reference(view: View, first: int, end: int, noise: LabelNoise) -> Refere
     series = scores.series(timeline, segments, view.alerting, first, end)
     baseline = Baseline.fit(series, scores.noise(series))
     if from_file:
-        hours = VALIDATION_HOUR, VALIDATION_HOUR + 1
-        validated = scores.series(timeline, segments, view.alerting, *hours)
+        validated = scores.series(
+            timeline, segments, view.alerting, VALIDATION_HOUR, VALIDATION_HOUR + 1
+        )
         validated.counts[..., ScoreSignal.ALERTS :] = 0
         baseline = baseline.levelled_on(validated, series)
+    signals = earlier.features.signals if earlier and earlier.features else None
     return Reference(
         first=first,
         end=end,
@@ -173,7 +187,7 @@ def fit_reference(view: View, first: int, end: int, noise: LabelNoise) -> Refere
         usual=_operating_point(view, cells, segments, log_odds, action_offsets),
         scores=scores,
         score_baseline=baseline,
-        features=FeatureReference.fit(timeline, segments, scores, range(first, end), from_file),
+        features=FeatureReference.fit(view, segments, scores, hours, from_file, signals),
         from_file=from_file,
         routine_versions=_routine_versions(timeline, first, end),
     )

@@ -1,6 +1,6 @@
 """When the reference is fitted, and on which hours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
 
@@ -11,7 +11,9 @@ from baserate.counts.timeline import HOURLY, Timeline
 from baserate.counts.views import View
 from baserate.shift.detectors import Detectors
 from baserate.shift.detectors.versions import SETTLING_HOURS, VersionDetector
+from baserate.shift.latecomers import Late, late_segments, late_subjects
 from baserate.shift.reference import Reference, fit_reference
+from baserate.shift.stats.windows import LONGEST
 
 # The reference is first used after three days, and refitted each time that its age has grown this
 # much, until its labels are in. So it has always seen labels as old as those that it judges.
@@ -62,6 +64,16 @@ def _fits(period: Period, horizon: int) -> tuple[int, ...]:
 
 
 @dataclass
+class Latecomers:
+    """Segments, by code, and features or fields, that the reference's own period did not have."""
+
+    period: Period
+    segments: list[int]
+    subjects: list[str]
+    fitted_at: int = 0
+
+
+@dataclass
 class Schedule:
     period: Period | None = None
     follows_start: bool = True  # Until it is reset or replaced, the configuration sets the period.
@@ -70,6 +82,7 @@ class Schedule:
     reference: Reference | None = None
     # The reference as it applies to a version that has been rolled out since.
     rescored: Reference | None = None
+    latecomers: list[Latecomers] = field(default_factory=list)
 
     @property
     def current(self) -> Reference | None:
@@ -87,12 +100,15 @@ class Schedule:
     def needed_from(self, model: Model, versions: VersionDetector) -> list[int]:
         """The first hours of the periods that are still to be fitted."""
         own = None if self.is_mature(model) else self.period
-        return [period.first for period in (own, self._successor(versions)) if period]
+        periods = own, self._successor(versions), *(one.period for one in self.latecomers)
+        return [period.first for period in periods if period]
 
     def next_change(self, model: Model, hour: int, versions: VersionDetector) -> int:
         """The first hour after this one at which `refit` may have work."""
         hours = [(hour // _DELAYS_EVERY + 1) * _DELAYS_EVERY, versions.settled(self.reference)]
         hours += self.period.fits(model) if self.period else ()
+        hours.append((hour // LONGEST + 1) * LONGEST)
+        hours += [fit for one in self.latecomers for fit in one.period.fits(model)]
         if successor := self._successor(versions):
             hours.append(successor.fits(model)[-1])
         return min(one for one in hours if one > hour)
@@ -108,7 +124,7 @@ class Schedule:
             if not detectors.outcomes.attribution.causes:
                 period, self.follows_start = successor, False
         if period != self.period:
-            self.period, self.fitted_at = period, 0
+            self.period, self.fitted_at, self.latecomers = period, 0, []
         due = any(self.fitted_at < fit <= hour for fit in period.fits(model))
         if due := due or self._was_fitted_early(view.counts.timeline):
             self._fit(view, period, hour, detectors)
@@ -117,6 +133,42 @@ class Schedule:
         settled = versions.settled(self.reference)
         if self.reference and (due or hour == settled):
             self._rescore(view, self.reference, settled, versions, afresh=hour == settled)
+        if self.reference and hour >= period.end:
+            view = view.on_ordinary_days()
+            self._find_latecomers(view, self.reference, hour, period.end - period.first)
+            self._fit_latecomers(view, hour, detectors)
+
+    def _find_latecomers(self, view: View, reference: Reference, hour: int, length: int) -> None:
+        """Once a week. Their period begins with that week, and is as long as the reference's."""
+        if hour % LONGEST or any(one.period.first == hour - LONGEST for one in self.latecomers):
+            return
+        week = range(hour - LONGEST, hour)
+        segments = late_segments(view, reference, week)
+        subjects = late_subjects(view, reference, hour - LONGEST // 2)
+        for one in self.latecomers:
+            segments = [code for code in segments if code not in one.segments]
+            subjects = [name for name in subjects if name not in one.subjects]
+        if segments or subjects:
+            period = Period(week.start, week.start + max(length, LONGEST))
+            self.latecomers.append(Latecomers(period, segments, subjects))
+
+    def _fit_latecomers(self, view: View, hour: int, detectors: Detectors) -> None:
+        model, noise = view.model, detectors.outcomes.noise
+        for one in self.latecomers:
+            if not any(one.fitted_at < fit <= hour for fit in one.period.fits(model)):
+                continue
+            assert self.reference
+            one.fitted_at, hours = hour, range(one.period.first, min(hour, one.period.end))
+            if late := Late.fit(view, self.reference, hours, noise, one.segments, one.subjects):
+                reference, rescored = late.joined_to(self.reference), self.rescored
+                self.reference = self.rescored = None  # As in `_fit`.
+                for detector, budget in detectors.budgets(HOUR / model.false_alarm_every):
+                    detector.extend(view, reference, late, budget)
+                self.reference, self.rescored = reference, rescored and late.joined_to(rescored)
+        if self.is_mature(model):
+            self.latecomers = [
+                one for one in self.latecomers if one.fitted_at < one.period.fits(model)[-1]
+            ]
 
     def _fit(self, view: View, period: Period, hour: int, detectors: Detectors) -> None:
         timeline, end = view.counts.timeline, min(hour, period.end)
@@ -140,6 +192,8 @@ class Schedule:
             )
             self.follows_start = False
         self.fitted_at, timeline.backdated_labels = hour, 0
+        for one in self.latecomers:
+            one.fitted_at = 0  # They join the new fit.
         self.fitted_decisions = _decisions(timeline, period.first, end)
 
     def _rescore(

@@ -1,23 +1,27 @@
-"""Features that moved, went missing or gained a category."""
+"""Features that moved, went missing or gained a category, and segments whose mix has changed.
+
+A change that is sudden, or that matters, is an incident. All others share one standing notice.
+"""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from baserate.arrays import Ints
+from baserate.arrays import Ints, Mask
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
 from baserate.counts.features import Channel
 from baserate.counts.views import View
 from baserate.incidents.registry import Finding, Resolution, Verdict
-from baserate.incidents.wording import change, percent, where
+from baserate.incidents.wording import change, where
 from baserate.shift.detectors.scores import alerts_changed
+from baserate.shift.feature_moves import Move, SegmentHistory, carried
 from baserate.shift.interface import Detector, Explained, Step
 from baserate.shift.reference import Reference
-from baserate.shift.signals.feature_reference import FeatureReference
+from baserate.shift.signals.categories import mixed_fields
 from baserate.shift.signals.scores import ScoreSignal
 from baserate.shift.span import Span
-from baserate.shift.stats.attribution import Attribution, Cause, Scan
+from baserate.shift.stats.attribution import MOVED, Attribution, Cause, Scan
 from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.null import Limits
 from baserate.shift.stats.scanner import WindowScanner
@@ -33,6 +37,11 @@ _GLARING_SHARE = 0.3
 _MOVES_SCORES, _MOVES_SCORES_MUCH = 0.03, 0.08
 # A feature's nulls page from this rise in their share.
 _PAGE_MISSING = 0.2
+_DRIFT = "feature/drift"
+# A change is drift once it has lasted this long with no incident of its own.
+_DRIFT_HOURS = 72
+# The notice of drift is updated monthly at most, and ends after a season without any.
+_NOTICE_EVERY, _NOTICE_OUTLASTS = 30 * 24, 90 * 24
 
 
 @dataclass(eq=False)
@@ -40,9 +49,11 @@ class FeatureDetector(Detector):
     budget_weight = 3
 
     limits: Limits | None = None
+    channels: list[Channel] = field(default_factory=list)  # That the causes' signals count in.
     attribution: Attribution = field(default_factory=Attribution)
     # Each incident's key, with the keys of its causes.
     groups: dict[str, list[str]] = field(default_factory=dict)
+    drifted_at: int = 0
 
     def fit(self, view: View, reference: Reference, budget: float) -> None:
         if not (features := reference.features):
@@ -62,6 +73,18 @@ class FeatureDetector(Detector):
         wanders = np.roll(null.volatility(least[0]) >= 1, 1)
         self.limits.threshold[..., spread & wanders] = np.inf
         self.limits.threshold[: DAY_WINDOW - 1, :, spread] = np.inf
+        # The channel that the minor categories share says nothing that their own signals do not.
+        shared = signals.aspect("category") & [one.category is None for one in signals.channels]
+        self.limits.threshold[..., shared] = np.inf
+        for cause in self.attribution.causes:
+            first = int((signals.subjects == cause.subject).argmax())
+            cause.signal = signals.columns.get(self.channels[cause.signal], first)
+        self.attribution.ended = [
+            replace(cause, signal=signals.columns[self.channels[cause.signal]])
+            for cause in self.attribution.ended
+            if self.channels[cause.signal] in signals.columns
+        ]
+        self.channels = signals.channels
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, now = step.span.reference, step.now
@@ -69,62 +92,256 @@ class FeatureDetector(Detector):
             step.span.once(_scanner).learn_day(now, reference.features.signals.min_effect)
         if not (reference and reference.features and step.span.brings_decisions(now)):
             return []
-        scanner, channels = step.span.once(_scanner), reference.features.signals.channels
+        scanner, subjects = step.span.once(_scanner), reference.features.signals.subjects
+
+        # A feature that drives the scores would otherwise pass its own move off as the prior's.
+        moved = np.isin(subjects, [cause.subject for cause in self.attribution.causes])
 
         def read(starts: Ints) -> WindowTest:
-            return scanner.test(now, starts, self.limits)
+            return scanner.test(now, starts, self.limits, moved)
 
-        configured = step.view.model.features
-        subjects = np.array([one.feature * (one.feature in configured) for one in channels])
+        watched = step.span.once(_watched)
+        subjects = np.where(watched, subjects, "")
         scan = Scan.by_the_hour(now, read, subjects, reference.segments, reference.volatility)
-        self.attribution.update(scan)
+        self.attribution.update(scan, watched)
+        assert self.limits
+        review = _Review(step, scan, self.limits)
         standing = {cause.key: cause for cause in self.attribution.causes}
-        for cause in standing.values():
-            if cause.opened == now:
-                self.groups.setdefault(self._group_of(cause, standing), []).append(cause.key)
         findings: list[Finding] = []
         for key, members in list(self.groups.items()):
-            causes = [standing[member] for member in members if member in standing]
-            if not causes:
+            self.groups[key] = [member for member in members if member in standing]
+            if not self.groups[key]:
                 del self.groups[key]
-                findings.append(Resolution(key))
-            elif any(cause.examined_at == now for cause in causes):
-                findings.append(_verdict(key, causes, scan, step.span))
-        return findings
+                findings.append(_resolution(key, step))
+        for cause in standing.values():
+            if cause.examined_at == now and cause in self._loose():
+                self._group(cause, standing, review)
+        for key, members in self.groups.items():
+            causes = [standing[member] for member in members]
+            if any(cause.examined_at == now for cause in causes):
+                if now - causes[0].opened < _DRIFT_HOURS:
+                    companions = review.companions(causes[0], self.attribution.causes)
+                    for own in (self.attribution.causes, causes):
+                        own += companions
+                    members += [cause.key for cause in companions]
+                findings.append(review.verdict(key, causes))
+        return [*findings, *self._drift(step, review)]
 
     def explain(self, step: Step, explained: Explained) -> Explained:
-        reference, lasting = step.span.reference, self.attribution.lasting_until(step.now)
-        if not (lasting and reference and (features := reference.features)):
+        reference = step.span.reference
+        if not (reference and (features := reference.features)):
             return explained
+        lasting = self.attribution.lasting_until(step.now)
         moves = [
             (cause.segment, until)
             for cause, until in lasting
-            if _score_move(cause, features) >= _MOVES_SCORES
+            if carried(features.score_link, features, cause.signal, cause.effect) >= _MOVES_SCORES
         ]
         reshaped = [
             (cause.subject, until)
             for cause, until in lasting
             if abs(cause.effect) > 1 or features.signals.channels[cause.signal].aspect != "value"
         ]
+        # Its link with the labels was learned on a scale that it has left.
+        reshaped += [
+            (one.name, step.now + 1)
+            for one in step.view.counts.timeline.features
+            if (reference.first + reference.end) // 2 < one.rescaled_at <= step.now
+        ]
         return replace(
             explained, score_moves=(*explained.score_moves, *moves), reshaped=tuple(reshaped)
         )
 
-    def _group_of(self, cause: Cause, standing: dict[str, Cause]) -> str:
-        """Features whose moves begin within a day, in one segment, have one cause."""
-        for key, members in self.groups.items():
-            for other in (standing[member] for member in members if member in standing):
-                if other.segment == cause.segment and abs(other.onset - cause.onset) <= 24:
-                    return key
-        return f"feature/{cause.key}"
+    def _loose(self) -> list[Cause]:
+        """The causes that are in no incident."""
+        grouped = {member for members in self.groups.values() for member in members}
+        return [cause for cause in self.attribution.causes if cause.key not in grouped]
+
+    def _group(self, cause: Cause, standing: dict[str, Cause], review: "_Review") -> None:
+        for members in self.groups.values():
+            if any(_began_together(cause, standing[member]) for member in members):
+                members.append(cause.key)
+                return
+        alike = [other for other in self._loose() if _began_together(cause, other)]
+        earlier = [*self.attribution.ended, *(one for one in self._loose() if one is not cause)]
+        # A feature that has not kept still of late would come back in one segment after another.
+        recurs = cause.segment != "all" and any(
+            one.subject == cause.subject and one.opened < cause.opened - 24 for one in earlier
+        )
+        if review.is_news(cause, alike, recurs):
+            self.groups[f"feature/{cause.key}"] = [other.key for other in alike]
+
+    def _drift(self, step: Step, review: "_Review") -> list[Finding]:
+        now, last = step.now, step.open.get(_DRIFT)
+        causes = [
+            cause
+            for cause in self._loose()
+            if now - cause.opened >= _DRIFT_HOURS
+            and cause.alarm >= 1
+            and not review.is_outage(cause)
+        ]
+        if not causes:
+            return (
+                [Resolution(_DRIFT)] if last and now - self.drifted_at >= _NOTICE_OUTLASTS else []
+            )
+        self.drifted_at = now
+        if last and (
+            now - last.at.timestamp() / 3600 < _NOTICE_EVERY
+            or set(last.features) == {cause.subject for cause in causes}
+        ):
+            return []
+        return review.drift(causes)
+
+
+class _Review:
+    """One hour's reading of the standing causes."""
+
+    def __init__(self, step: Step, scan: Scan, limits: Limits) -> None:
+        self._step, self._scan, self._limits, self._now = step, scan, limits, step.now
+
+    def is_news(self, cause: Cause, alike: list[Cause], recurs: bool) -> bool:
+        move = self._move(cause)
+        if move.alarm < MOVED or self.is_outage(cause):
+            return False
+        if _has_gone(move) or self._harms(cause, [self._move(other) for other in alike]):
+            return True
+        if recurs or _found(cause) - cause.onset >= _DRIFT_HOURS:
+            return False
+        return self._history(cause).is_sudden(move.signal, self._start(cause), self._now)
+
+    def companions(self, cause: Cause, standing: list[Cause]) -> list[Cause]:
+        """Features that drive the scores and have moved with this one, short of an alarm so far.
+
+        They are slower to raise one, as a change of prior would move them too.
+        """
+        history, subjects = self._history(cause), self._scan.subjects
+        test, found = history.test(self._start(cause), self._now), dict[str, Cause]()
+        known = np.isin(subjects, ["", *(one.subject for one in standing)])
+        for signal in np.flatnonzero((test.alarm >= MOVED) & ~known).tolist():
+            move = history.move(signal, test)
+            if move.of_scores >= _MOVES_SCORES_MUCH:
+                subject, effect = move.channel.feature, move.effect.value
+                found[subject] = replace(
+                    cause,
+                    subject=subject,
+                    signal=move.signal,
+                    effect=effect,
+                    announced_effect=effect,
+                )
+        return list(found.values())
+
+    def is_outage(self, cause: Cause) -> bool:
+        """A segment whose decisions have stopped has its own incident, or will within a day."""
+        if cause.subject not in mixed_fields(self._step.view):
+            return False
+        start = self._start(cause)
+        if self._now - start < 24 and self._history(cause).has_lost_a_value(
+            cause.subject, start, self._now
+        ):
+            return True
+        return any(
+            said.kind == Kind.DECISIONS_STOPPED and said.segment.startswith(f"{cause.subject}=")
+            for said in self._step.open.values()
+        )
+
+    def verdict(self, key: str, causes: list[Cause]) -> Verdict:
+        ranked = self._ranked([(cause, self._move(cause)) for cause in causes])
+        (lead, move), moves = ranked[0], [move for _, move in ranked]
+        harmful, alerts = self._harms(lead, moves), self._alerts(lead)
+        is_feature = move.channel.feature not in mixed_fields(self._step.view)
+        specific = move.channel.aspect if is_feature and move.effect.value > 0 else ""
+        kind, advice = _KINDS.get(specific, _COVARIATE if is_feature else _MIX)
+        _, *others = features = list(dict.fromkeys(one.channel.feature for one in moves))
+        also = f"; {_listed(others)} moved too" if others else ""
+        return Verdict(
+            key=key,
+            kind=kind,
+            segment=lead.segment,
+            severity="page" if harmful or _has_gone(move) else "notice",
+            onset=(lead.onset if lead.worsened_at else min(cause.onset for cause in causes)) * HOUR,
+            summary=f"{self._describe(lead, move)}{also}.",
+            impact=f"Alert volume has changed by {alerts.words(change)}." if harmful else _HARMLESS,
+            advice=advice,
+            features=features,
+            evidence=move.effect.evidence("effect") | alerts.evidence("alert_rate_change"),
+            worse=lead.worsened_at == self._now and key in self._step.open,
+        )
+
+    def drift(self, causes: list[Cause]) -> list[Finding]:
+        moves = ((cause, self._move(cause)) for cause in causes)
+        if not (ranked := self._ranked([one for one in moves if one[1].alarm >= MOVED])):
+            return []
+        (lead, move), features = ranked[0], list(dict.fromkeys(one.subject for one, _ in ranked))
+        verdict = Verdict(
+            key=_DRIFT,
+            kind=Kind.COVARIATE_SHIFT,
+            segment="all",
+            severity="notice",
+            onset=lead.onset * HOUR,
+            summary=f"There is drift in {_listed(features)}. {self._describe(lead, move)}.",
+            impact=_HARMLESS,
+            advice="Nothing to do: a change that is sudden, or that matters, gets an incident of "
+            "its own. To accept the drift, use `baserate reference reset`.",
+            features=features,
+            evidence=move.effect.evidence("effect"),
+            news=True,
+        )
+        return [verdict]
+
+    def _ranked(self, moves: list[tuple[Cause, Move]]) -> list[tuple[Cause, Move]]:
+        """News comes first, then what does most to scores and outcomes, then the clearest."""
+
+        def rank(cause: Cause, move: Move) -> tuple[bool, bool, float, float]:
+            harm = move.of_scores + move.of_outcomes
+            matters = harm * (harm >= _MOVES_SCORES)
+            return cause.worsened_at != self._now, not _has_gone(move), -matters, -move.alarm
+
+        return sorted(moves, key=lambda one: rank(*one))
+
+    def _harms(self, cause: Cause, moves: list[Move]) -> bool:
+        of_scores = sum({move.channel.feature: move.of_scores for move in moves}.values())
+        return of_scores >= _MOVES_SCORES_MUCH and alerts_changed(self._alerts(cause))
+
+    def _alerts(self, cause: Cause) -> Estimate:
+        test = self._step.span.scores.test(self._now, self._scan.since(cause))
+        return test[0, self._scan.segments.indexes[cause.segment], ScoreSignal.ALERTS].estimate
+
+    def _move(self, cause: Cause) -> Move:
+        history = self._history(cause)
+        return history.move(cause.signal, history.test(self._start(cause), self._now))
+
+    def _describe(self, cause: Cause, move: Move) -> str:
+        words = self._history(cause).describe(move, self._start(cause), self._now)
+        return f"{words}{where(cause.segment)}"
+
+    def _start(self, cause: Cause) -> int:
+        return int(self._scan.since(cause)[0])
+
+    def _history(self, cause: Cause) -> SegmentHistory:
+        span, index = self._step.span, self._scan.segments.indexes[cause.segment]
+        if index not in (histories := span.once(_histories)):
+            histories[index] = SegmentHistory(span, index, self._limits)
+        return histories[index]
+
+
+def _histories(span: Span) -> dict[int, SegmentHistory]:
+    """By segment, each prepared when a cause first needs it."""
+    return {}
+
+
+def _watched(span: Span) -> Mask:
+    assert span.reference and span.reference.features
+    model = span.view.model
+    configured = [*model.features, *mixed_fields(span.view)]
+    return np.isin(span.reference.features.signals.subjects, configured)
 
 
 def _scanner(span: Span) -> WindowScanner:
     reference = span.reference
     assert reference and reference.features
     first, features = max(span.hours.start + 1 - LONGEST, reference.first), reference.features
-    timeline, rate = span.view.counts.timeline, reference.scores.positive_rate
-    series = features.signals.series(timeline, reference.segments, first, span.hours.stop)
+    rate = reference.scores.positive_rate
+    series = features.signals.series(span.view, reference.segments, range(first, span.hours.stop))
     hours, segments, _ = series.sums.shape
     moved = (span.prior_change * rate * (1 - rate))[-hours:, :segments, None]
     by_prior = series.counts * moved * features.by_prior
@@ -133,80 +350,45 @@ def _scanner(span: Span) -> WindowScanner:
     )
 
 
-def _score_move(cause: Cause, features: FeatureReference) -> float:
-    """How far the move is expected to carry the scores, in their standard deviations."""
-    channels = features.signals.channels
-    own = [index for index, one in enumerate(channels) if one.feature == cause.subject]
-    link = features.score_link[cause.signal if channels[cause.signal].aspect == "value" else own]
-    return float(np.abs(link).max() * abs(cause.effect))
+def _resolution(key: str, step: Step) -> Resolution:
+    said = step.open.get(key)
+    if said and any(
+        one.name in said.features and said.onset.timestamp() / 3600 < one.rescaled_at <= step.now
+        for one in step.view.counts.timeline.features
+    ):
+        return Resolution(key, "It has come to life, and has a reference of its own now.")
+    return Resolution(key)
 
 
-def _verdict(key: str, causes: list[Cause], scan: Scan, span: Span) -> Verdict:
-    assert span.reference and span.reference.features
-    features, now = span.reference.features, scan.now
-    channels, least = features.signals.channels, features.signals.min_effect
-    causes.sort(key=lambda one: (one.worsened_at != now, -abs(one.effect) / least[one.signal]))
-    lead = causes[0]
-    segment, since = scan.segments.indexes[lead.segment], scan.since(lead)
-    own = scan.read(since)[0, segment]
-    # Nulls or a new category are the more specific finding, whatever else they drag along.
-    specific = [
-        index
-        for index, one in enumerate(channels)
-        if one.feature == lead.subject
-        and one.aspect in _KINDS
-        and own.alarm[index] >= 1
-        and own.effect[index] > 0
-    ]
-    signal = specific[0] if specific else lead.signal
-    if channels[signal].aspect == "square" and own.alarm[signal - 1] >= 1:
-        signal -= 1  # A move of the level shows in the squares too.
-    channel, effect = channels[signal], own[signal].estimate
-    alerts = span.scores.test(now, since)[0, segment, ScoreSignal.ALERTS].estimate
-    score_move = sum(_score_move(cause, features) for cause in causes)
-    harmful = alerts_changed(alerts) and score_move >= _MOVES_SCORES_MUCH
-    kind, advice = _KINDS.get(channel.aspect if effect.value > 0 else "", _COVARIATE)
-    gone = kind == Kind.FEATURE_MISSING and effect.value >= _PAGE_MISSING
-    others = [cause.subject for cause in causes[1:]]
-    also = f"; {', '.join(others)} moved too" if others else ""
-    return Verdict(
-        key=key,
-        kind=kind,
-        segment=lead.segment,
-        severity="page" if harmful or gone else "notice",
-        onset=(lead.onset if lead.worsened_at else min(cause.onset for cause in causes)) * HOUR,
-        summary=f"{_describe(channel, effect)}{where(lead.segment)}{also}.",
-        impact=f"Alert volume has changed by {alerts.words(change)}."
-        if harmful
-        else "No material effect on alerts so far; labels will show any on accuracy.",
-        advice=advice,
-        features=list(dict.fromkeys(cause.subject for cause in causes)),
-        evidence=effect.evidence("effect") | alerts.evidence("alert_rate_change"),
-        worse=lead.worsened_at == now,
+def _began_together(cause: Cause, other: Cause) -> bool:
+    """Features whose moves begin within a day, in one segment, have one cause."""
+    close = (
+        abs(other.onset - cause.onset) <= 24 and abs(_found(other) - _found(cause)) < _DRIFT_HOURS
     )
+    return other.segment == cause.segment and close
 
 
+def _found(cause: Cause) -> int:
+    return cause.worsened_at or cause.opened
+
+
+def _has_gone(move: Move) -> bool:
+    return move.channel.aspect == "missing" and move.effect.value >= _PAGE_MISSING
+
+
+def _listed(names: list[str]) -> str:
+    """A summary is one line; the incident's `features` has them all."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+_HARMLESS = "No material effect on alerts so far; labels will show any on accuracy."
+_ACCEPT = "If the change is real and lasting, accept it with `baserate reference reset`."
 _COVARIATE = (
     Kind.COVARIATE_SHIFT,
-    "Check the feature's source for a change of unit or meaning. If the change is real and "
-    "lasting, accept it with `baserate reference reset`.",
+    f"Check the feature's source for a change of unit or meaning. {_ACCEPT}",
 )
+_MIX = Kind.COVARIATE_SHIFT, f"Check what has changed the mix of traffic. {_ACCEPT}"
 _KINDS = {
     "missing": (Kind.FEATURE_MISSING, "Check the service that supplies the feature."),
     "unseen": (Kind.NEW_CATEGORY, "Check how the model treats a category that it has never seen."),
 }
-
-
-def _describe(channel: Channel, effect: Estimate) -> str:
-    name, way, size = channel.feature, "up" if effect.value > 0 else "down", abs(effect)
-    if channel.aspect == "value":
-        return (
-            f"The feature {name} is {way} by {size.words('{:.2f}'.format, ' standard deviations')}"
-        )
-    if channel.aspect == "square":
-        return f"The variance of the feature {name} has changed by {effect.words(change)}"
-    if channel.aspect == "unseen":
-        return f"{size.words(percent)} of decisions have a {name} that the reference never had"
-    what = "missing" if channel.aspect == "missing" else channel.category or "a rare value"
-    points = size.words(lambda share: f"{100 * min(share, 1):.0f}", " points")
-    return f"The share of decisions whose {name} is {what} is {way} by {points}"

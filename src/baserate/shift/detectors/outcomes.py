@@ -11,6 +11,7 @@ from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.quality.nowcast import LabelNoise
 from baserate.shift.interface import Detector, Explained, Step
+from baserate.shift.latecomers import Late
 from baserate.shift.outcomes.diagnosis import Diagnosis, diagnose, ranking_alarms
 from baserate.shift.outcomes.evidence import COVERAGE, OUTCOME, PRIOR, OutcomeEvidence
 from baserate.shift.outcomes.norm import OutcomeNorm
@@ -45,6 +46,11 @@ class OutcomeDetector(Detector):
 
     def fit(self, view: View, reference: Reference, budget: float) -> None:
         self.norm = OutcomeNorm.fit(view, reference, budget)
+
+    def extend(self, view: View, reference: Reference, late: Late, budget: float) -> None:
+        if self.norm:
+            own = replace(late.reference, features=reference.features)
+            self.norm = late.graft(self.norm, OutcomeNorm.fit(view, own, budget))
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         self.evidence, now = None, step.now

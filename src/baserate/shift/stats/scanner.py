@@ -86,10 +86,12 @@ class WindowScanner:
         self._windows = _Windows(series, baseline.seasonality, baseline.noise, monthly)
         self._no_limits = Limits(*np.full((2, *self._null.extreme.shape), np.inf))
 
-    def test(self, now: int, starts: Ints, limits: Limits | None = None) -> WindowTest:
-        """Without `limits`, nothing is an alarm."""
+    def test(
+        self, now: int, starts: Ints, limits: Limits | None = None, moved: Mask | None = None
+    ) -> WindowTest:
+        """Without `limits`, nothing is an alarm. No change of prior excuses the signals `moved`."""
         first, end = np.maximum(starts - self._first_hour, 0), now + 1 - self._first_hour
-        sums = self._windows.between(np.minimum(first, end), np.array([end]))
+        sums = self._windows.between(np.minimum(first, end), np.array([end]), moved)
         return self._null.test(sums, now + 1 - starts, limits or self._no_limits)
 
     def learn_day(self, now: int, min_effect: Floats) -> None:
@@ -126,10 +128,12 @@ class _Windows:
             residuals.append(residuals[0] - series.by_prior)
         self._residuals = running(np.stack(residuals, axis=1))
 
-    def between(self, starts: Ints, ends: Ints) -> WindowSums:
+    def between(self, starts: Ints, ends: Ints, moved: Mask | None = None) -> WindowSums:
         counts = self._counts[ends] - self._counts[starts]
         counts *= counts >= self._enough
         residuals = self._residuals[ends] - self._residuals[starts]
+        if moved is not None:
+            residuals[:, -1][..., moved] = residuals[:, 0][..., moved]
         residual = np.maximum(residuals.min(axis=1), 0) + np.minimum(residuals.max(axis=1), 0)
         residual *= counts > 0
         variance = (self._variances[ends] - self._variances[starts]) * (counts > 0)

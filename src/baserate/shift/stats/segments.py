@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from baserate.arrays import Floats, Ints, total
+from baserate.counts.names import Conditions, Segments
 from baserate.counts.table import Entries
 from baserate.counts.tallies import TALLY
 from baserate.counts.timeline import HOURLY
@@ -24,15 +25,32 @@ class TestedSegments:
 
     codes: Ints
     names: list[str]
+    conditions: list[Conditions]
     shares: Floats
 
     @classmethod
-    def of(cls, decided: Tally, names: list[str]) -> Self:
+    def of(cls, decided: Tally, segments: Segments) -> Self:
+        names = segments.names
         sizes = total(decided.segment, decided.count, len(names))
         codes = np.flatnonzero(sizes >= MIN_REFERENCE_DECISIONS)
         largest = sorted(codes.tolist(), key=lambda code: (-sizes[code], code > 0, names[code]))
         codes = np.array(sorted(largest[:MAX_JUDGED_SEGMENTS]), np.int64)
-        return cls(codes, [names[code] for code in codes], sizes[codes] / max(sizes[0], 1))
+        return cls._named(codes, sizes[codes] / max(sizes[0], 1), segments)
+
+    @classmethod
+    def _named(cls, codes: Ints, shares: Floats, segments: Segments) -> Self:
+        names = [segments.names[code] for code in codes]
+        return cls(codes, names, [segments.conditions[code] for code in codes], shares)
+
+    def including(self, shares: dict[int, float], segments: Segments) -> Self:
+        """With more segments, which are given by their codes."""
+        shares = dict(zip(self.codes.tolist(), self.shares.tolist(), strict=True)) | shares
+        codes = sorted(shares)
+        return self._named(np.array(codes), np.array([shares[code] for code in codes]), segments)
+
+    def only(self, index: int) -> Self:
+        own = slice(index, index + 1)
+        return type(self)(self.codes[own], self.names[own], self.conditions[own], self.shares[own])
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -81,8 +99,7 @@ class TestedSegments:
 
     @cached_property
     def _conditions(self) -> list[dict[str, str]]:
-        parts = ([part.partition("=") for part in name.split(",")] for name in self.names)
-        return [{field: value for field, equals, value in own if equals} for own in parts]
+        return [dict(own) for own in self.conditions]
 
     @cached_property
     def _share_of(self) -> dict[frozenset[tuple[str, str]], float]:
