@@ -20,7 +20,8 @@ from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.incidents.events import IncidentEvent
 from baserate.remedy.trigger import Trigger
-from baserate.runtime.playback import Playback, combined
+from baserate.runtime.embedded.kept import KeptPlayback
+from baserate.runtime.playback import Playback, Played, combined
 from baserate.runtime.sorter import STEP_ROWS
 
 
@@ -37,7 +38,8 @@ Events: TypeAlias = pd.DataFrame | ArrowStream
 class Monitor:
     """Monitors events that you hold in memory.
 
-    `config` is the YAML file's path, or its content as a mapping.
+    `config` is the YAML file's path, or its content as a mapping. With `state`, the monitor goes on
+    from that data folder, and each `add` is saved there; `notify` then sends the webhooks too.
 
     >>> settings = {"models": {"fraud": {"labels": {"horizon": "14d", "missing": "unknown"}}}}
     >>> decisions = pd.DataFrame(
@@ -49,14 +51,28 @@ class Monitor:
     [0.5]
     """
 
-    def __init__(self, config: str | Path | Mapping[str, Any] | Config) -> None:
+    def __init__(
+        self,
+        config: str | Path | Mapping[str, Any] | Config,
+        state: str | Path | None = None,
+        notify: bool = False,
+    ) -> None:
         if isinstance(config, str | Path):
             config = load_config(Path(config))
         elif not isinstance(config, Config):
             config = _checked(config)
         self._parsers = {alone: Parser(config, label_column=alone) for alone in (False, True)}
         self._rejected: list[Rejected] = []
-        self._playback = Playback(config, self._rejected.extend, keep_detail=True)
+        self._playback: Played
+        if state is not None:
+            self._playback = KeptPlayback(config, Path(state), self._rejected.extend, notify)
+            self._playback.play([])
+        elif notify:
+            raise BaserateError("`notify` needs `state`, which remembers what was sent")
+        else:
+            self._playback = Playback(
+                config, self._rejected.extend, keep_detail=True, may_forget=False
+            )
         self._calls, self._is_closed = 0, False
 
     def add(self, decisions: Events | None = None, labels: Events | None = None) -> Self:
@@ -85,7 +101,7 @@ class Monitor:
                 first += len(part)
 
         every = (batch for input, events in sides.items() for batch in batches(input, events))
-        self._playback.play(every, may_forget=False)
+        self._playback.play(every)
         return self
 
     def daily(self) -> pd.DataFrame:

@@ -67,6 +67,10 @@ class Evaluator:
         if clock > self.clock:
             self._state.counts.others_clock, self._figures = clock, None
 
+    def end_input(self, last_decision: int) -> None:
+        self.finite, self._figures = True, None
+        self.counts.input_ends = max(self.counts.input_ends, last_decision)
+
     def count(self, changes: Changes) -> None:
         self._figures = None
         self._state.counts.add(changes, self._model)

@@ -69,6 +69,15 @@ class Evaluators:
     def clock(self) -> int:
         return max((evaluator.clock for evaluator in self._evaluators.values()), default=0)
 
+    @property
+    def last_decision(self) -> int:
+        return max((one.counts.latest_times[0] for one in self._evaluators.values()), default=0)
+
+    def end_input(self, last_decision: int) -> None:
+        """No decision will follow this time. A state that is to go on must not be saved after."""
+        for evaluator in self._evaluators.values():
+            evaluator.end_input(last_decision)
+
     def apply(self, item: dict[str, Changes] | Watermark | Command) -> list[Line]:
         """Whatever concerns a classifier that is not here is passed over."""
         if isinstance(item, dict):

@@ -1,7 +1,7 @@
 """`baserate replay`: event files in, a folder of results out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +15,12 @@ from baserate.events.files import read_files
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.events.sources import Source, expand, total_bytes
+from baserate.incidents.events import IncidentEvent
 from baserate.outputs.report import render_report
 from baserate.private_files import private
-from baserate.runtime.playback import Playback
+from baserate.runtime.embedded.journal import FILE_NAME
+from baserate.runtime.embedded.kept import KeptPlayback
+from baserate.runtime.playback import Playback, Played, mostly_refused
 
 # The stage, the work done in it, and its total.
 Progress = Callable[[str, int, int], None]
@@ -38,8 +41,12 @@ class Refusals:
 
 @dataclass(frozen=True)
 class Replayed:
-    playback: Playback
+    playback: Played
     refusals: Refusals
+
+    def open_incidents(self, severities: Collection[str]) -> list[IncidentEvent]:
+        every = (one for figures in self.playback.figures.values() for one in figures.incidents)
+        return [one for one in every if one.severity in severities]
 
     def check(self) -> None:
         """Figures from a mostly refused input, or without any of its labels, would mislead."""
@@ -54,12 +61,12 @@ class Replayed:
             taken = self._records(totals, accepted)
             if refused.total() > taken:
                 example = self.refusals.first[refused.most_common(1)[0][0]]
-                raise BaserateError(
-                    f"{refused.total():,} of {refused.total() + taken:,} {input} were refused, "
-                    f"most like the one at {example.source}:{example.position}: {example.detail}"
-                )
+                raise BaserateError(mostly_refused(refused.total(), taken, example))
         if not any(one["decisions"] for one in totals):
             raise BaserateError("the input holds no decisions")
+        # A job's first labels are for decisions from before it began.
+        if isinstance(self.playback, KeptPlayback):
+            return
         if any(one["labels"] for one in totals) and not any(one["joined_labels"] for one in totals):
             raise BaserateError(
                 "no label found its decision. Do the two inputs write ids the same way? "
@@ -82,11 +89,13 @@ def play_files(
     on_rejected: Callable[[list[Rejected]], None] = lambda _: None,
     on_progress: Progress = lambda *_: None,
     keep_detail: bool = False,
+    state: Path | None = None,
+    notify: bool = False,
 ) -> Replayed:
-    """Without label files, a `label` column of the decisions is read."""
+    """Without label files, a `label` column of the decisions is read. `notify` needs `state`."""
     parser, refusals = Parser(config, label_column=not labels), Refusals()
     inputs: dict[Input, list[Source]] = {"decisions": expand(decisions), "labels": expand(labels)}
-    size, done = sum(total_bytes(paths) for paths in inputs.values()), 0
+    size = done = 0
 
     def refuse(rejected: list[Rejected]) -> None:
         refusals.add(rejected)
@@ -98,10 +107,15 @@ def play_files(
         on_progress("Reading", done, size)
 
     def batches() -> Iterator[Batch]:
+        nonlocal size
+        if kept:
+            inputs.update({input: kept.unread(input, paths) for input, paths in inputs.items()})
+        size = sum(total_bytes(paths) for paths in inputs.values())
         for input, paths in inputs.items():
             yield from read_files(parser, input, paths, advance)
 
-    with closing(Playback(config, refuse, keep_detail)) as playback:
+    kept = KeptPlayback(config, state, refuse, notify) if state else None
+    with closing(kept or Playback(config, refuse, keep_detail)) as playback:
         playback.play(batches(), lambda rows, total: on_progress("Judging", rows, total))
     return Replayed(playback, refusals)
 
@@ -112,8 +126,12 @@ def replay(
     labels: list[str],
     out: Path,
     on_progress: Progress = lambda *_: None,
+    state: Path | None = None,
+    notify: bool = False,
 ) -> Replayed:
     encoder = msgspec.json.Encoder()
+    if (out / FILE_NAME).exists() or (state and state.resolve() == out.resolve()):
+        raise BaserateError(f"{out} is a data folder; give --out a folder of its own")
     try:
         out.mkdir(parents=True, exist_ok=True)
         rejects = private(out / "rejected.jsonl").open("wb")
@@ -136,9 +154,14 @@ def replay(
         rejects.write(encoder.encode_lines(rejected))
 
     with rejects:
-        replayed = play_files(config, decisions, labels, write_rejects, on_progress)
+        replayed = play_files(
+            config, decisions, labels, write_rejects, on_progress, state=state, notify=notify
+        )
     replayed.check()
-    playback = replayed.playback
+    playback, refusals = replayed.playback, replayed.refusals.counts
+    if isinstance(playback, KeptPlayback):
+        (out / "rejected.jsonl").write_bytes(playback.rejected_lines)
+        refusals = playback.rejected_counts
     playback.daily().to_parquet(out / "metrics.parquet", index=False)
     playback.windows().to_parquet(out / "windows.parquet", index=False)
     if any(model.classes for model in config.models.values()):
@@ -148,6 +171,6 @@ def replay(
     (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
     records = [one.record.as_json(name) for name, one in playback.figures.items()]
     (out / "record.jsonl").write_bytes(encoder.encode_lines(records))
-    report = render_report(playback.figures, rejected=replayed.refusals.counts)
+    report = render_report(playback.figures, rejected=refusals)
     (out / "report.html").write_text(report, encoding="utf-8")
     return replayed

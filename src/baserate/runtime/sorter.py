@@ -1,6 +1,6 @@
 """Puts batches in time order through files on disk, so that memory does not grow with the input."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -45,6 +45,7 @@ class Sorter:
         self._spills: list[_Spill] = []
         self._sample: list[Ints] = []
         self.rows = 0
+        self.notes: dict[str, Counter[str]] = {}
         self._latest_decisions = defaultdict[str, Frontier](Frontier)
 
     @property
@@ -55,6 +56,8 @@ class Sorter:
         rows = count_rows(batch)
         for name, table in batch.decisions.items():
             self._latest_decisions[name].add(table["ts"].to_numpy())
+        for name, noted in batch.notes.items():
+            self.notes.setdefault(name, Counter()).update(noted)
         self._held.append(Batch(batch.decisions, batch.labels))
         self._held_rows, self.rows = self._held_rows + rows, self.rows + rows
         if self._held_rows >= STEP_ROWS:

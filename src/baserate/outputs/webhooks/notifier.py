@@ -31,6 +31,8 @@ REMIND_EVERY_SECONDS = 60.0
 _RESOLUTIONS_REPEATED_SECONDS = 300.0
 _SLACK_GAP_SECONDS = 1.0
 _DRAIN_SECONDS = 2.0
+# A job gives up until its next run when nothing has gone out for this long: time for four retries.
+JOB_PATIENCE_SECONDS = 20.0
 
 
 class Notifier:
@@ -90,9 +92,20 @@ class Notifier:
 
         `heard` says that the inputs brought records, or are known to have more.
         """
-        if self._backfill.is_over(now, judged_until, heard) and self._outbox.is_holding:
+        if self._backfill.is_over(now, judged_until, heard):
+            self.release(now)
+
+    def release(self, now: int) -> None:
+        if self._outbox.is_holding:
             with self._changing():
                 self._outbox.release(self._webhooks, now)
+
+    def deliver_all(self) -> dict[str, int]:
+        """For a job that is about to end. Returns how many messages each receiver is still owed."""
+        with self.running(), self._changed:
+            while any(self.depths.values()) and self._changed.wait(JOB_PATIENCE_SECONDS):
+                pass
+        return {name: depth for name, depth in self.depths.items() if depth}
 
     def end_others(self, still_open: Iterable[IncidentEvent], now: int) -> None:
         """Resolve incidents that nothing follows any more, such as those of a removed model."""

@@ -16,6 +16,8 @@ from baserate.private_files import private
 
 FILE_NAME = "state.sqlite"
 FORMAT = 2
+# Saved by every run of a job: the files that it has added.
+SOURCES = "sources"
 # SQLite takes no value over a gigabyte, and a large model's counts can come to that.
 _PART_BYTES = 64 << 20
 
@@ -91,8 +93,8 @@ class Journal:
             yield
 
     @property
-    def has_had_posts(self) -> bool:
-        return bool(self._query("SELECT 1 FROM sqlite_sequence"))
+    def has_history(self) -> bool:
+        return bool(self._query("SELECT 1 FROM sqlite_sequence") or self.saved(SOURCES))
 
     def add_post(self, at: int, batch: bytes) -> int:
         return (

@@ -135,11 +135,7 @@ class Monitor:
         return RuntimeMetrics(
             ready=self.ready,
             records=dict(self._intake.records.items()),
-            rejected={
-                (input, reason): count
-                for input, reasons in progress.rejected.copy().items()
-                for reason, count in reasons.copy().items()
-            },
+            rejected={(input, reason): n for (input, reason), n in progress.refusals.items()},
             throttled=self._throttled,
             commits=self._commits,
             commit_seconds=self._commit_seconds,

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from baserate.config import Config
-from baserate.engine.evaluators import Evaluators
+from baserate.engine.evaluators import Evaluators, Watermark
 from baserate.engine.pace import Pace
 from baserate.events.rows import Batch, Rejected
 from baserate.join.join import Join
@@ -23,7 +23,7 @@ class Pipeline:
     def __init__(self, config: Config, folder: Path, journal: Journal) -> None:
         self.join = Join(config, folder / JOIN_FOLDER, journal.saved(MANIFEST))
         # Until the first post there is no history for a change of configuration to spoil.
-        has_history = journal.has_had_posts
+        has_history = journal.has_history
         # A model that has left the configuration keeps its snapshot, in case it comes back.
         evaluators = [
             open_evaluator(one, journal.saved(_key(name)) if has_history else None)
@@ -39,6 +39,16 @@ class Pipeline:
         if step.command:
             lines += self.evaluators.apply(step.command)
         return lines, [*batch.rejected, *joined.rejected, *self.evaluators.take_rejected()]
+
+    def play(self, batch: Batch, until: int) -> tuple[list[Line], list[Rejected]]:
+        """For input that is in order up to `until`. The decisions' time stands in for the wall's,
+        so what is found and forgotten does not depend on when a job runs."""
+        passed = self.evaluators.last_decision
+        joined = self.join.apply(batch, passed, passed)
+        self.evaluators.apply(joined.changes)
+        reached = min(until, self.evaluators.last_decision)
+        lines = self.evaluators.apply(Watermark(reached, passed, open_from=self.join.open_from))
+        return lines, [*joined.rejected, *self.evaluators.take_rejected()]
 
     def checkpoint(self) -> dict[str, bytes]:
         """Writes the join's files, and returns what the journal must save to open them again."""

@@ -8,7 +8,7 @@ and steps before it, and only then are the join's old files deleted.
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +44,15 @@ class Progress:
     watermarks: Watermarks = field(default_factory=Watermarks)
     # By input and reason.
     rejected: dict[Input, dict[str, int]] = field(default_factory=dict)
+
+    @property
+    def refusals(self) -> dict[tuple[Input, str], int]:
+        """Safe to read from another thread."""
+        return {
+            (input, reason): count
+            for input, reasons in self.rejected.copy().items()
+            for reason, count in reasons.copy().items()
+        }
 
 
 @dataclass
@@ -117,14 +126,33 @@ class Store:
             self._since.bytes += sum(post.size for post in posts)
             self._since.seconds += time.thread_time() - started
 
+    def play(self, batch: Batch, until: int) -> list[Rejected]:
+        """A step of a job. Its files are not in the journal, so only a checkpoint can hold it."""
+        self.must_checkpoint = True
+        lines, rejected = self.pipeline.play(batch, until)
+        self._announce(lines)
+        return rejected
+
+    def refuse(self, rejected: list[Rejected]) -> Counter[tuple[Input, str]]:
+        self._rejected.add(rejected)
+        counts = Counter((one.input, one.reason) for one in rejected)
+        for (input, reason), count in counts.items():
+            reasons = self.progress.rejected.setdefault(input, {})
+            reasons[reason] = reasons.get(reason, 0) + count
+        return counts
+
+    def lines(self) -> list[bytes]:
+        """The alerts, triggers and rejects that are committed."""
+        return [file.stored() for file in self._files]
+
     def was_busy(self, start: int, end: int) -> None:
         """A client that the monitor itself keeps waiting has not fallen silent."""
         for feed in self.progress.watermarks.feeds.values():
             if start - feed.heard_at < IDLE_AFTER:
                 feed.heard_at += end - start
 
-    def commit(self, now: int) -> bool:
-        """Returns whether there was anything to commit."""
+    def commit(self, now: int, also: Mapping[str, bytes] | None = None) -> bool:
+        """Returns whether there was anything to commit. `also` is saved with it."""
         self.must_checkpoint |= self._since.calls_for_another(now)
         version, lines = self.notifier.version, self._unsaved_lines
         if not (self._unsaved_steps or self.must_checkpoint or version != self._outbox_version):
@@ -136,7 +164,7 @@ class Store:
             values["outbox"] = self.notifier.saved(lines, now)
         with self._journal.transaction():
             self._journal.add_steps(self._unsaved_steps)
-            self._journal.save(values)
+            self._journal.save({**values, **(also or {})})
             for file in self._files:
                 file.save()
             if self.must_checkpoint:
@@ -159,7 +187,9 @@ class Store:
         self._last = step
         self._unsaved_steps.append(step)
         self._announce(lines)
-        self._refuse(rejected)
+        for (input, reason), count in self.refuse(rejected).items():
+            fields = {"input": input, "reason": reason, "count": count}
+            log.warning("refused %d %s: %s", count, input, reason, extra=fields)
 
     def _announce(self, lines: list[Line]) -> None:
         self._unsaved_lines += lines
@@ -168,14 +198,6 @@ class Store:
         for line in lines:
             fields = {"id": line.id, "model": line.model, "at": line.at.isoformat()}
             log.info("%s", headline(line), extra=fields)
-
-    def _refuse(self, rejected: list[Rejected]) -> None:
-        self._rejected.add(rejected)
-        for (input, reason), count in Counter((one.input, one.reason) for one in rejected).items():
-            reasons = self.progress.rejected.setdefault(input, {})
-            reasons[reason] = reasons.get(reason, 0) + count
-            fields = {"input": input, "reason": reason, "count": count}
-            log.warning("refused %d %s: %s", count, input, reason, extra=fields)
 
     def _write_files(self) -> None:
         changed = [file for file in self._files if file.unsaved or self.must_checkpoint]
