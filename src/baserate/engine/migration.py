@@ -180,6 +180,7 @@ def _carry_limits(reference: Stored, detectors: dict[str, Stored]) -> None:
         "feature_limits": crossed and _limits(crossed),
         "score_limits": score_limits,
         "noise": {},
+        "timing_scale": np.ones((len(reference["log_odds"]), 1)),
         "volatility": reference["restless"],
     }
     # The signal after the features', which pooled the strongest of them, is gone.
@@ -201,7 +202,7 @@ def _null(old: Stored, hours: int, has_mean: bool = True) -> Stored:
     volatility: Floats = old["restless"]
     return {
         "mean": old["baseline"] * has_mean,
-        "dispersion": np.ones(len(volatility)),
+        "dispersion": np.ones_like(old["baseline"]),
         "excess_variance": old["wobble"],
         "extreme": np.zeros_like(old["wobble"]),
         "daily_swing": (0.4 + 0.6 * volatility) * old["least"][0, 0],

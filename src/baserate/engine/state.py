@@ -75,7 +75,10 @@ class State:
 
     def nowcast(self, view: View) -> Nowcast:
         """For every segment and version, as the record of past estimates corrects it."""
-        return self.estimates.correct(by_segment_and_version(view, self._plain_nowcast(view)))
+        return self.estimates.correct(
+            by_segment_and_version(view, self._plain_nowcast(view)),
+            self.judge.detectors.outcomes.volatility,
+        )
 
     def keep_score(self, step: Step) -> None:
         if reference := step.span.reference:
@@ -86,11 +89,13 @@ class State:
         # Until a week has matured, estimates are of another and rougher sort than later ones.
         has_matured = step.view.mature_before >= (self.counts.start or 0) + WEEK
         if has_matured and (step.view.clock + 1 - _MONDAY) % WEEK == 0:
-            self.estimates.note(step.view, self._plain_nowcast(step.view))
+            self.estimates.note(
+                step.view, self._plain_nowcast(step.view), self.judge.detectors.outcomes.volatility
+            )
 
     def _plain_nowcast(self, view: View) -> Nowcast:
         reference, noise = self.judge.schedule.reference, self.judge.detectors.outcomes.noise
-        return fit_nowcast(view, noise, reference.mean_score if reference else None)
+        return fit_nowcast(view, noise, reference.for_estimates if reference else None)
 
     def _alerts_alike(self, model: Model) -> bool:
         """Whether every action that was taken still alerts, or not, as it did."""

@@ -35,6 +35,15 @@ class LabelNoise:
 
 
 @dataclass(frozen=True)
+class Usual:
+    """What the reference says of the scores."""
+
+    mean_score: float
+    log_odds: Floats  # By score cell.
+    action_offsets: Floats
+
+
+@dataclass(frozen=True)
 class Nowcast:
     """Sides are the decisions that did not alert, and those that did."""
 
@@ -48,8 +57,9 @@ class Nowcast:
     segments: Offsets = field(default_factory=Offsets.none)
     versions: Offsets = field(default_factory=Offsets.none)
     actions: Offsets = field(default_factory=Offsets.none)
-    # By block and side: the log odds that would bring its positive rate to the matured one.
-    to_matured: Floats = field(default_factory=lambda: np.zeros((1, 2)))
+    # By rival, block and side: the log odds that would bring its positive rate to that under the
+    # reference's calibration, and to the matured one.
+    to_rivals: Floats = field(default_factory=lambda: np.zeros((2, 1, 2)))
     # What the record of past estimates calls for, in log odds: an offset, and more doubt by side.
     correction: Floats = field(default_factory=lambda: np.zeros((1, 2)))
     widening: Floats = field(default_factory=lambda: np.zeros(2))
@@ -104,8 +114,7 @@ class Nowcast:
         return Offsets.fit(cohorts, self.fitted(cohorts), cohorts.group, self.noise.dispersion)
 
 
-def fit_nowcast(view: View, noise: LabelNoise, usual_score: float | None = None) -> Nowcast:
-    """`usual_score` is the reference's mean score, from which a label-free prior shift is told."""
+def fit_nowcast(view: View, noise: LabelNoise, usual: Usual | None = None) -> Nowcast:
     end = view.clock + HOUR
     first_day = max(view.mature_before - LOOK_BACK, view.counts.start or 0) // DAY
     cells = _mature_by_day(view, view.cells(first_day * DAY, end, segment=0))
@@ -125,8 +134,8 @@ def fit_nowcast(view: View, noise: LabelNoise, usual_score: float | None = None)
     nowcast = Nowcast(delay, deliveries, flat, spread, noise, first_day, block_days)
     if nowcast.label_free:
         counts = grid_total((nowcast.blocks(decided.time), decided.bin), decided.count, flat.shape)
-        usual = usual_score or float(ratio(scores.sum(), decided.count.sum(), 0.5))
-        return replace(nowcast, log_odds=flat + _prior_offsets(scored, counts, usual)[:, None])
+        mean = usual.mean_score if usual else float(ratio(scores.sum(), decided.count.sum(), 0.5))
+        return replace(nowcast, log_odds=flat + _prior_offsets(scored, counts, mean)[:, None])
 
     cohorts = Cohorts.of(cells, cells.segment, delay, deliveries)
     # Labels that are all a little late, whatever their class, mislead nobody.
@@ -136,7 +145,7 @@ def fit_nowcast(view: View, noise: LabelNoise, usual_score: float | None = None)
     block, timing_error = nowcast.blocks(cohorts.hour * HOUR), np.abs(positive - negative)
     log_odds, variance = fit_curves(cohorts, block, blocks, scored, noise.dispersion, timing_error)
     nowcast = replace(nowcast, log_odds=log_odds, variance=variance).with_actions(cohorts)
-    return replace(nowcast, to_matured=_to_matured(view, nowcast, cohorts))
+    return replace(nowcast, to_rivals=_to_rivals(view, nowcast, cohorts, usual))
 
 
 def by_segment_and_version(view: View, nowcast: Nowcast) -> Nowcast:
@@ -171,18 +180,24 @@ def fit_steady(
     return nowcast if whole is cells else nowcast.with_segments(cells)
 
 
-def _to_matured(view: View, nowcast: Nowcast, cohorts: Cohorts) -> Floats:
-    """The less of a block's labels are in, the more of its gap to the matured rate counts."""
+def _to_rivals(view: View, nowcast: Nowcast, cohorts: Cohorts, usual: Usual | None) -> Floats:
+    """The less of a block's labels are in, the more of its gap to a simpler forecast counts."""
     side, decided = view.alerting[cohorts.action] * 1, cohorts.outcomes[:, 0]
     expected = decided * expit(nowcast.fitted(cohorts))
     age = view.mature_before - cohorts.hour * HOUR
     matured = (age > 0) & (age <= _RECENT)
-    usual = ratio(total(side, expected * matured, 2), total(side, decided * matured, 2))
+    matured_rate = ratio(total(side, expected * matured, 2), total(side, decided * matured, 2))
+    calibrated = expected
+    if usual:
+        calibrated = decided * expit(
+            usual.log_odds[cohorts.cell] + usual.action_offsets[cohorts.action]
+        )
     place, shape = (nowcast.blocks(cohorts.hour * HOUR), side), (len(nowcast.log_odds), 2)
     decisions, positives, arrived = (
         grid_total(place, one, shape) for one in (decided, expected, expected * cohorts.positive_in)
     )
-    gap = logit(usual) - logit(ratio(positives, decisions))
+    rivals = [grid_total(place, calibrated, shape), matured_rate * decisions]
+    gap = logit(ratio(rivals, decisions)) - logit(ratio(positives, decisions))
     return np.nan_to_num(gap * (1 - ratio(arrived, positives)))
 
 

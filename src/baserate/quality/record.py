@@ -1,7 +1,8 @@
 """Each week's estimates, marked by the final labels, and the corrections that the marks call for.
 
-Intervals widen to a conformal quantile of past errors. Estimates lean on the matured rates as far
-as that would credibly have helped, as in Bates and Granger's combination of forecasts.
+Intervals widen to a conformal quantile of past errors. Estimates lean on two simpler forecasts, the
+reference's calibration and the matured rates, as far as that would credibly have helped, as in
+Bates and Granger's combination of forecasts.
 """
 
 from dataclasses import dataclass, field, replace
@@ -46,7 +47,7 @@ class Forecast:
     positives: Floats
     variance: Floats
     sensitivity: Floats
-    to_matured: Floats
+    to_rivals: Floats
     final_positives: Floats | None = None
 
 
@@ -55,11 +56,13 @@ class EstimateRecord:
     pending: list[Forecast] = field(default_factory=list)
     marked: list[Forecast] = field(default_factory=list)
 
-    def note(self, view: View, nowcast: Nowcast) -> None:
+    def note(self, view: View, nowcast: Nowcast, volatility: float) -> None:
         """Keep what is said of the week that ends now."""
         end = view.clock + 1
         cells = view.cells(end - WEEK, end, 0)
-        plain, said = (_estimates(view, one, cells) for one in (nowcast, self.correct(nowcast)))
+        plain, said = (
+            _estimates(view, one, cells) for one in (nowcast, self.correct(nowcast, volatility))
+        )
         if said.basis()[0] != "delay_corrected":
             return
         columns, sheet = said.columns(), plain.sheet
@@ -70,15 +73,17 @@ class EstimateRecord:
             for name in RATES
         ]
         noise = sheet.coming_positive * (1 - sheet.chance_positive)
-        gap = sheet.by_side(noise * nowcast.by_side(nowcast.to_matured, view, cells))
+        gaps = [
+            sheet.by_side(noise * nowcast.by_side(one, view, cells)) for one in nowcast.to_rivals
+        ]
         by_side = (
             plain.positives,
             plain.variance,
             plain.sensitivity,
-            ratio(gap, plain.sensitivity, 0),
+            ratio(gaps, plain.sensitivity, 0),
         )
         stated = [one for one in stated if isfinite(one.estimate)]
-        self.pending.append(Forecast(end, stated, *(one[:, 0] for one in by_side)))
+        self.pending.append(Forecast(end, stated, *(one[..., 0] for one in by_side)))
 
     def mark(self, view: View) -> None:
         """Set the weeks that have matured against their labels."""
@@ -91,23 +96,30 @@ class EstimateRecord:
             week.final_positives = final.positives[:, 0]
             self.marked = [*self.marked[1 - _WEEKS :], week] if week.stated else self.marked
 
-    def correct(self, nowcast: Nowcast) -> Nowcast:
+    def correct(self, nowcast: Nowcast, volatility: float) -> Nowcast:
+        """In volatile traffic a change is likelier a storm than a shift, so until the record says
+        otherwise, what has no labels yet is expected to be back at the reference's calibration."""
+        to_reference, to_matured = nowcast.to_rivals
         if not self.marked:
-            return nowcast
+            return replace(nowcast, correction=volatility * to_reference)
         final, expected, variance, sensitivity, gaps = (
             np.array([getattr(week, name) for week in self.marked])
-            for name in ("final_positives", "positives", "variance", "sensitivity", "to_matured")
+            for name in ("final_positives", "positives", "variance", "sensitivity", "to_rivals")
         )
         # In log odds; the 1 keeps a week with nothing pending from an infinite error.
         errors, variance = (final - expected) / (sensitivity + 1), variance / (sensitivity + 1) ** 2
-        lean = leaning(errors, gaps)
-        # The record says nothing of gaps wider than it has seen, which a real shift opens.
-        reach = np.abs(gaps).max(axis=0)
-        return replace(
-            nowcast,
-            correction=lean * nowcast.to_matured.clip(-reach, reach),
-            widening=conformal_widening(errors - lean * gaps, variance),
-        )
+        past, correction = volatility * gaps[:, 0], volatility * to_reference
+        for gap, past_gap in ((to_reference, gaps[:, 0]), (to_matured, gaps[:, 1])):
+            lean = leaning(errors - past, past_gap - past)
+            # The record says nothing of gaps wider than it has seen, which a real shift opens.
+            reach = np.abs(past_gap - past).max(axis=0)
+            correction = correction + lean * (gap - correction).clip(-reach, reach)
+            past = past + lean * (past_gap - past)
+        if volatility:  # The record may also show that changes here do last.
+            kept = 1 - leaning(errors - past, -past)
+            correction, past = kept * correction, kept * past
+        widening = conformal_widening(errors - past, variance, let_go=int(volatility < 1 / 2))
+        return replace(nowcast, correction=correction, widening=widening)
 
 
 def leaning(errors: Floats, gaps: Floats) -> Floats:
@@ -124,17 +136,17 @@ def leaning(errors: Floats, gaps: Floats) -> Floats:
     return np.asarray((slope - np.sqrt(ratio(noise, squares, 0))).clip(0, 1))
 
 
-def conformal_widening(errors: Floats, variance: Floats) -> Floats:
+def conformal_widening(errors: Floats, variance: Floats, let_go: int) -> Floats:
     """The standard deviation to add, so that intervals would have held 95% of these errors.
 
-    The worst is always let go: one shift that nobody could foresee is no reason to doubt the rest.
+    In steady traffic the worst is let go: one unforeseen shift is no reason to doubt the rest.
 
     >>> errors, variance = np.array([[0.0], [9.8], [50]]), np.array([[1.0], [9], [1]])
-    >>> conformal_widening(errors, variance).round(2)
+    >>> conformal_widening(errors, variance, let_go=1).round(2)
     array([4.])
     """
     lacking = np.sqrt(np.maximum((errors / CONFIDENCE_SIGMAS) ** 2 - variance, 0))
-    rank = min(ceil(_COVERAGE * (len(errors) + 1)), len(errors) - 1)
+    rank = min(ceil(_COVERAGE * (len(errors) + 1)), len(errors) - let_go)
     return np.asarray(np.sort(lacking, axis=0)[rank - 1] * (rank > 0))
 
 

@@ -5,10 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from baserate.arrays import Floats, Ints, grid_total, total
+from baserate.counts.bins import CELLS
 from baserate.counts.rows import DECIDED, NEGATIVE, POSITIVE
 from baserate.counts.tallies import Sum
 from baserate.counts.views import Tally, View
 from baserate.quality.nowcast import Nowcast
+from baserate.quality.ranking import area_under_roc
 
 
 class Sheet:
@@ -51,6 +53,17 @@ class Sheet:
 
     def by(self, part: Ints, parts: int, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
         return grid_total((part, self.group), factor * self._sums[column], (parts, self.groups))
+
+    def roc_auc(self) -> Floats:
+        """Once the labels are in. Scores in one cell count as tied."""
+        positives, negatives = (
+            self.by(self.cells.bin, CELLS, factor).T
+            for factor in (
+                self.positive + self.coming_positive,
+                self.negative + self.coming_negative,
+            )
+        )
+        return area_under_roc(positives, negatives)
 
     @cached_property
     def _sums(self) -> Floats:

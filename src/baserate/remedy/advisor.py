@@ -4,8 +4,6 @@ from dataclasses import dataclass, field, replace
 from math import exp
 from typing import Any
 
-import numpy as np
-
 from baserate.config.kinds import Kind, Remedy
 from baserate.config.time import HOUR, to_datetime
 from baserate.incidents.registry import Resolution, Verdict, stable_id
@@ -19,6 +17,7 @@ from baserate.shift.outcomes.diagnosis import Diagnosis, diagnose
 from baserate.shift.outcomes.evidence import OUTCOME, OutcomeEvidence
 from baserate.shift.outcomes.verdicts import REAL_ODDS
 from baserate.shift.stats.attribution import MOVED, Cause
+from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.windows import LONGEST
 
 _EVERY_HOURS = 6
@@ -92,7 +91,7 @@ class Advisor:
         return False
 
     def _mend(self, cause: Cause, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
-        clock, kind = evidence.clock, judge.incidents.open[cause.key].kind
+        clock, incident = evidence.clock, judge.incidents.open[cause.key]
         # What a model has since been replaced for is no reason to change its successor.
         start = max(cause.onset, int(clock.starts[-1]), judge.detectors.versions.era + 1)
         wanted = [
@@ -100,27 +99,32 @@ class Advisor:
             for remedy in ("retrain", "recalibrate")
             if self._is_new(remedy, cause.key, cause.segment, judge)
         ]
-        standing = not cause.calm_since and cause.alarm >= 1
+        # A diagnosis is not net of other causes, so beside them it needs an alarm of its own.
+        is_alone = len(judge.detectors.outcomes.attribution.causes) == 1
+        standing = not cause.calm_since and cause.alarm >= (MOVED if is_alone else 1)
         if not (standing and "retrain" in wanted and clock.since(start) >= _LASTING_HOURS):
             return None
         whole = diagnose(evidence, start, cause.segment)
         # Its later part alone must show it too, or it was a bad day that the window still holds.
         later = diagnose(evidence, clock.later_part(start, 1 / 2), cause.segment)
         hours = range(start, evidence.now + 1)
-        if whole.ranking_alarm >= 1 and later.ranking_alarm >= MOVED:
+        # A calibrator mends a flatter slope, if ROC-AUC holds and no feature is to blame.
+        too_bold = "slope" in incident.evidence and not (
+            whole.blamed or "roc_auc" in incident.evidence
+        )
+        if whole.ranking_alarm >= 1 and later.misranks and not too_bold:
             return self._ask("retrain", cause.key, hours, judge, _retraining(whole, cause.segment))
         offset, enough = (
             whole.by_labels,
-            _PRIOR_INFORMATION if kind == Kind.PRIOR_SHIFT else _CONCEPT_INFORMATION,
+            _PRIOR_INFORMATION if incident.kind == Kind.PRIOR_SHIFT else _CONCEPT_INFORMATION,
         )
         if (
             "recalibrate" in wanted
             and _is_identified(evidence)
-            and kind != Kind.COVARIATE_SHIFT
-            and whole.ranking_alarm < MOVED
+            and incident.kind != Kind.COVARIATE_SHIFT
+            and (too_bold or not whole.misranks)
             and whole.information >= enough
-            and max(abs(offset.sigmas), whole.slope.sigmas) >= _ACTION_SIGMAS
-            and np.sign(offset.value) * later.by_labels.value >= abs(offset.value) / 2
+            and (_lasts(offset, later.by_labels) or _lasts(whole.slope, later.slope))
             and (details := _recalibration(evidence, cause.segment, start))
         ):
             self.recalibrations[cause.key] = Advised(evidence.now, offset.value)
@@ -192,6 +196,10 @@ class Advisor:
         return replace(trigger, **details)
 
 
+def _lasts(whole: Estimate, later: Estimate) -> bool:
+    return abs(whole.sigmas) >= _ACTION_SIGMAS and later.value / whole.value >= 1 / 2
+
+
 def _is_identified(evidence: OutcomeEvidence) -> bool:
     """A fix fitted where only positives are labelled would take every score for a certainty."""
     return not evidence.reference.delay.positives_only.any()
@@ -212,7 +220,7 @@ def _retraining(diagnosis: Diagnosis, segment: str) -> dict[str, Any]:
 def _recalibration(evidence: OutcomeEvidence, segment: str, start: int) -> dict[str, Any] | None:
     """Fitted on one half of the labels and tried on the other, without the hours that have none."""
     clock, model = evidence.clock, evidence.step.view.model
-    middle, end = (clock.later_part(start, share) for share in (1 / 2, 1 / 50))
+    middle, end = clock.later_part(start, 1 / 2), clock.end_of(start)
     if not start < middle < end:
         return None
     earlier, later = (

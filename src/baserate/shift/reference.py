@@ -10,14 +10,14 @@ from baserate.arrays import Floats, Mask, expit, grid_total, ratio
 from baserate.config import Model
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
-from baserate.counts.rows import DECIDED, MAX_ACTIONS, POSITIVE
+from baserate.counts.rows import DECIDED, MAX_ACTIONS
 from baserate.counts.tallies import Sum
 from baserate.counts.timeline import SERVING, VALIDATION_HOUR, VERSION_FIELDS, Timeline
 from baserate.counts.views import Tally, View
 from baserate.quality.delay import Delay, fit_delay
-from baserate.quality.estimates import ALLOWED
-from baserate.quality.nowcast import LOOK_BACK, LabelNoise, fit_steady
-from baserate.quality.ranking import area_under_roc
+from baserate.quality.estimates import ALLOWED, Estimates
+from baserate.quality.nowcast import LOOK_BACK, LabelNoise, Nowcast, Usual, fit_steady
+from baserate.quality.sheet import Sheet
 from baserate.shift.signals.feature_reference import FeatureReference
 from baserate.shift.signals.labels import Calibration, Crossing
 from baserate.shift.signals.scores import MIN_SCORE_EFFECT, ScoreSignal, ScoreSignals
@@ -61,8 +61,9 @@ class Reference:
     routine_versions: list[str]  # The version fields that change all the time.
 
     @property
-    def mean_score(self) -> float:
-        return float(moments(expit(CELL_LOG_ODDS), self.scores.decisions[0].sum(axis=0))[0])
+    def for_estimates(self) -> Usual:
+        mean_score = moments(expit(CELL_LOG_ODDS), self.scores.decisions[0].sum(axis=0))[0]
+        return Usual(float(mean_score), self.log_odds[0], self.action_offsets)
 
     @property
     def crossing(self) -> Crossing | None:
@@ -161,8 +162,8 @@ def fit_segments(
     delay = fit_delay(view, cells.where(cells.segment == 0), first * HOUR, end * HOUR)
     validation = view.cells(VALIDATION_HOUR * HOUR, (VALIDATION_HOUR + 1) * HOUR)
     from_file = len(validation.time) > 0 and not earlier
-    taught_by = (Delay.none(), validation) if from_file else (delay, cells)
-    curve = fit_steady(view, *taught_by, noise)
+    taught = validation if from_file else cells
+    curve = fit_steady(view, Delay.none() if from_file else delay, taught, noise)
     log_odds = curve.log_odds + curve.segments.of(segments.codes)[0][:, None]
     # A validation file has its own actions, if any.
     action_offsets = curve.actions.of(np.arange(MAX_ACTIONS))[0] * (not from_file)
@@ -184,7 +185,9 @@ def fit_segments(
         delay=delay,
         log_odds=log_odds,
         action_offsets=action_offsets,
-        usual=_operating_point(view, cells, segments, log_odds, action_offsets),
+        usual=_operating_point(
+            view, curve, taught.where(segments.positions[taught.segment] >= 0), segments
+        ),
         scores=scores,
         score_baseline=baseline,
         features=FeatureReference.fit(view, segments, scores, hours, from_file, signals),
@@ -201,26 +204,14 @@ def _decisions(view: View, cells: Tally, segments: TestedSegments) -> Floats:
 
 
 def _operating_point(
-    view: View, cells: Tally, segments: TestedSegments, log_odds: Floats, action_offsets: Floats
+    view: View, curve: Nowcast, cells: Tally, segments: TestedSegments
 ) -> OperatingPoint:
-    index, side = segments.positions[cells.segment], view.alerting[cells.action] * 1
-    decided = cells.count * (cells.outcome == DECIDED)
-    expected = decided * expit(log_odds[index, cells.bin] + action_offsets[cells.action])
-    decisions, positives = (
-        grid_total((index, side, cells.bin), one, (len(segments), 2, CELLS))
-        for one in (decided, expected)
-    )
-    # Until a miss has been labelled, any decision that did not alert stands in for one.
-    missed = (side == ALLOWED) * ((cells.outcome == POSITIVE) + 1e-9 * (cells.outcome == DECIDED))
-    amounts, misses = (
-        grid_total((index,), missed * cells.sums[:, column], (len(segments),))
-        for column in (Sum.AMOUNT, Sum.COUNT)
-    )
+    """Worked out as the daily rows are, so that incidents agree with them."""
+    sheet = Sheet(view, curve, cells, segments.positions[cells.segment], len(segments))
+    estimates, positive = Estimates(sheet), sheet.positive + sheet.coming_positive
+    amounts, misses = (sheet.by_side(positive, one)[ALLOWED] for one in (Sum.AMOUNT, Sum.COUNT))
     return OperatingPoint(
-        decisions.sum(axis=2),
-        positives.sum(axis=2),
-        ratio(amounts, misses, 1),
-        area_under_roc(positives.sum(axis=1), (decisions - positives).sum(axis=1)),
+        estimates.counted.T, estimates.positives.T, ratio(amounts, misses, 1), sheet.roc_auc()
     )
 
 

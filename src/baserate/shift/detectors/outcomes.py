@@ -44,6 +44,10 @@ class OutcomeDetector(Detector):
     def noise(self) -> LabelNoise:
         return self.norm.noise if self.norm else LabelNoise()
 
+    @property
+    def volatility(self) -> float:
+        return self.norm.volatility if self.norm else 0
+
     def fit(self, view: View, reference: Reference, budget: float) -> None:
         self.norm = OutcomeNorm.fit(view, reference, budget)
 
@@ -71,9 +75,13 @@ class OutcomeDetector(Detector):
         findings: list[Finding] = [
             Resolution(cause.key) for cause in self.attribution.update(scan, may_open)
         ]
-        for cause in self.attribution.causes:
-            if verdict := _review(cause, step.open.get(cause.key), evidence):
+        for cause in list(self.attribution.causes):
+            if verdict := _review(
+                cause, step.open.get(cause.key), evidence, len(self.attribution.causes) == 1
+            ):
                 findings.append(verdict)
+            elif cause.key not in step.open:  # The fit did not bear the alarm out.
+                self.attribution.causes.remove(cause)
         return findings
 
     def explain(self, step: Step, explained: Explained) -> Explained:
@@ -86,22 +94,25 @@ class OutcomeDetector(Detector):
         return LabelHistory(span.view, span.reference, self.noise.timing_spread, span.hours)
 
 
-def _review(cause: Cause, last: IncidentEvent | None, evidence: OutcomeEvidence) -> Verdict | None:
+def _review(
+    cause: Cause, last: IncidentEvent | None, evidence: OutcomeEvidence, is_alone: bool
+) -> Verdict | None:
     scan, now = evidence.scan, evidence.now
     if cause.subject == COVERAGE:
         if cause.examined_at != now:
             return None
         own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment], cause.signal]
         return coverage_verdict(cause, own.estimate, now)
-    misranked = last is not None and "slope" in last.evidence
+    misranked = last is not None and (last.evidence.get("slope", 1) < 1 or bool(last.features))
     if last and not misranked and cause.examined_at != now:
         _look_for_lost_ranking(cause, evidence)
-    if last and (cause.examined_at != now or cause.alarm < MOVED):
+    # A diagnosis is not net of other causes, so beside them it needs evidence of its own.
+    if last and (cause.examined_at != now or (not is_alone and cause.alarm < MOVED)):
         return None
     diagnosis = diagnose(evidence, cause.onset, cause.segment)
-    # An alarm has passed its threshold already, so less is needed to say what it is about.
-    misranks = diagnosis.ranking_alarm >= MOVED
-    kind = Kind.CONCEPT_SHIFT if misranks else diagnosis.kind(last.kind if last else None)
+    kind, misranks = diagnosis.kind(last.kind if last else None), diagnosis.misranks
+    if not diagnosis.is_clear(kind):
+        return None
     news = last is not None and (misranks != misranked or _is_revised(last, kind, diagnosis))
     if last and not news and (kind, cause.segment) == (last.kind, last.segment):
         # Working out the impact is the costly part.
@@ -111,9 +122,10 @@ def _review(cause: Cause, last: IncidentEvent | None, evidence: OutcomeEvidence)
         more_blame = misranks and not set(diagnosis.blamed) <= set(last.features)
         if not (may_page or more_blame or cause.worsened_at == now):
             return None
-    verdict = outcome_verdict(cause, kind, misranks, diagnosis, evidence)
+    verdict = outcome_verdict(cause, kind, diagnosis, evidence)
     if last and misranks == misranked:
-        news = _is_outside(last, verdict.evidence.get("odds_ratio"))
+        ranks_worse = "roc_auc" in verdict.evidence.keys() - last.evidence
+        news = ranks_worse or _is_outside(last, verdict.evidence.get("odds_ratio"))
     return replace(verdict, news=news)
 
 

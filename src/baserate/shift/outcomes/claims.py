@@ -21,7 +21,7 @@ _KEPT = 100
 
 
 @dataclass(frozen=True)
-class Usual:
+class Before:
     """The claim's segment in the reference of the time."""
 
     code: int
@@ -35,7 +35,7 @@ class Claim:
     """An incident's first page or, if it never pages, its first event."""
 
     event: IncidentEvent
-    usual: Usual
+    usual: Before
     borne_out: bool | None = None
     final_odds_ratio: float | None = None
     final_roc_auc: float | None = None
@@ -63,7 +63,7 @@ class ClaimRecord:
         if earlier and (earlier.event.severity, event.severity) != ("notice", "page"):
             return
         index, usual = reference.segments.indexes[event.segment], reference.usual
-        was = Usual(
+        was = Before(
             int(reference.segments.codes[index]),
             reference.log_odds[index],
             float(usual.positive_rate[index]),

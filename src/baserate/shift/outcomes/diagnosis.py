@@ -1,7 +1,7 @@
 """Tells a change of prior from a change of concept, by whether scores and labels agree."""
 
-from dataclasses import dataclass
-from math import inf, isfinite
+from dataclasses import dataclass, replace
+from math import hypot, inf, isfinite
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from baserate.arrays import Floats, logit, ratio
 from baserate.config.kinds import Kind
 from baserate.shift.outcomes.evidence import FIRST_FEATURE, OutcomeEvidence
 from baserate.shift.signals.labels import LabelSignal
+from baserate.shift.stats.attribution import MOVED
 from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.windows import WindowTest
 
@@ -22,6 +23,8 @@ _DISAGREEMENT = 0.15
 _BEFOREHAND = Estimate(0, 1)
 # About what the luckiest of the windows adds to an alarm, in standard errors.
 _PICKED_SIGMAS = 2
+# A change that has been seen for no longer than this is as likely to pass as to last.
+_EPISODE_HOURS = 72
 _ROUNDS = 12
 
 
@@ -37,11 +40,24 @@ class Diagnosis:
     # The alarm level of a falling slope or of a feature, whichever is higher.
     ranking_alarm: float
     information: float
+    # How long a run of its decisions has labels, and the share of its hours that come after that.
+    labelled_hours: int
+    unlabelled_share: float
+
+    def is_clear(self, kind: Kind) -> bool:
+        """Whether there is a size to state whose interval leaves out no change."""
+        size = self.by_scores if kind == Kind.COVARIATE_SHIFT else self._seen_offset(kind)
+        return self.misranks or self.slope.sigmas >= _NAMED_SIGMAS or size.at_least > 0
+
+    @property
+    def misranks(self) -> bool:
+        """An alarm has passed its threshold already, so less is needed to say what it is about."""
+        return self.ranking_alarm >= MOVED
 
     def kind(self, standing: str | None) -> Kind:
-        """If ranking holds. Where the scores cannot speak, what was said before stands."""
+        """Where the scores cannot speak, what was said before stands."""
         scores, labels = self.by_scores, self.by_labels
-        if self.is_of_slope:
+        if self.misranks or self.is_of_slope:
             return Kind.CONCEPT_SHIFT
         if not isfinite(scores.error):
             return Kind(standing or Kind.CONCEPT_SHIFT)
@@ -61,12 +77,30 @@ class Diagnosis:
         return self.slope.sigmas > max(_PICKED_SIGMAS, *offsets)
 
     def offset(self, kind: Kind) -> Estimate:
+        """For all the decisions since the onset, of which the labels may reach only some."""
+        seen = self._seen_offset(kind)
+        if self.may_be_evasion(seen):
+            doubt = 1 / 2
+        elif kind == Kind.PRIOR_SHIFT and isfinite(self.by_scores.error):
+            # The scores speak for every decision, if new positives look like the old.
+            doubt = _DISAGREEMENT * self.unlabelled_share
+        else:
+            # It may have ended where the labels do: the likelier, the shorter it was seen for.
+            doubt = self.unlabelled_share / 2 / (1 + self.labelled_hours / _EPISODE_HOURS) ** 0.5
+        return replace(seen, error=hypot(seen.error, doubt * seen.value))
+
+    def may_be_evasion(self, offset: Estimate) -> bool:
+        """Positives that move to low scores look like fewer ones, until labels show a slope."""
+        return offset.value < 0 and self.slope.low < -1 / 2
+
+    def _seen_offset(self, kind: Kind) -> Estimate:
         """Shrunk, as an alarm picks the window in which chance has added the most."""
         best = self.by_labels
         if kind == Kind.PRIOR_SHIFT:
             best = best.pooled_with(self.by_scores)
-        kept = best.sigmas**2 / (best.sigmas**2 + _PICKED_SIGMAS**2)
-        return Estimate(best.value * kept, best.error)
+        return replace(
+            best, value=best.value * best.sigmas**2 / (best.sigmas**2 + _PICKED_SIGMAS**2)
+        )
 
     @property
     def ranking_evidence(self) -> dict[str, float]:
@@ -82,14 +116,17 @@ def diagnose(evidence: OutcomeEvidence, start: int, segment: str) -> Diagnosis:
     reference, starts = evidence.reference, np.array([start])
     index = reference.segments.indexes[segment]
     # Slope and features are judged at the fitted offset: a large one would pass for them.
-    by_labels = Estimate(0, inf)
+    by_labels, error_if_none = Estimate(0, inf), 0.0
     for _ in range(_ROUNDS):
         offset = by_labels.value
         own = evidence.labels(starts, index, offset)[0, index]
         left = own[LabelSignal.OFFSET].estimate
         if not isfinite(left.error):
             break
-        likeliest = Estimate(offset + left.value, left.error).pooled_with(_BEFOREHAND)
+        # Between the errors at no change and at this one, or a clump would vouch for its own size.
+        error_if_none = error_if_none or left.error
+        error = (left.error * error_if_none) ** 0.5
+        likeliest = Estimate(offset + left.value, error).pooled_with(_BEFOREHAND)
         by_labels = Estimate(
             offset + float(np.clip(likeliest.value - offset, -1, 1)), likeliest.error
         )
@@ -105,6 +142,7 @@ def diagnose(evidence: OutcomeEvidence, start: int, segment: str) -> Diagnosis:
     # Scores speak for the hours in which nothing else moved them, unless they are a new version's.
     clear = evidence.explained.scores_clear_from(reference.segments)[index]
     spoken = starts if start < evidence.explained.scores_from else np.maximum(starts, clear)
+    labelled_hours = max(evidence.clock.end_of(start) - start, 0)
     return Diagnosis(
         _in_log_odds(
             evidence.prior(spoken)[0, index, 0].estimate, reference.scores.positive_rate[index]
@@ -114,6 +152,8 @@ def diagnose(evidence: OutcomeEvidence, start: int, segment: str) -> Diagnosis:
         blamed,
         float(ranking_alarms(own).max()),
         float(own.weight[LabelSignal.OFFSET]),
+        labelled_hours,
+        1 - labelled_hours / (evidence.now + 1 - start),
     )
 
 

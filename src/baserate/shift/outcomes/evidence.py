@@ -107,6 +107,7 @@ class OutcomeEvidence:
             return replace(sums, residual=sums.residual + mean * right.weight)
 
         sums = moments.of_scores()
+        sums = replace(sums, timing_error=sums.timing_error * norm.timing_scale)
         if as_scored:
             sums = unbiased(sums, norm.labels.mean, as_scored.of_scores())
         parts = [norm.labels.test(sums, hours, norm.label_limits)]

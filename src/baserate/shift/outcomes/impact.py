@@ -14,7 +14,7 @@ from baserate.quality.curves import Offsets
 from baserate.quality.delay import last_deliveries
 from baserate.quality.estimates import ALERTED, ALLOWED, Estimates
 from baserate.quality.nowcast import Nowcast, fit_steady
-from baserate.quality.ranking import area_under_roc, roc_auc_error
+from baserate.quality.ranking import roc_auc_error
 from baserate.quality.sheet import Sheet
 from baserate.shift.outcomes.evidence import OutcomeEvidence
 from baserate.shift.stats.estimate import Estimate
@@ -51,15 +51,8 @@ class Impact:
                 actions=Offsets(reference.action_offsets, 0 * reference.action_offsets),
             )
         sheet = Sheet(view, nowcast, cells, np.zeros_like(cells.time), 1)
-        positives, negatives = (
-            sheet.by(cells.bin, CELLS, factor)[:, 0]
-            for factor in (
-                sheet.positive + sheet.coming_positive,
-                sheet.negative + sheet.coming_negative,
-            )
-        )
-        area = float(area_under_roc(positives, negatives))
-        labelled = sheet.total(sheet.positive)[0] / noise.dispersion
+        area, estimates = float(sheet.roc_auc()[0]), Estimates(sheet)
+        sizes = sheet.total(sheet.positive)[0], estimates.counted.sum() - estimates.positives.sum()
         decided, positive, costs = usual.decisions[index], usual.positives[index], view.model.costs
         cost = costs.false_negative * positive[ALLOWED] * usual.miss_amount[index]
         cost += costs.false_positive * (decided - positive)[ALERTED]
@@ -70,10 +63,12 @@ class Impact:
             "cost_per_1000": 1000 * cost / decided.sum(),
             "roc_auc": usual.roc_auc[index],
         }
+        if reference.from_file:  # Its actions, if it has any, were not the live policy's.
+            was |= dict.fromkeys(_SHOWN, np.nan)
         return cls(
             {name: float(value) for name, value in was.items()},
-            {name: float(value[0]) for name, value in Estimates(sheet).columns().items()},
-            Estimate(area, roc_auc_error(area, labelled, negatives.sum() / noise.dispersion)),
+            {name: float(value[0]) for name, value in estimates.columns().items()},
+            Estimate(area, roc_auc_error(area, *np.divide(sizes, noise.dispersion))),
         )
 
     @property
@@ -95,7 +90,7 @@ class Impact:
                 name: self.figures[f"{name}_estimate"],
             }
             evidence |= {key: self.figures[key] for key in (f"{name}_low", f"{name}_high")}
-        return evidence
+        return {name: value for name, value in evidence.items() if isfinite(value)}
 
     @property
     def sentence(self) -> str:
@@ -106,13 +101,12 @@ class Impact:
                 show(self.figures[f"{name}_{end}"]) for end in ("estimate", "low", "high")
             )
             doubt = f" ({low} to {high})" if low != high else ""
-            parts.append(f"{subject} {value}{doubt}, from {show(self.usual[name])}")
+            was = f", from {show(self.usual[name])}" if isfinite(self.usual[name]) else ""
+            parts.append(f"{subject} {value}{doubt}{was}")
         if not parts:
             return "Too few of these decisions get labels to say what it costs."
         return f"Once labelled, these decisions should show {'; '.join(parts)}."
 
     @property
     def _stated(self) -> list[str]:
-        return [
-            name for name in _SHOWN if isfinite(self.usual[name] + self.figures[f"{name}_estimate"])
-        ]
+        return [name for name in _SHOWN if isfinite(self.figures[f"{name}_estimate"])]

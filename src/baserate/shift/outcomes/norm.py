@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Ints
+from baserate.arrays import Floats, Ints, ratio
 from baserate.config.time import HOUR
 from baserate.counts.views import View
 from baserate.quality.delay import timing_spread
@@ -13,7 +13,7 @@ from baserate.quality.nowcast import LabelNoise
 from baserate.shift.reference import Reference
 from baserate.shift.signals.label_arrival import LabelsDue
 from baserate.shift.signals.label_rows import Blocks
-from baserate.shift.signals.labels import LabelCohorts, LabelSignal, Moments
+from baserate.shift.signals.labels import Crossing, LabelCohorts, LabelSignal, Moments
 from baserate.shift.signals.scores import MIN_SCORE_EFFECT, ScoreSignal
 from baserate.shift.stats.null import Limits, NullDistribution
 from baserate.shift.stats.windows import DAY_WINDOW, running
@@ -23,6 +23,9 @@ _MIN_EFFECT, _MIN_FEATURE_EFFECT = np.array([0.3, 0.15, 0.25]), np.array([0.2])
 # The budget goes in equal parts to the offset, the prior, those two pooled, and the features. The
 # slope and the coverage share a fifth.
 _PARTS = 5
+_OFFSET = slice(LabelSignal.OFFSET, LabelSignal.OFFSET + 1)
+# Well short of an alarm, so that a segment's own timing is noticed before it can raise one.
+_OWN_TIMING_SIGMAS = 2.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class OutcomeNorm:
     feature_limits: Limits | None
     score_limits: Limits
     noise: LabelNoise
+    timing_scale: Floats  # By segment: how many times further its labels' timing may be off.
     volatility: float
 
     @classmethod
@@ -65,23 +69,50 @@ class OutcomeNorm:
         if not (reference.delay.labels or reference.from_file or view.model.score.is_probability):
             # Without labels, a ranking says nothing of how many positives there are.
             score_limits.threshold[...] = np.inf
-        dispersion = float(labels.dispersion[LabelSignal.OFFSET])
+        dispersion = float(labels.dispersion[0, LabelSignal.OFFSET])
         period = reference.first * HOUR, reference.end * HOUR
         noise = LabelNoise(dispersion, timing_spread(view, reference.delay, *period, dispersion))
-        return cls(
-            labels, label_limits, features, feature_limits, score_limits, noise, float(volatility)
-        )
+        scale = _timing_scale(view, reference, labels, noise)
+        limited = labels, label_limits, features, feature_limits, score_limits
+        return cls(*limited, noise, scale, float(volatility))
+
+
+def _timing_scale(
+    view: View, reference: Reference, null: NullDistribution, noise: LabelNoise
+) -> Floats:
+    """One region's chargebacks may always come sooner than the others'. A score test on the days
+    whose labels are still coming says by how many timing errors, if credibly by any."""
+    now = view.clock // HOUR
+    first = max(now - view.model.labels.horizon // HOUR, reference.first)
+    blocks = Blocks(range(first, now + 1), 24)
+    days = _by_block(view, reference, None, blocks, noise).of_scores()
+    residual, variance, weight, timing = (
+        np.asarray(one)[..., _OFFSET] for one in vars(days).values()
+    )
+    variance = variance * null.dispersion[:, _OFFSET]
+    variance += weight**2 * null.excess_variance[DAY_WINDOW, :, _OFFSET]
+    score, information = (
+        ratio(timing * one, variance, 0).sum(axis=0) for one in (residual, timing)
+    )
+    credible = score**2 > _OWN_TIMING_SIGMAS**2 * information
+    return np.abs(ratio(score * credible, information, 0)).clip(1)
+
+
+def _by_block(
+    view: View, reference: Reference, crossing: Crossing | None, blocks: Blocks, noise: LabelNoise
+) -> Moments:
+    """The latest first."""
+    timeline, now = view.counts.timeline, view.clock // HOUR
+    cohorts = LabelCohorts(timeline, reference.segments, crossing, blocks, now)
+    cohorts.admit(now)
+    due = LabelsDue(timeline, reference.delay, noise.timing_spread, blocks.hours, now)
+    edges = np.arange(len(blocks), -1, -1)
+    return cohorts.moments(edges, due.at(now, blocks), reference.calibration)
 
 
 def _hourly_totals(view: View, reference: Reference) -> Moments:
     """Running totals over the reference's hours, as far as their labels have begun to come."""
-    timeline, now = view.counts.timeline, view.clock // HOUR
     blocks = Blocks(range(reference.first, reference.end), 1)
-    cohorts = LabelCohorts(timeline, reference.segments, reference.crossing, blocks, now)
-    cohorts.admit(now)
-    due = LabelsDue(timeline, reference.delay, LabelNoise().timing_spread, blocks.hours, now)
-    hourly = cohorts.moments(
-        np.arange(len(blocks), -1, -1), due.at(now, blocks), reference.calibration
-    )
+    hourly = _by_block(view, reference, reference.crossing, blocks, LabelNoise())
     unlabelled = int(hourly.scores.any(axis=(1, 2)).argmax())
     return Moments(*(running(one[unlabelled:][::-1]) for one in (hourly.scores, hourly.features)))

@@ -19,6 +19,7 @@ from baserate.shift.stats.estimate import Estimate
 _PAGE_RISE, _PAGE_FALL = log(1.5), log(0.5)
 # A change of odds, and a loss of ROC-AUC, are real from here. A page needs that much to be sure.
 REAL_ODDS, _REAL_LOSS = log(1.25), 0.03
+_RECALIBRATE = "Recalibrate; a tested calibrator follows as a trigger if the change lasts."
 
 
 def severity_of(offset: Estimate) -> Severity:
@@ -32,10 +33,10 @@ def real_loss(usual_area: float) -> float:
 
 
 def outcome_verdict(
-    cause: Cause, kind: Kind, misranks: bool, diagnosis: Diagnosis, evidence: OutcomeEvidence
+    cause: Cause, kind: Kind, diagnosis: Diagnosis, evidence: OutcomeEvidence
 ) -> Verdict:
     there, offset = where(cause.segment), diagnosis.offset(kind)
-    curve_holds = not (misranks or diagnosis.is_of_slope)
+    curve_holds = not (diagnosis.misranks or diagnosis.is_of_slope)
     impact = Impact.of(evidence, cause.onset, cause.segment, offset if curve_holds else None)
     rate = impact.usual["positive_rate"]
     if kind == Kind.PRIOR_SHIFT and 0 < (now := impact.figures["positive_rate_estimate"]) < 1:
@@ -49,14 +50,17 @@ def outcome_verdict(
         onset=cause.onset * HOUR,
         summary=f"At the same scores{there}, the odds of a positive are {odds}.",
         impact=impact.sentence,
-        advice="Recalibrate; a tested calibrator follows as a trigger if the change lasts.",
+        advice=_RECALIBRATE,
         evidence=offset.evidence("odds_ratio", exp)
         | {"reference_positive_rate": rate}
         | impact.evidence,
         worse=cause.worsened_at == evidence.now,
     )
-    if misranks:
+    if diagnosis.misranks:
         return _ranking_verdict(verdict, offset, diagnosis, impact)
+    if diagnosis.may_be_evasion(offset):
+        doubt = " If positives have moved to lower scores instead, later labels will show it."
+        verdict = replace(verdict, impact=verdict.impact + doubt)
     if kind == Kind.PRIOR_SHIFT:
         moved = replace(offset, value=float(logit(rate)) + offset.value)
         words = moved.words(lambda log_odds: percent(float(expit(log_odds))))
@@ -76,16 +80,22 @@ def outcome_verdict(
             evidence={},
         )
     if diagnosis.is_of_slope:
-        times = diagnosis.slope.words(lambda by: figure(1 + by), " times as steeply")
-        summary = f"Scores{there} have become too timid: the log odds of a positive rise {times}."
-        slope = diagnosis.slope.evidence("steepness", lambda by: 1 + by)
-        return replace(
-            verdict, summary=summary, severity="notice", evidence=slope | impact.evidence
-        )
-    if offset.value < 0:
-        doubt = " If positives have moved to lower scores instead, later labels will show it."
-        return replace(verdict, impact=verdict.impact + doubt)
+        return _slope_verdict(verdict, diagnosis, impact)
     return verdict
+
+
+def _slope_verdict(verdict: Verdict, diagnosis: Diagnosis, impact: Impact) -> Verdict:
+    """Ranking holds, and probabilities are too extreme or not extreme enough."""
+    how = "timid" if diagnosis.slope.value > 0 else "bold"
+    times = diagnosis.slope.words(lambda by: f"{1 + by:.2f}", " times as steeply")
+    return replace(
+        verdict,
+        severity="notice",
+        summary=f"Scores{where(verdict.segment)} have become too {how}: "
+        f"the log odds of a positive rise with them {times}.",
+        advice=_RECALIBRATE,
+        evidence=diagnosis.slope.evidence("slope", lambda by: 1 + by) | impact.evidence,
+    )
 
 
 def _ranking_verdict(
@@ -112,10 +122,11 @@ def _ranking_verdict(
             summary=f"{summary}{f', and {blind}' if blind else ''}.",
             evidence=evidence | impact.roc_auc.evidence("roc_auc") | {"reference_roc_auc": was},
         )
-    cause = blind or "its scores are now too bold"
+    if not blind:
+        return _slope_verdict(verdict, diagnosis, impact)
     said = f" {verdict.summary}" if offset.at_least else ""
     return replace(
-        verdict, summary=f"The model has gone out of date{where(verdict.segment)}: {cause}.{said}"
+        verdict, summary=f"The model has gone out of date{where(verdict.segment)}: {blind}.{said}"
     )
 
 

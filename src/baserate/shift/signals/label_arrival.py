@@ -11,7 +11,9 @@ from baserate.shift.signals.label_rows import Blocks
 
 # The last axis of `LabelsDue.at`. A block is judged among the labels that came if `AMONG_LABELLED`,
 # and otherwise by its positives against those due; `TIMING_ERROR` is that of the chosen way.
-NEGATIVE_IN, POSITIVE_IN, NEGATIVE_ERROR, TIMING_ERROR, AMONG_LABELLED, DECISIONS = range(6)
+NEGATIVE_IN, POSITIVE_IN, NEGATIVE_ERROR, TIMING_ERROR, AMONG_LABELLED, MOSTLY_IN, DECISIONS = (
+    range(7)
+)
 # Fewer negatives than this are too few to set the positives against.
 _ENOUGH_NEGATIVES = 0.1
 
@@ -75,6 +77,7 @@ def _average(
         for action, own in enumerate(by_action):
             for column in range(curves.shape[2]):
                 own[column] /= max(own[DECISIONS], 1)
+            own[MOSTLY_IN] = own[NEGATIVE_IN] > curves[action, -1, NEGATIVE_IN] / 2
             if own[NEGATIVE_IN] >= _ENOUGH_NEGATIVES:
                 # Among the labels that came, a delay or a loss that both classes share is no
                 # evidence. So that way is taken, unless the negatives are just now arriving.

@@ -6,15 +6,16 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from baserate.arrays import Floats, Ints, grid_total
+from baserate.arrays import Floats, Ints
 from baserate.counts.rows import DECIDED
 from baserate.counts.table import Entries
 from baserate.counts.timeline import HOURLY
 from baserate.shift.stats.segments import TestedSegments
 from baserate.sorting import number_keys
 
-# A segment's feature means in a block lean on those of `all` as on this many decisions of its own.
+# A segment's feature means in an hour lean on those of `all` as on this many decisions of its own.
 _BORROWED_DECISIONS = 20
+_HOUR, _SEGMENT, _CELL, _OUTCOME = map(HOURLY.bits_of, ("hour", "segment", "cell", "outcome"))
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Blocks:
 class LabelRows:
     """A row per block, segment, action, score cell and outcome, in order of block.
 
-    A label is let in only when the hour in which it became known is judged.
+    Each has a count, and its channels' deviations from what is usual at their score in their own
+    hour and segment. A label is let in only when the hour in which it became known is judged.
     """
 
     def __init__(
@@ -51,13 +53,14 @@ class LabelRows:
         indexes: range,
         blocks: Blocks,
         columns: Ints,
+        mean: Floats,
     ) -> None:
-        self._columns = np.append(0, columns)
-        chosen, keys = [], [np.empty(0, np.int64)]
+        """`mean` is by score cell, for each of these `columns` of the entries' sums."""
+        hours, chosen, keys = blocks.hours, [], [np.empty(0, np.int64)]
         for entries, _ in labelled:
             hour = HOURLY.unpack(entries.keys, "hour")
             index = segments.positions.take(HOURLY.unpack(entries.keys, "segment"))
-            inside = (hour >= blocks.hours.start) & (hour < blocks.hours.stop)
+            inside = (hour >= hours.start) & (hour < hours.stop)
             rows = np.flatnonzero(inside & (index >= indexes.start) & (index < indexes.stop))
             chosen.append(rows)
             keys.append(HOURLY.replace(entries.keys.take(rows), "hour", blocks.of(hour.take(rows))))
@@ -68,41 +71,75 @@ class LabelRows:
         )
         self.fields = np.column_stack([block, segments.positions[code], *rest]).astype(np.int32)
         self.starts = np.searchsorted(block, np.arange(len(blocks) + 1))
-        self.sums = np.zeros((len(distinct), len(self._columns)))  # The count, then the columns.
-        self._waiting: list[tuple[Ints, Ints, Floats, NDArray[np.int32]]] = []
+        self.sums = np.zeros((len(distinct), 1 + len(columns)))
+
+        drift = np.zeros((len(hours), indexes.stop if len(columns) else 0, 1 + len(columns)))
+        layout = hours.start, segments.positions, columns, np.ascontiguousarray(mean)
+        for (entries, known), rows in zip(labelled, chosen, strict=True):
+            if known is None and len(columns):
+                _sum_decided(rows, entries.keys, entries.sums, *layout, drift)
+        sizes = drift[..., :1] + _BORROWED_DECISIONS
+        self._layout = *layout, (drift + _BORROWED_DECISIONS * drift[:, :1] / sizes[:, :1]) / sizes
+
+        self._waiting: list[tuple[Ints, Ints, Entries, NDArray[np.int32]]] = []
         own_targets = np.split(targets, np.cumsum([len(rows) for rows in chosen]))
         for (entries, known), rows, own in zip(labelled, chosen, own_targets, strict=False):
             if known is None:
-                _pool(rows, entries.sums, self._columns, own, self.sums)
+                _pool(rows, entries.keys, entries.sums, *self._layout, own, self.sums)
             else:
-                self._waiting.append((known.take(rows), rows, entries.sums, own))
+                self._waiting.append((known.take(rows), rows, entries, own))
 
     def admit(self, now: int) -> None:
         """Let in the labels that were known by the end of this hour."""
-        for part, (known, rows, sums, targets) in enumerate(self._waiting):
+        for part, (known, rows, entries, targets) in enumerate(self._waiting):
             if due := int(known.searchsorted(now, side="right")):
-                _pool(rows[:due], sums, self._columns, targets[:due], self.sums)
-                self._waiting[part] = known[due:], rows[due:], sums, targets[due:]
+                _pool(rows[:due], entries.keys, entries.sums, *self._layout, targets, self.sums)
+                self._waiting[part] = known[due:], rows[due:], entries, targets[due:]
 
-    def drift(self, mean: Floats, segments: int) -> Floats:
-        """By block, segment and column: how far decisions lie from the `mean` at their score."""
-        decided = np.flatnonzero(self.fields[:, 4] == DECIDED)
-        block, index, _, cell, _ = self.fields[decided].T
-        shape, count = (len(self.starts) - 1, segments), self.sums[decided, 0]
-        gaps = self.sums[decided, 1:] - count[:, None] * mean[cell]
-        sums = np.zeros((shape[0] * segments, gaps.shape[1]))
-        every = np.arange(gaps.shape[1])
-        _pool(np.arange(len(gaps)), gaps, every, block * np.int32(segments) + index, sums)
-        sums = sums.reshape(*shape, gaps.shape[1])
-        sizes = grid_total((block, index), count, shape)[..., None] + _BORROWED_DECISIONS
-        return np.asarray((sums + _BORROWED_DECISIONS * sums[:, :1] / sizes[:, :1]) / sizes)
+
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _field(key: int, bits: tuple[int, int]) -> int:
+    return key >> bits[0] & bits[1]
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _sum_decided(
+    rows: Ints,
+    keys: Ints,
+    values: Floats,
+    first_hour: int,
+    positions: Ints,
+    columns: Ints,
+    mean: Floats,
+    drift: Floats,
+) -> None:
+    for row in rows:
+        key, count = keys[row], values[row, 0]
+        if _field(key, _OUTCOME) == DECIDED:
+            hour, index = _field(key, _HOUR) - first_hour, positions[_field(key, _SEGMENT)]
+            drift[hour, index, 0] += count
+            for channel in range(len(columns)):
+                usual = count * mean[_field(key, _CELL), channel]
+                drift[hour, index, channel + 1] += values[row, np.uint64(columns[channel])] - usual
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
 def _pool(
-    rows: Ints, values: Floats, columns: Ints, targets: NDArray[np.int32], sums: Floats
+    rows: Ints,
+    keys: Ints,
+    values: Floats,
+    first_hour: int,
+    positions: Ints,
+    columns: Ints,
+    mean: Floats,
+    drift: Floats,
+    targets: NDArray[np.int32],
+    sums: Floats,
 ) -> None:
-    for position in range(len(rows)):
-        row, target = np.uint64(rows[position]), np.uint64(targets[position])
-        for column in range(len(columns)):
-            sums[target, column] += values[row, np.uint64(columns[column])]
+    for position, row in enumerate(rows):
+        key, count, target = keys[row], values[row, 0], np.uint64(targets[position])
+        hour, index = _field(key, _HOUR) - first_hour, positions[_field(key, _SEGMENT)]
+        sums[target, 0] += count
+        for channel in range(len(columns)):
+            usual = count * (mean[_field(key, _CELL), channel] + drift[hour, index, channel + 1])
+            sums[target, channel + 1] += values[row, np.uint64(columns[channel])] - usual

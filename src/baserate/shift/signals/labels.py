@@ -19,6 +19,7 @@ from baserate.counts.timeline import Timeline
 from baserate.quality.likelihood import surprise_and_information
 from baserate.shift.signals.label_arrival import (
     AMONG_LABELLED,
+    MOSTLY_IN,
     NEGATIVE_ERROR,
     NEGATIVE_IN,
     POSITIVE_IN,
@@ -33,8 +34,9 @@ _GUARD_LABELS = 3
 EVERY_SEGMENT = -1
 _NO_COLUMNS = np.empty(0, np.int64)
 # The columns of `Moments.scores`: four sums, each times the reference's log odds to the powers 0, 1
-# and 2; then the labels that came, those that were due, and the timing error of that.
-_RESIDUAL, _INFORMATION, _SQUARES, _TIMING, _LABELLED, _DUE, _DUE_ERROR = 0, 3, 6, 9, 12, 13, 14
+# and 2. Then the labels that came, those that were due, and the timing error of that: wherever
+# outcomes are judged among them, and again where most should be in.
+_RESIDUAL, _INFORMATION, _SQUARES, _TIMING, _LABELLED, _COVERED, _COLUMNS = range(0, 19, 3)
 
 
 class LabelSignal(IntEnum):
@@ -113,16 +115,18 @@ class Moments:
         arrived = np.maximum(1 + ratio(residual[0], weight[0], 0), 1 / 4)
         slope_variance = bernstein_variance(slope_weight, about_centre(squares) - slope_weight)
         slope_variance += _GUARD_LABELS * ratio(slope_weight, weight[0], 0)
-        labelled, due = sums[_LABELLED], sums[_DUE]
-        # Lost negatives raise the odds among the labels that came, by up to this much.
-        lost = np.maximum(ratio(due - labelled - 2 * np.sqrt(np.abs(due)), due, 0), 0)
-        offset_timing = np.abs(timing[0]) + lost * np.maximum(residual[0], 0)
+        # Too few labels may be lost negatives, which raise the odds among the rest; and likewise.
+        labelled, due, _ = sums[_LABELLED:_COVERED]
+        astray = np.sign(residual[0]) * (due - labelled) - 2 * np.sqrt(np.abs(due))
+        astray = ratio(astray, due, 0).clip(0, 1) * np.maximum(weight[0], np.abs(residual[0]))
+        offset_timing = timing[0] + np.copysign(astray, timing[0])
+        labelled, due, due_error = sums[_COVERED:]
         offset_variance = bernstein_variance(weight[0], squares[0] - weight[0])
         slope = residual[1] - centre * residual[0]
         signals = [
             (residual[0], offset_variance, weight[0], offset_timing),
             (slope, slope_variance, slope_weight * arrived, timing[1] - centre * timing[0]),
-            (labelled - due, np.maximum(labelled, due), due, sums[_DUE_ERROR]),
+            (labelled - due, np.maximum(labelled, due), due, due_error),
         ]
         return WindowSums(*(np.stack(column, axis=-1) for column in zip(*signals, strict=True)))
 
@@ -150,30 +154,36 @@ class LabelCohorts:
         self.blocks, self._segments = blocks, len(segments)
         self._crossed = crossed = segments.below(timeline.crossed_segments) if crossing else 0
         self._channels = len(crossing.columns) if crossing else 0
-        self._parts: list[tuple[LabelRows, Floats, Floats]] = []
+        self._parts = []
         if crossed < len(segments):
-            counted = timeline.labelled(False, blocks.hours.start, now)
-            rows = LabelRows(counted, segments, range(crossed, len(segments)), blocks, _NO_COLUMNS)
-            self._parts.append((rows, np.empty((0, 0)), np.empty((0, 0, 0))))
+            counted, rest = (
+                timeline.labelled(False, blocks.hours.start, now),
+                range(crossed, len(segments)),
+            )
+            self._parts.append(
+                LabelRows(counted, segments, rest, blocks, _NO_COLUMNS, np.empty((0, 0)))
+            )
         if crossing:
             counted = timeline.labelled(True, blocks.hours.start, now)
-            rows = LabelRows(counted, segments, range(crossed), blocks, crossing.columns)
-            mean = np.ascontiguousarray(crossing.mean)
-            self._parts.append((rows, mean, rows.drift(mean, crossed)))
+            self._parts.append(
+                LabelRows(
+                    counted, segments, range(crossed), blocks, crossing.columns, crossing.mean
+                )
+            )
 
     def admit(self, now: int) -> None:
-        for rows, _, _ in self._parts:
+        for rows in self._parts:
             rows.admit(now)
 
     def moments(
         self, edges: Ints, due: Floats, calibration: Calibration, index: int = EVERY_SEGMENT
     ) -> Moments:
         """Sums over the blocks from each of the falling `edges` down to the next."""
-        scores = np.zeros((len(edges) - 1, self._segments, _DUE_ERROR + 1))
+        scores = np.zeros((len(edges) - 1, self._segments, _COLUMNS))
         features = np.zeros((len(edges) - 1, self._crossed, self._channels))
-        for rows, mean, drift in self._parts:
+        for rows in self._parts:
             _accumulate(
-                edges, rows.starts, rows.fields, rows.sums, mean, drift, index, due,
+                edges, rows.starts, rows.fields, rows.sums, index, due,
                 calibration.odds, calibration.action_odds, calibration.log_odds, scores, features,
             )  # fmt: skip
         return Moments(scores, features)
@@ -185,8 +195,6 @@ def _accumulate(
     starts: Ints,
     fields: NDArray[np.int32],
     sums: Floats,
-    mean: Floats,
-    drift: Floats,
     only_index: int,
     labels_due: Floats,
     odds: Floats,
@@ -210,12 +218,15 @@ def _accumulate(
                 timing = chance * (1 - chance) * labels_due[block, action, TIMING_ERROR]
             if labels_due[block, action, AMONG_LABELLED]:
                 due = chance * positive_in + (1 - chance) * labels_due[block, action, NEGATIVE_IN]
-                if outcome == DECIDED:
-                    scores[window, index, _DUE] += count * due
-                    error = count * labels_due[block, action, NEGATIVE_ERROR]
-                    scores[window, index, _DUE_ERROR] += error
-                else:
-                    scores[window, index, _LABELLED] += count
+                error = labels_due[block, action, NEGATIVE_ERROR]
+                end = _COLUMNS if labels_due[block, action, MOSTLY_IN] else _COVERED
+                for first in range(_LABELLED, end, 3):
+                    if outcome == DECIDED:
+                        scores[window, index, first + 1] += count * due
+                        scores[window, index, first + 2] += count * error
+                    else:
+                        scores[window, index, first] += count
+                if outcome != DECIDED:
                     chance *= positive_in / due
                     residual = (outcome == POSITIVE) - chance
                     square, information = residual**2, chance * (1 - chance)
@@ -232,6 +243,5 @@ def _accumulate(
                 scores[window, index, _SQUARES + power] += scale * square
                 scores[window, index, _TIMING + power] += scale * timing
                 scale *= log_odds[cell]
-            for channel in range(mean.shape[1] if residual else 0):
-                usual = count * (mean[cell, channel] + drift[block, index, channel])
-                features[window, index, channel] += residual * (sums[row, channel + 1] - usual)
+            for channel in range(sums.shape[1] - 1):
+                features[window, index, channel] += residual * sums[row, channel + 1]

@@ -28,6 +28,8 @@ _YOUNG_HOURS = 120
 _CREDIBLE_SIGMAS = 3
 # It ends after this much calm, or a quarter of its length, and twice that for each recent relapse.
 _LEAST_CALM, _MOST_CALM, _RELAPSE_HOURS = 12, 21 * 24, 90 * 24
+# Two segments that share all but this much are one.
+_NOTHING_LEFT = 0.05
 
 
 @dataclass
@@ -40,7 +42,8 @@ class Cause:
     effect: float = 0.0
     announced_effect: float = 0.0
     calm_since: int | None = None
-    alarm: float = 1.0  # Its latest alarm level, net of earlier causes.
+    alarm: float = 1.0  # In the later part of its evidence, net of the other causes.
+    announced_until: int = 0  # The end of the decisions on which its size was announced.
     worsened_at: int = 0  # The last hour in which it became much larger than it was announced.
     examined_at: int = 0
     examined_evidence: float = 0.0
@@ -52,7 +55,10 @@ class Cause:
 
     def worsen(self, scan: "Scan", start: int, signal: int, effect: float) -> None:
         """From now on it is measured from `start`, in this signal."""
-        self.onset, self.signal, self.worsened_at = max(start, self.onset), signal, scan.now
+        # If that was already part of what was announced, its onset was merely put too early.
+        self.worsened_at = scan.now if start >= self.announced_until else self.worsened_at
+        self.onset, self.signal = max(start, self.onset), signal
+        self.announced_until = scan.clocks[signal].end_of(self.onset)
         self.effect = self.announced_effect = effect
         self.examined_at, self.young_until, self.calm_since = scan.now, 0.0, None
         self.examined_evidence = scan.clocks[signal].since(self.onset)
@@ -140,15 +146,18 @@ class _Subject:
         return [one for one in self.attribution.causes if one.subject == self.subject]
 
     def update(self, test: WindowTest, alarming: Mask) -> None:
-        test = self._without_ended(test, self.scan.starts)
-        for cause in self.causes:
-            self._follow(cause, test)
-            if self.volatile:
-                # Volatile segments differ too much for what is left of a change to mean anything.
-                alarming[:, cause.segment != "all" :] = False
-            test = self._explain_away(test, cause)
+        standing, starts = self.causes, self.scan.starts
+        if alarming.any():
+            self._search(self._net(test, starts), alarming)
+        for cause in standing:
+            self._follow(cause, self._net(test, starts, cause))
+
+    def _search(self, test: WindowTest, alarming: Mask) -> None:
         alarming &= test.alarm >= 1
         if self.volatile:
+            # Volatile segments differ too much for what is left of a change to mean anything.
+            for cause in self.causes:
+                alarming[:, cause.segment != "all" :] = False
             for window in np.flatnonzero(alarming.any(axis=(1, 2))):
                 alarming[window] = self._sustained(int(self.scan.starts[window]), alarming[window])
         if alarming.any():
@@ -160,12 +169,14 @@ class _Subject:
         cause = Cause(self.subject, self.segments.names[segment], start, self.now, signal)
         self._examine(cause, sticky=False)
         cause.young_until = 2 * cause.examined_evidence + _YOUNG_HOURS
+        cause.announced_until = self.scan.clocks[signal].end_of(cause.onset)
         self.attribution.causes.append(cause)
 
     def _follow(self, cause: Cause, test: WindowTest) -> None:
         here = test[:, self.segments.indexes[cause.segment]]
-        cause.alarm = float(here.alarm.max())
         clock = self.scan.clocks[cause.signal]
+        later = self.scan.starts >= clock.later_part(cause.onset, 3 / 4)
+        cause.alarm = float(here.alarm[later].max(initial=0))
         if self._is_calm(cause, here, clock):
             cause.calm_since = since = cause.calm_since or clock.settled
             relapses = sum((one.calm_since or 0) > since - _RELAPSE_HOURS for one in self.ended)
@@ -211,9 +222,9 @@ class _Subject:
         starts = self.scan.clocks[cause.signal].onsets(cause.onset)
         test = self._unexplained(starts, cause)
         own = test[:, self.segments.indexes[cause.segment], self._column(cause)]
-        same_way = own.effect * cause.effect >= 0
-        best = int((own.chi_squared * same_way).argmax())
-        if not sticky or own.alarm[best] >= MOVED:
+        shown = (own.effect * cause.effect >= 0) & (own.alarm >= MOVED)
+        best = int(np.where(shown, own.chi_squared, -1).argmax())
+        if not sticky or shown[best]:
             cause.onset = int(starts[best])
             self._locate(cause, test[best], sticky)
         cause.examined_at = self.now
@@ -225,13 +236,15 @@ class _Subject:
         fit = test.chi_squared[:, moved].sum(axis=1)
         # Picking one segment out of many costs this much evidence; `all` needs no picking.
         fit[0] += 2 * np.log(len(fit))
+        fit[test.alarm.max(axis=1) < MOVED] = -1
         for other in self.causes:
             if other is not cause:
                 fit[self.segments.indexes[other.segment]] = -1
         segment, best = self.segments.indexes[cause.segment], int(fit.argmax())
         # Evidence of another sort is another cause, and must not carry this one off.
         alike = np.sign(cause.effect) * test.sigmas[best, self._column(cause)] >= _CREDIBLE_SIGMAS
-        if not sticky or (alike and fit[best] > _GROWTH * fit[segment] + _CREDIBLE_SIGMAS):
+        better = fit[best] > (_GROWTH * fit[segment] + _CREDIBLE_SIGMAS if sticky else fit[segment])
+        if better and (alike or not sticky):
             segment = best
         column = int(np.where(moved, test.alarm[segment], -1).argmax())
         signal, effect = int(self.columns[column]), float(test.effect[segment, column])
@@ -253,39 +266,50 @@ class _Subject:
         enough[-1] |= clock.since(start) >= LONGEST  # The later half has lasted long enough.
         return np.asarray(alarming & enough.all(axis=0))
 
-    def _unexplained(self, starts: Ints, before: Cause | None = None) -> WindowTest:
-        test = self._without_ended(self.scan.read(starts)[..., self.columns], starts)
-        for cause in self.causes:
-            if cause is before:
-                break
-            test = self._explain_away(test, cause)
-        return test
+    def _unexplained(self, starts: Ints, followed: Cause | None = None) -> WindowTest:
+        return self._net(self.scan.read(starts)[..., self.columns], starts, followed)
 
-    def _without_ended(self, test: WindowTest, starts: Ints) -> WindowTest:
+    def _net(self, test: WindowTest, starts: Ints, followed: Cause | None = None) -> WindowTest:
+        """Net of every cause but the one followed, so that one which another accounts for fades."""
         for cause in self.ended:
             stale = starts < (cause.calm_since or 0)
             if stale.any() and cause.segment in self.segments.indexes:
-                test = test.without(stale[:, None, None] & (self._overlap(cause, test) > 0))
+                # What has ended elsewhere must not blind a cause that stands to its own evidence.
+                others = followed is None or followed.onset >= (cause.calm_since or 0)
+                test = test.without(
+                    others & stale[:, None, None] & (self._overlap(cause, test) > 0)
+                )
+        for cause in self.causes:
+            if cause is not followed:
+                test = self._explain_away(test, cause, wary=followed not in self.causes)
         return test
 
-    def _explain_away(self, test: WindowTest, cause: Cause) -> WindowTest:
-        """Take the cause's share out of every segment that it shows in, or silence those segments
-        where its own has too little data to tell that share."""
+    def _explain_away(self, test: WindowTest, cause: Cause, wary: bool) -> WindowTest:
+        """Regress the cause out of every segment that it shows in, or silence those segments where
+        its own has too little data to tell its size."""
         own, overlap = self.segments.indexes[cause.segment], self._overlap(cause, test)
-        effect, weight = (part[:, own : own + 1] for part in (test.effect, test.weight))
+        effect, weight, variance = (
+            one[:, own, None] for one in (test.effect, test.weight, test.variance)
+        )
         shares = self.segments.shares[: len(overlap), None]
         # By its weight or by its decisions, whichever is more: weights shrink in a large shift.
         shared = np.maximum(weight * overlap, test.weight * overlap * shares[own] / shares)
-        shared = np.minimum(shared, test.weight)
+        inside = ratio(shared, test.weight, 0).clip(0, 1)
+        left = 1 - inside * overlap
+        # A rare jump in the cause's own segment must not be passed on to the others as a change.
+        jumps = np.maximum(ratio(variance, weight, 0) - ratio(test.variance, test.weight, 0), 0)
+        passed_on = ratio((inside * test.weight) ** 2 * jumps, weight, 0)
         # Fields are seldom quite independent, effects quite even, or a changed segment as quiet as
-        # it was: what is left must be sizeable, and clearer than usual.
-        taken = np.abs(effect) * ratio(shared, test.weight, 0)
+        # it was: to be a cause by itself, what is left must be sizeable, and clearer than usual.
+        taken = np.abs(effect) * inside * wary
         return replace(
             test,
-            residual=test.residual - effect * shared,
-            variance=test.variance * (1 + np.minimum(taken / test.min_effect, 1) + taken),
+            residual=test.residual - effect * inside * test.weight,
+            variance=test.variance * left * (1 + taken * overlap) + passed_on,
+            weight=test.weight * left,
+            threshold=test.threshold * np.sqrt(1 + np.minimum(taken / test.min_effect, 1)),
             min_effect=test.min_effect + taken,
-        ).without((weight == 0) & (overlap > 0))
+        ).without(((weight == 0) & (overlap > 0)) | (left < _NOTHING_LEFT))
 
     def _overlap(self, cause: Cause, test: WindowTest) -> Floats:
         overlap = self.segments.overlap(self.segments.indexes[cause.segment])

@@ -20,6 +20,8 @@ class Clock:
     >>> clock = Clock(np.array([96, 72, 48, 24, 0]), np.array([0, 0, 12, 24, 36.0]), 72)
     >>> clock.holding(np.array([1, 24]))
     array([48, 24])
+    >>> clock.end_of(0)
+    72
     """
 
     starts: Ints  # The hours at which a window can begin, falling.
@@ -50,6 +52,15 @@ class Clock:
     def later_part(self, start: int, share: float) -> int:
         """Where the latest share of a window's evidence begins."""
         return int(self.holding(share * self.evidence[self.index(start)]))
+
+    def end_of(self, start: int) -> int:
+        """The hour after which a window has next to none of its evidence."""
+        index = int(self.index(self.later_part(start, 1 / 20)))
+        return (
+            int(self.starts[index - 1] if index else self.starts[0] + 1)
+            if self.since(start)
+            else start
+        )
 
     def doubling(self, least: float) -> Ints:
         """The starts of windows that hold `least`, twice that, and so on to all that there is."""

@@ -52,7 +52,7 @@ class Limits:
 @dataclass(frozen=True)
 class NullDistribution:
     mean: Floats  # By segment and signal.
-    dispersion: Floats  # By signal.
+    dispersion: Floats
     excess_variance: Floats  # By window length, segment and signal.
     extreme: Floats  # The most standard errors by which a window stood out; infinite with no data.
     daily_swing: Floats  # By signal: the standard deviation that it surely has beyond sampling.
@@ -63,7 +63,7 @@ class NullDistribution:
         whole = between(np.array([0]), np.array([hours]))
         mean = ratio(whole.residual, whole.weight, 0)
         backtests = [_Backtest(between, mean, one, hours) for one in WINDOWS if 2 * one <= hours]
-        dispersion = _dispersion(backtests, mean.shape[2])
+        dispersion = _dispersion(backtests, mean.shape[1:])
         shape = (len(WINDOWS), *mean.shape[1:])
         excess, extreme = np.zeros(shape), np.zeros(shape)
         sure, slow = np.zeros(shape[2]), np.zeros(shape[2])
@@ -127,15 +127,15 @@ class _Backtest:
         self._windows = windows = between(ends - window, ends)
         self._squares = (windows.residual - mean * windows.weight) ** 2
         self._weights = (windows.weight**2).sum(axis=0)
-        self._share = window / hours
+        self.relative_error = np.sqrt(2 * window / hours)
         # Each window is part of the mean that it is compared with, which hides some spread.
-        self.spread = ratio(self._squares.sum(axis=0) / (1 - self._share), self._weights, 0)
+        self.spread = ratio(self._squares.sum(axis=0) / (1 - window / hours), self._weights, 0)
         self.sampling = ratio(windows.variance.sum(axis=0), self._weights, 0)
 
     def excess(self, dispersion: Floats) -> tuple[Floats, Floats]:
         """The effect's variance beyond sampling, and that figure's standard error."""
         sampling = dispersion * self.sampling
-        return self.spread - sampling, np.maximum(self.spread, sampling) * np.sqrt(2 * self._share)
+        return self.spread - sampling, np.maximum(self.spread, sampling) * self.relative_error
 
     def over_segments(self, excess: Floats, error: Floats) -> tuple[Floats, Floats]:
         """The same two, with all the segments as repeats of one another."""
@@ -147,18 +147,22 @@ class _Backtest:
         return np.asarray(np.sqrt(ratio(self._squares, spread, 0).max(axis=0)))
 
 
-def _dispersion(backtests: list[_Backtest], signals: int) -> Floats:
+def _dispersion(backtests: list[_Backtest], shape: tuple[int, ...]) -> Floats:
     """Pearson's ratio of spread to sampling, carried back to a window of no length.
 
     Clumps raise it alike in every window, and days that differ in proportion to the window.
+    Segments share the mean of theirs, unless one's own is surely higher, as that of tour groups is.
     """
     if len(backtests) <= DAY_WINDOW:
-        return np.ones(signals)
+        return np.ones(shape)
     short, day = (
-        ratio(ratio(one.spread, one.sampling, 0).sum(axis=0), (one.sampling > 0).sum(axis=0), 1)
-        for one in (backtests[1], backtests[DAY_WINDOW])
+        ratio(one.spread, one.sampling, 0) for one in (backtests[1], backtests[DAY_WINDOW])
     )
-    return np.asarray(short - np.maximum(day - short, 0) * WINDOWS[1] / (24 - WINDOWS[1])).clip(1)
+    own = short - (day - short) * WINDOWS[1] / (24 - WINDOWS[1])
+    shared = ratio(np.minimum(own, short).sum(axis=0), (short > 0).sum(axis=0), 1)
+    surely = np.minimum(own, short) / (1 + 2 * backtests[DAY_WINDOW].relative_error)
+    surely[0] = 0
+    return np.asarray(np.maximum(surely, shared)).clip(1)
 
 
 def bonferroni_thresholds(alarms_per_hour: Floats, segments: int) -> Floats:
