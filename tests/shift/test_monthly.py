@@ -13,7 +13,7 @@ def allowed(effects):
     for day, effect in zip(DAYS.tolist(), effects, strict=True):
         allowances.append(pattern.allowance(np.array([day * 24]), 1).item())
         pattern.learn(day, np.array([effect]), np.array([0.15]))
-    assert len(pattern.effects) < 125
+    assert len(pattern.effects) <= 15
     return pd.Series(allowances, DATES)
 
 

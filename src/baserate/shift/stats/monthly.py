@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from baserate.arrays import Floats, Ints
 
@@ -23,20 +22,34 @@ class MonthlyPattern:
     """By day since the epoch, and signal."""
 
     effects: dict[int, Floats] = field(default_factory=dict)
+    moves: dict[int, Floats] = field(default_factory=dict)  # The effects that stood out.
     allowances: dict[int, Floats] = field(default_factory=dict)
 
     def learn(self, day: int, effects: Floats, min_effect: Floats) -> None:
         """From a day's means, less their daily and weekly cycles; NaN without data."""
-        oldest = _months_before(day, _MONTHS + 1)
-        # Once the signals are others, so is their pattern.
-        self.effects, self.allowances = (
-            {one: own for one, own in part.items() if one > oldest and len(own) == len(effects)}
-            for part in (self.effects, self.allowances)
-        )
-        self.effects[day] = effects
-        coming = day + _AHEAD_DAYS
-        moves = [self._move(_months_before(coming, 1 + one), min_effect) for one in range(_MONTHS)]
-        if (allowance := np.median(moves, axis=0)).any():
+
+        def since(first: int, days: dict[int, Floats]) -> dict[int, Floats]:
+            # Once the signals are others, so is their pattern.
+            return {
+                one: own for one, own in days.items() if one >= first and len(own) == len(effects)
+            }
+
+        oldest, middle, coming = _months_before(day, _MONTHS), day - _AROUND_DAYS, day + _AHEAD_DAYS
+        self.effects = since(middle - _AROUND_DAYS, self.effects) | {day: effects}
+        self.moves, self.allowances = since(oldest, self.moves), since(oldest, self.allowances)
+        if middle in self.effects:
+            around = np.array(list(self.effects.values()))
+            usual = _median(around)
+            least = np.fmax(min_effect, _STANDS_OUT * _median(np.abs(around - usual)))
+            move = self.effects[middle] - usual
+            if (stands_out := np.abs(move) >= least).any():
+                self.moves[middle] = np.where(stands_out, move, 0)
+        # A move may be split over two days, so those around the date are summed.
+        moves = np.zeros((_MONTHS, len(effects)))
+        for months, own in enumerate(moves, 1):
+            date = _months_before(coming, months)
+            own += sum(move for one, move in self.moves.items() if abs(one - date) <= _SHIFT_DAYS)
+        if (allowance := _median(moves)).any():
             self.allowances[coming] = allowance
 
     def allowance(self, hours: Ints, signals: int) -> Floats:
@@ -47,16 +60,11 @@ class MonthlyPattern:
                 allowed[hours // 24 == day] = own
         return allowed
 
-    def _move(self, day: int, min_effect: Floats) -> Floats:
-        """The sum of the moves around a day, as one may be split over two."""
-        around = {one: own for one, own in self.effects.items() if abs(one - day) <= _AROUND_DAYS}
-        if not around:
-            return 0 * min_effect
-        effects = pd.DataFrame(list(around.values()))
-        moves = effects - effects.median()
-        least = np.fmax(min_effect, _STANDS_OUT * moves.abs().median().to_numpy())
-        near = moves.to_numpy(np.float64)[[abs(one - day) <= _SHIFT_DAYS for one in around]]
-        return np.asarray(near.sum(axis=0, where=np.abs(near) >= least))
+
+def _median(rows: Floats) -> Floats:
+    """The lower one, of each column's numbers. NaN sorts last."""
+    middle = (np.isfinite(rows).sum(axis=0) - 1) // 2
+    return np.asarray(np.sort(rows, axis=0)[middle, np.arange(rows.shape[1])])
 
 
 def _months_before(day: int, months: int) -> int:
@@ -64,5 +72,6 @@ def _months_before(day: int, months: int) -> int:
     >>> _months_before(89, 1)  # 31 March 1970 gives 28 February.
     58
     """
-    epoch = pd.Timestamp(0)
-    return (epoch + pd.Timedelta(days=day) - pd.DateOffset(months=months) - epoch).days
+    month = np.datetime64(day, "D").astype("M8[M]")
+    this, first, following = (month - [0, months, months - 1]).astype("M8[D]").astype(int).tolist()
+    return int(min(first + day - this, following - 1))
