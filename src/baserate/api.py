@@ -118,6 +118,10 @@ class Monitor:
         """The same figures over the sliding windows and the latest matured week, by version too."""
         return self._playback.windows()
 
+    def vintages(self) -> pd.DataFrame:
+        """For each month's approvals, the share gone bad by each age, with the rest forecast."""
+        return self._playback.vintages()
+
     def averages(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
         """Macro, weighted and micro averages over classes: of `daily()`, or of the rows given."""
         return class_averages(self._playback.config, self.daily() if rows is None else rows)

@@ -14,9 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class Calibrator:
-    """A rising, piecewise linear map from scores as logged to probabilities."""
+    """A rising, piecewise linear map from scores as logged to probabilities.
 
-    def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
+    `input` names the field that it takes: `score`, or `raw_score`.
+    """
+
+    def __init__(self, x: ArrayLike, y: ArrayLike, input: str = "score") -> None:
+        self.input = input
         self.x = np.array(x, dtype=np.float64)
         self.y = np.array(y, dtype=np.float64)
         if self.x.ndim != 1 or self.x.shape != self.y.shape or len(self.x) < 2:
@@ -33,7 +37,7 @@ class Calibrator:
         points = record.get("calibrator")
         if not points:
             raise ValueError("this record carries no calibrator; only `recalibrate` triggers do")
-        return cls(points["x"], points["y"])
+        return cls(points["x"], points["y"], points.get("input", "score"))
 
     @overload
     def __call__(self, scores: float) -> float: ...

@@ -35,6 +35,8 @@ def test_a_late_feed_with_poison_pages_and_a_command_or_a_removal_resolves(monit
     (record,) = monitor.read("record", model="kept")
     assert (record["model"], record["pages_marked"], record["intervals"]) == ("kept", 0, [])
 
+    assert sum(one["bads"] for one in monitor.read("vintages", model="kept")) > 0
+
     reset = f"{monitor.url}/v1/reference?model=kept"
     assert httpx.post(f"{reset}&end=2001-01-01", timeout=60).status_code == 400
     (period,) = httpx.post(reset, timeout=60).raise_for_status().json()

@@ -32,6 +32,11 @@ def test_a_snapshot_of_each_format_keeps_its_history_reference_and_incidents(ver
     play(fresh, stream, config, 0, ENDS_ON)
     counted = ["start", "decisions", "tp", "fp", "fn", "tn", "cost"]
     pd.testing.assert_frame_equal(*(one.figures.daily()[counted] for one in (evaluator, fresh)))
+    if version == 1:
+        kept, whole = (
+            one.figures.vintages().groupby("vintage").last() for one in (evaluator, fresh)
+        )
+        pd.testing.assert_series_equal(kept["bads"], whole["bads"][kept.index])
     hourly = [one.counts.timeline.scores.between(HOURLY, 0, 1 << 20) for one in (evaluator, fresh)]
     carried, exact = (one.sums.sum() / one.sums[:, 0].sum() for one in hourly)
     assert carried == pytest.approx(exact, rel=0.15)

@@ -163,6 +163,7 @@ def prometheus(tmp_path_factory, awkward):
     stream, old, new = full_stream(awkward)
     folder, receiver = tmp_path_factory.mktemp("dashboards"), Receiver()
     settings = stream.settings | {"webhooks": {"chat": {"url": receiver.url}}}
+    settings["inputs"] = {"decisions": {"fields": {"amount": "amount"}}}
     labels = stream.labels.to_pandas()
     with serving(settings, folder / "data") as api, scraping(api.url, folder) as prometheus:
         for decisions in (old, new):

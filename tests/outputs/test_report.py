@@ -16,6 +16,7 @@ from baserate.demo.simulation import simulate
 from baserate.outputs.report import render_report
 from baserate.outputs.report.history import weekly
 from baserate.outputs.report.words import number
+from baserate.quality.measure import AMONG_SEGMENTS
 from baserate.runtime.replay import replay
 from tests.support.prometheus import program
 
@@ -122,8 +123,7 @@ def test_a_few_segments_days_equal_their_rows_among_all(monitor):
     figures = monitor.figures("fraud")
     fresh = type(figures)(figures.classifier, figures._state)
     daily, wanted = figures.daily(), ["all", "region=eu", "shop=7"]
-    # The cut-off at review capacity is the whole model's, which one segment alone cannot know.
-    compared = [name for name in daily if not name.endswith("_at_capacity")]
+    compared = [name for name in daily if not any(part in name for part in AMONG_SEGMENTS)]
     expected = daily[daily["segment"].isin(wanted)].reset_index(drop=True)
     pd.testing.assert_frame_equal(fresh.daily_of(wanted)[compared], expected[compared])
 

@@ -120,6 +120,9 @@ def test_a_quiet_detector_keeps_a_bounded_state():
         ({"rules": ["feature:size < 1"]}, "feature:amount"),
         ({"rules": [{"when": RULE, "segment": "country=de"}]}, "region=VALUE"),
         ({"rules": [{"when": RULE, "window": "90m"}]}, "multiple of"),
+        ({"rules": ["recall < 2h"]}, "series of seconds"),
+        ({"rules": [{"when": RULE, "window": "matured"}], "detail": "2d"}, "at least 8d"),
+        ({"detectors": [{"river": "ADWIN", "series": "fp", "segment": "region=*"}]}, "only a rule"),
         ({"detectors": [{"river": "Adwin", "series": "recall"}]}, "ADWIN"),
         ({"detectors": [{"river": "DDM", "series": "recall"}]}, "`above` or `below`"),
         ({"detectors": [{"river": "ADWIN", "series": "recall", "parameters": {"d": 1}}]}, "delta"),
@@ -150,8 +153,11 @@ def test_river_is_imported_only_for_a_detector():
 def test_every_series_can_be_watched_on_a_stream():
     stream = simulate(3, 1_500, horizon_days=1)
     rules = [f"{series} > -1" for series in (*SERIES, "feature:amount")]
-    stream.settings["models"]["fraud"] |= {"rules": rules, "review_capacity": 50}
+    watched = [{"when": rule, "segment": "region=eu"} for rule in rules]
+    stream.settings["inputs"] = {"decisions": {"fields": {"amount": "amount"}}}
+    decisions = stream.decisions.append_column("feature_ts", stream.decisions["ts"])
+    stream.settings["models"]["fraud"] |= {"rules": watched, "review_capacity": 50}
     with Monitor(stream.settings) as monitor:
-        alerts = monitor.add(stream.decisions, stream.labels).alerts()
+        alerts = monitor.add(decisions, stream.labels).alerts()
     fired = alerts.query("kind == 'rule'")["summary"].str.extract('"(.*?)"')[0]
     assert set(fired) == set(rules)

@@ -24,7 +24,13 @@ def calibrate(selection: Selection, segment: str, split: int | None = None) -> R
                 f"insufficient data: the {part} part of the period needs labels of both classes. "
                 "Choose other times with --from, --split and --to."
             )
-    fix = choose_calibrator(earlier, later, model.score)
+        if model.raw_score and not outcomes.raw:
+            raise BaserateError(
+                f"too many decisions in the {part} part of the period have no `raw_score`. "
+                "Log it with every decision, or choose later times with --from."
+            )
+    fix = choose_calibrator(earlier, later, model.score, model.raw_score)
+    trials = try_candidates(earlier, later, model.raw_score)
     threshold = current_threshold(later, model)
     is_probability = model.score.is_probability
     unchanged = try_unchanged(earlier, later, model.score)
@@ -35,7 +41,7 @@ def calibrate(selection: Selection, segment: str, split: int | None = None) -> R
         "known_share": later.known_share,
         "trials": [
             _row("unchanged" if is_probability else "base rate", unchanged),
-            *(_row(candidate.method, trial) for candidate, trial in try_candidates(earlier, later)),
+            *(_row(candidate.method, trial) for candidate, trial in trials),
         ],
         "calibrator": fix.calibrator if fix else None,
         "evidence": fix.evidence if fix else {},
@@ -72,6 +78,8 @@ def show(result: Result) -> None:
         if isinstance(value, float)
     )
     say(f"Use the {calibrator['method']} calibrator{parameters}; --json prints it.", "bold green")
+    if calibrator.get("input") == "raw_score":
+        say("It takes raw_score, and replaces the calibrator that is serving.")
     if result["threshold"] is not None:
         old, new = number(result["old_threshold"]), number(result["threshold"])
         say(f"A threshold of {new} on the new scores alerts as {old} does now.")

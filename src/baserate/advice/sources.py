@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -70,8 +71,14 @@ def _monitor_source(client: Client) -> Source:
         fields = client.get(
             "/v1/outcomes", model=name, segment=segment, version=version, start=start, end=end
         )
-        arrays = {key: np.array(one, float) for key, one in fields.items() if isinstance(one, list)}
-        return Outcomes(**fields | arrays)
+        return _outcomes_from(fields)
 
     extents = msgspec.convert(client.get("/v1/extents"), list[Extent])
     return Source({one.name: one for one in extents}, outcomes, _MONITOR_LOOK_BACK)
+
+
+def _outcomes_from(fields: dict[str, Any]) -> Outcomes:
+    arrays = {key: np.array(one, float) for key, one in fields.items() if isinstance(one, list)}
+    raw = fields.get("raw") and _outcomes_from(fields["raw"])
+    parts: dict[str, Any] = {**fields, **arrays, "raw": raw}
+    return Outcomes(**parts)

@@ -57,6 +57,7 @@ class Fields(Section):
 
 class DecisionFields(Fields):
     score: FieldPath = "score"
+    raw_score: FieldPath = "raw_score"
     action: FieldPath | None = "action"
     model_version: FieldPath | None = "model_version"
     calibrator_version: FieldPath | None = "calibrator_version"

@@ -80,6 +80,9 @@ class Model(Section):
     classes: tuple[str, ...] = Field((), max_length=MAX_CLASSES)
     multilabel: bool = False
     score: Score = Score()
+    # The scale of the model's output before its calibrator. Off unless given, since it changes
+    # what a calibrator is applied to.
+    raw_score: Score | None = None
     reference: Reference = Reference.model_validate({"first": "28d"})
     calendar: Calendar = Calendar()
     costs: Costs = Costs()
@@ -104,11 +107,13 @@ class Model(Section):
             raise ValueError("each of `windows` must be a multiple of `bucket`")
         if isinstance(self.threshold, dict) and set(self.threshold) != set(self.classes):
             raise ValueError("a `threshold` per class must name each of `classes`, and no other")
+        if self.raw_score and self.classes:
+            raise ValueError("`raw_score` is for a model with one score; remove it or `classes`")
         if self.policy:
             self.policy.check_fits(self.alert_actions, self.review_capacity)
         numeric = [name for name, kind in self.features.items() if kind == "numeric"]
         for watch in self.rules + self.detectors:
-            check_watched(watch, numeric, self.segments, self.bucket)
+            check_watched(watch, numeric, self.segments, self.bucket, self.detail)
         return self
 
     @property

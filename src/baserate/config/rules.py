@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, Self
 
 from pydantic import (
@@ -18,33 +18,58 @@ from pydantic import (
 )
 
 from baserate.config.section import Section
-from baserate.config.time import DAY, HOUR, Duration, parse_duration
+from baserate.config.time import DAY, HOUR, SECOND, WEEK, Duration, parse_duration
 from baserate.text import category
 
 FEATURE_SERIES = "feature:"
 # The window of the latest week whose labels are all due.
 MATURED: Final = "matured"
-_COUNTS = "decisions alerts pending tp fp fn tn labelled unknown review_backlog"
-_RATES = "alert_rate positive_rate precision recall specificity fpr overturned_share label_coverage"
-_ESTIMATED = "positive_rate precision recall ece cost cost_per_1000"
+
+
+def _named(names: str, *endings: str) -> tuple[str, ...]:
+    return tuple(name + end for name in names.split() for end in endings or ("",))
+
+
+# These are 0 where there are no decisions, and the rest are undefined.
+COUNTED = _named(
+    "decisions alerts pending tp fp fn tn labelled unknown review_backlog degraded review_queue"
+)
+OF_QUEUE = ("review_queue", *_named("review_age_", "p50_seconds", "p90_seconds", "max_seconds"))
+OF_TAGS = _named("degraded degraded_share rule_share model_share") + _named(
+    "positive_delay_ negative_delay_ feature_age_", "p50_seconds", "p90_seconds", "p99_seconds"
+)
+_APPROVED = "approved_bad_rate actual_to_expected"
+_MONEY = "amount_caught amount_missed recall_by_amount precision_by_amount"
+_RATES = (
+    "alert_rate positive_rate precision recall specificity fpr overturned_share label_coverage "
+    f"alert_rate_vs_rest recall_vs_rest fpr_vs_rest {_APPROVED}"
+)
+_ESTIMATED = f"positive_rate precision recall ece cost cost_per_1000 {_MONEY} {_APPROVED}"
 _OTHERS = (
     "balanced_accuracy f_beta mcc mean_score cost cost_per_1000 brier log_loss ece ece_rare "
-    "roc_auc average_precision ks recall_at_fpr precision_at_capacity recall_at_capacity"
+    "roc_auc average_precision ks recall_at_fpr precision_at_capacity recall_at_capacity "
+    f"approved_mean_score {_MONEY}"
 )
-# The figures of a window that are known at each judged hour.
-SERIES = (
-    *_COUNTS.split(),
-    *(name + end for name in _RATES.split() for end in ("", "_ci_low", "_ci_high")),
-    *(name + end for name in _ESTIMATED.split() for end in ("_estimate", "_low", "_high")),
-    *_OTHERS.split(),
+# The figures that are known at each judged hour.
+SERIES = tuple(
+    dict.fromkeys(
+        COUNTED
+        + _named(_RATES, "", "_ci_low", "_ci_high")
+        + _named(_ESTIMATED, "_estimate", "_low", "_high")
+        + _named(_OTHERS)
+        + OF_QUEUE
+        + OF_TAGS
+    )
 )
 
+EVERY_GROUP = "*"
+Segmentations = tuple[tuple[str, ...], ...]
 # After a digit, or inside a name, a star is data: a 5* hotel, the merchant "SQ *CAFE".
 _WILDCARD = re.compile(r"^\*|(?<!\d)\*$")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(
     r"(?P<series>[^<>]+)(?P<comparison>[<>]=?)\s*"
-    r"(?P<bound>[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)(?P<percent>%?)"
+    r"(?P<bound>[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)(?P<unit>%?|[a-z]+)"
     r"(?:\s+for\s+(?P<duration>.+))?"
 )
 
@@ -71,9 +96,15 @@ class Condition:
         parts = _CONDITION.fullmatch(text.strip())
         if not parts:
             raise ValueError(f"{text!r} is not a rule; write it as `recall_estimate < 0.6 for 6h`")
-        bound = float(parts["bound"]) / (100 if parts["percent"] else 1)
+        series, bound = parts["series"].strip(), float(parts["bound"])
+        if parts["unit"] == "%":
+            bound /= 100
+        elif parts["unit"] and not series.endswith("_seconds"):
+            raise ValueError(f"in {text!r}, only a series of seconds can be held to a duration")
+        elif parts["unit"]:
+            bound = parse_duration(parts["bound"] + parts["unit"]) / SECOND
         duration = parse_duration(parts["duration"]) if parts["duration"] else 0
-        return cls(parts["series"].strip(), parts["comparison"], bound, duration)
+        return cls(series, parts["comparison"], bound, duration)
 
     def is_met(self, value: float) -> bool:
         return bool(_COMPARISONS[self.comparison](value, self.bound))
@@ -160,8 +191,9 @@ class Detector(Section):
 def check_watched(
     watch: Rule | Detector,
     numeric_features: Collection[str],
-    segments: Collection[tuple[str, ...]],
+    segments: Segmentations,
     bucket: int,
+    detail: int,
 ) -> None:
     """A misspelt series or segment would stay silent for ever, so it is refused."""
     known = [*SERIES, *(FEATURE_SERIES + name for name in numeric_features)]
@@ -170,24 +202,53 @@ def check_watched(
         raise ValueError(f"there is no series {watch.series!r}; try {', '.join(nearest)}")
     if watch.segment != "all":
         _check_segment(watch.segment, segments)
+    if isinstance(watch, Detector) and groups_of(watch.segment, segments):
+        raise ValueError(f"a detector watches one segment, so only a rule takes {watch.segment!r}")
+    if watch.window == MATURED and detail < WEEK + DAY:
+        raise ValueError("`window: matured` needs a `detail` of at least 8d")
     if watch.window != MATURED and watch.window % bucket:
         raise ValueError(f"the `window` on {watch.series} must be a multiple of `bucket`")
 
 
-def _check_segment(segment: str, segments: Collection[tuple[str, ...]]) -> None:
-    starts = "|".join(f",{re.escape(field)}=" for fields in segments for field in fields)
-    # In a segment's name, a comma that could start another field is escaped.
-    any_value = rf"((?:\\,|(?!{starts}).)+)"
-    forms = [",".join(f"{re.escape(name)}={any_value}" for name in fields) for fields in segments]
-    found = next(filter(None, (re.fullmatch(form, segment) for form in forms)), None)
-    if not found:
-        shown = ["all", *(",".join(f"{field}=VALUE" for field in fields) for fields in segments)]
-        raise ValueError(f"segment {segment!r} must be written as one of {shown}")
-    for value in found.groups():
-        if _WILDCARD.search(value):
-            raise ValueError(f"segment {segment!r} cannot have a wildcard; list each value's rule")
+@cache
+def groups_of(segment: str, segments: Segmentations) -> re.Pattern[str] | None:
+    """What the names of a wildcard's segments match; None if it has no wildcard."""
+    values = _values_of(segment, segments) if segment != "all" else {}
+    if EVERY_GROUP not in values.values():
+        return None
+    parts = {
+        name: _any_value(segments) if value == EVERY_GROUP else re.escape(value)
+        for name, value in values.items()
+    }
+    return re.compile(_form(parts), re.DOTALL)
+
+
+def _check_segment(segment: str, segments: Segmentations) -> None:
+    for value in _values_of(segment, segments).values():
+        if value != EVERY_GROUP and _WILDCARD.search(value):
+            raise ValueError(
+                f"in segment {segment!r}, a wildcard must be the whole value, as in `region=*`"
+            )
         if value != category(value):
             raise ValueError(f"in segment {segment!r}, write {value!r} as {category(value)!r}")
+
+
+def _values_of(segment: str, segments: Segmentations) -> dict[str, str]:
+    for fields in segments:
+        if found := re.fullmatch(_form(dict.fromkeys(fields, _any_value(segments))), segment):
+            return dict(zip(fields, found.groups(), strict=True))
+    shown = ["all", *(",".join(f"{field}=VALUE" for field in fields) for fields in segments)]
+    raise ValueError(f"segment {segment!r} must be written as one of {shown}")
+
+
+def _form(patterns: dict[str, str]) -> str:
+    return ",".join(f"{re.escape(field)}={pattern}" for field, pattern in patterns.items())
+
+
+def _any_value(segments: Segmentations) -> str:
+    """In a segment's name, a comma that could start another field is escaped."""
+    starts = "|".join(f",{re.escape(field)}=" for fields in segments for field in fields)
+    return rf"((?:\\,|(?!{starts}).)+)"
 
 
 def _river_detectors() -> dict[str, type]:

@@ -8,13 +8,15 @@ import numpy as np
 
 from baserate.arrays import Floats, Ints
 from baserate.config.time import DAY, SECOND
-from baserate.counts.bins import elapsed_bin
+from baserate.counts.bins import elapsed_bin, rank_bin
 from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, Names, texts
-from baserate.counts.rows import Rows
+from baserate.counts.rows import POSITIVE, Rows
 from baserate.counts.table import Entries, Grouping, Layout, Table
 
 TALLY = Layout(bucket=25, version=6, segment=15, action=4, bin=11, outcome=2)
+# Positive labels in segment `all`, by their decision's month and the days that they took.
+VINTAGE = Layout(month=12, action=4, age=11)
 END_OF_TIME = 1 << 62
 # Distinct rule names, degraded reasons or classes.
 MAX_TAGS = 128
@@ -45,6 +47,7 @@ class Tag(IntEnum):
     DECIDED_BY = 2
     DEGRADED = 3
     PREDICTED = 4
+    ARRIVAL = 5  # `DELAY` again, but in the bucket in which the label came.
 
 
 @dataclass
@@ -54,6 +57,8 @@ class Tallies:
     cells: Table = field(default_factory=lambda: Table(len(Sum)))
     ranks: Table = field(default_factory=Table)
     tags: Table = field(default_factory=Table)
+    raw: Table = field(default_factory=lambda: Table(2))  # `ranks` by `raw_score`, with `SCORE`.
+    vintages: Table = field(default_factory=Table)
     # Before these times, a whole day is kept in its first bucket.
     cells_daily_before: int = 0
     others_daily_before: int = 0
@@ -72,9 +77,17 @@ class Tallies:
         sums = sums_of(rows.score, amount, propensity)
         self.cells.add(Grouping(place | cell, rows.sign).sum(sums))
 
+        if rows.are_labels:
+            self._add_arrivals(rows, place)
+
         place |= self._bucket_keys(rows.time, self.others_daily_before)
         rank = TALLY.pack(action=rows.action, bin=rows.rank)
         self.ranks.add(Grouping(place | rank, rows.sign).count())
+        if rows.has("raw_score"):
+            raw = numbers(rows.table, "raw_score").astype(np.float64)
+            keys = place | TALLY.pack(action=rows.action, bin=rank_bin(np.nan_to_num(raw)))
+            has = ~np.isnan(raw)
+            self.raw.add(Grouping(keys[:, has], rows.sign[has]).sum(sums[has, : Sum.SCORE + 1]))
         for tag, codes in self._tag_codes(rows).items():
             given = slice(None) if codes.min(initial=0) >= 0 else codes >= 0
             keys = place[:, given] | TALLY.pack(action=tag, bin=codes[given])
@@ -92,6 +105,7 @@ class Tallies:
             (self.cells, self.cells_daily_before, cells_before),
             (self.ranks, self.others_daily_before, others_before),
             (self.tags, self.others_daily_before, others_before),
+            (self.raw, self.others_daily_before, others_before),
         ):
             by_day = partial(self._by_day, before=end)
             table.move(TALLY, start // self.bucket, end // self.bucket, by_day, table)
@@ -99,8 +113,16 @@ class Tallies:
         self.others_daily_before = max(self.others_daily_before, others_before)
 
     def drop_before(self, time: int) -> None:
-        for table in (self.cells, self.ranks, self.tags):
+        for table in (self.cells, self.ranks, self.tags, self.raw):
             table.remove(TALLY, 0, time // self.bucket)
+
+    def _add_arrivals(self, rows: Rows, place: Ints) -> None:
+        delay, bad = rows.known - rows.time, rows.outcome == POSITIVE
+        keys = TALLY.pack(action=Tag.ARRIVAL, bin=elapsed_bin(delay))
+        keys |= self._bucket_keys(rows.known, self.others_daily_before)
+        self.tags.add(Grouping(place | keys, rows.sign).count())
+        keys = vintage_keys(rows.time[bad], delay[bad], rows.action[bad])
+        self.vintages.add(Grouping(keys, rows.sign[bad]).count())
 
     def _bucket_keys(self, time: Ints, daily_before: int) -> Ints:
         if time.min(initial=daily_before) < daily_before:
@@ -163,8 +185,16 @@ class Tallies:
             old = TALLY.unpack(keys, "version")
             return TALLY.replace(keys, "version", np.where(old == code, 0, old))
 
-        for table in (self.cells, self.ranks, self.tags):
+        for table in (self.cells, self.ranks, self.tags, self.raw):
             table.move(TALLY, 0, END_OF_TIME, as_other, table)
+
+
+def month_of(time: Ints) -> Ints:
+    return time.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
+
+
+def vintage_keys(time: Ints, delay: Ints, action: Ints) -> Ints:
+    return VINTAGE.pack(month=month_of(time), action=action, age=-(-delay // DAY))
 
 
 def sums_of(score: Floats, amount: Floats, propensity: Floats) -> Floats:

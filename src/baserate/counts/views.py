@@ -12,7 +12,7 @@ from baserate.counts.bins import CELL_LOG_ODDS, CELL_LOWER, RANK_LOWER
 from baserate.counts.counts import Counts
 from baserate.counts.rows import DECIDED
 from baserate.counts.table import Entries, Table
-from baserate.counts.tallies import TALLY, Sum, sums_of
+from baserate.counts.tallies import TALLY, Sum, Tag, sums_of
 from baserate.counts.timeline import ARRIVAL, HOURLY
 
 
@@ -95,6 +95,9 @@ class View:
     def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
         return self._read(self.counts.tallies.tags, start, end, segment)
 
+    def raw(self, start: int, end: int, segment: int | None = None) -> Tally:
+        return self._read(self.counts.tallies.raw, start, end, segment)
+
     def arrivals(self, start: int) -> Entries:
         return self.counts.timeline.arrivals.between(ARRIVAL, start // HOUR, self.clock // HOUR + 1)
 
@@ -113,7 +116,7 @@ class View:
 class JudgedView(View):
     """What was known by `clock`, the last instant of a judged hour, whatever has come since.
 
-    It is coarser than `View`: a score is its cell's middle, and there are no versions or tags.
+    It is coarser than `View`: a score is its cell's middle, and its cells have no versions.
     """
 
     @property
@@ -136,7 +139,12 @@ class JudgedView(View):
         return replace(counted, bin=np.searchsorted(RANK_LOWER, CELL_LOWER)[counted.bin])
 
     def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
-        return Tally.of(Entries.concat([], 1), HOUR)
+        """Delays are those of the labels that came in the period, as later ones must not show."""
+        tallies = self.counts.tallies
+        entries = tallies.between(tallies.tags, start, min(end, self.clock + 1), segment)
+        tags = Tally.of(entries, tallies.bucket)
+        tags = tags.where((tags.outcome == DECIDED) | (tags.action == Tag.ARRIVAL))
+        return replace(tags, action=np.where(tags.action == Tag.ARRIVAL, Tag.DELAY, tags.action))
 
     def _counts(self, start: int, end: int, segment: int | None) -> Tally:
         timeline, parts = self.counts.timeline, []

@@ -14,7 +14,7 @@ from baserate.counts.views import View
 from baserate.engine.state import State
 
 # The settings that calibrators, thresholds and comparisons depend on.
-_SETTINGS = {"score", "costs", "policy", "review_capacity", "beta", "alert_actions"}
+_SETTINGS = {"score", "raw_score", "costs", "policy", "review_capacity", "beta", "alert_actions"}
 # A version's busy span leaves out this share of its decisions at each end, as stragglers.
 _STRAGGLERS = 0.005
 

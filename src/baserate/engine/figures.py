@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from baserate.config import Classifier
 from baserate.config.rules import MATURED
@@ -23,7 +25,10 @@ from baserate.quality.distributions import Distribution
 from baserate.quality.measure import Periods, measure
 from baserate.quality.nowcast import Nowcast
 from baserate.quality.outcomes import Outcomes, expected_outcomes
+from baserate.quality.raw_outcomes import with_raw_outcomes
+from baserate.quality.review_queue import review_queue
 from baserate.quality.sheet import Sheet
+from baserate.quality.vintages import vintage_curves
 from baserate.remedy.trigger import Trigger
 
 EVERY_VERSION = "all"
@@ -160,7 +165,15 @@ class Figures:
         start, end = self._span(window)
         days = (min(end, self.view.clock + 1) - max(start, self._counts.start or 0)) / DAY
         ranks = self._select(self.view.ranks, window, segment, version)
-        return expected_outcomes(self._sheet(window, segment, version), ranks, max(days, 1 / 24))
+        raw = self._select(self.view.raw, window, segment, version)
+        sheet = self._sheet(window, segment, version)
+        return with_raw_outcomes(
+            expected_outcomes(sheet, ranks, max(days, 1 / 24)), sheet, raw, ranks
+        )
+
+    def vintages(self) -> pd.DataFrame:
+        """A row per month of approvals and day of age, with the share that has gone bad by then."""
+        return self._vintages
 
     def delay_curve(self) -> pd.DataFrame:
         """By action and class, the share of its decisions that are labelled by each age."""
@@ -215,10 +228,23 @@ class Figures:
         return self._frame([*self._state.archive, *recent], ["start"])
 
     @cached_property
+    def _vintages(self) -> pd.DataFrame:
+        archive = self._state.archive
+        archived = {
+            name: np.concatenate([[], *(part[name][part["segment"] == 0] for part in archive)])
+            for name in ("start", "fn", "tn")
+        }
+        table = vintage_curves(self.view, self._nowcast, pd.DataFrame(archived))
+        table.insert(0, "model", self.classifier.name)
+        return table
+
+    @cached_property
     def _windows(self) -> pd.DataFrame:
-        parts = [
-            part for name, span in self.spans.items() for part in self._by_version(name, *span)
-        ]
+        queue, parts = review_queue(self.view, self._nowcast), []
+        for window, span in self.spans.items():
+            whole, by_version = self._by_version(window, *span)
+            waiting = {name: column[whole["segment"]] for name, column in queue.items()}
+            parts += [whole | waiting, by_version]
         return self._frame(parts, ["window", "model_version"])
 
     def _by_version(self, window: str, start: int, end: int) -> list[Columns]:
@@ -274,8 +300,8 @@ class Figures:
             dict.fromkeys(leading, np.empty(0, np.int64)) | self._measure(Periods(0, 0, DAY))
         ]
         columns = {
-            name: np.concatenate([part[name] for part in parts])
-            for name in parts[-1]
+            name: np.concatenate([_column(part, name) for part in parts])
+            for name in dict.fromkeys(name for part in parts[::-1] for name in part)
             if name != "period"
         }
         names = np.array(self._counts.vocabulary.segments.names, dtype=object)
@@ -305,6 +331,11 @@ class Figures:
     def _sheet(self, window: Window, segment: str, version: str) -> Sheet:
         cells = self._select(self.view.cells, window, segment, version)
         return Sheet(self.view, self._nowcast, cells, np.zeros_like(cells.time), 1)
+
+
+def _column(part: Columns, name: str) -> NDArray[Any]:
+    """Days that were archived before a figure existed do not have it."""
+    return part[name] if name in part else np.full(len(part["segment"]), np.nan)
 
 
 def _period_index(first: int, length: int) -> Callable[[Tally], np.ndarray]:

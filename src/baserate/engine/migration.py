@@ -13,8 +13,9 @@ from baserate.arrays import Floats, grid_total, ratio
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELLS
 from baserate.counts.rows import MAX_ACTIONS, POSITIVE
-from baserate.counts.tallies import TALLY, Sum
-from baserate.counts.timeline import HOURLY, by_decision_hour, on_amount_grid
+from baserate.counts.table import Entries
+from baserate.counts.tallies import TALLY, Sum, vintage_keys
+from baserate.counts.timeline import ARRIVAL, HOURLY, by_decision_hour, on_amount_grid
 from baserate.quality.ranking import area_under_roc
 
 Stored = dict[str, Any]
@@ -54,6 +55,18 @@ def _from_1(state: Stored) -> None:
     state["judge"] |= {"schedule": schedule, "detectors": detectors}
     state["rules"] = state.pop("watches")
     del state["watched_nowcast"]
+    _restore_vintages(state["counts"])
+
+
+def _restore_vintages(counts: Stored) -> None:
+    """From the labels' arrivals, which reach back as far as the hourly counts."""
+    runs = [Entries(**run) for run in counts["timeline"]["arrivals"]["runs"]]
+    arrivals = Entries.concat(runs, 1)
+    bads = arrivals[ARRIVAL.unpack(arrivals.keys, "positive") == 1]
+    known, age, action = (ARRIVAL.unpack(bads.keys, name) for name in ("known", "age", "action"))
+    keys = vintage_keys((known - age) * HOUR, age * HOUR, action)
+    runs = [Entries(keys, bads.sums).reduced()] if len(keys) else []
+    counts["tallies"]["vintages"] = {"runs": [vars(run) for run in runs]}
 
 
 def _standing(old: Stored | None) -> Stored | None:

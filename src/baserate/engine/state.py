@@ -1,7 +1,7 @@
 """Everything that an evaluator remembers, and the settings on which it depends."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from baserate.counts.views import View
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Incidents
+from baserate.quality.amounts import fit_amounts
 from baserate.quality.nowcast import Nowcast, by_segment_and_version, fit_nowcast
 from baserate.quality.record import EstimateRecord
 from baserate.remedy.advisor import Advisor
@@ -75,10 +76,11 @@ class State:
 
     def nowcast(self, view: View) -> Nowcast:
         """For every segment and version, as the record of past estimates corrects it."""
-        return self.estimates.correct(
+        nowcast = self.estimates.correct(
             by_segment_and_version(view, self._plain_nowcast(view)),
             self.judge.detectors.outcomes.volatility,
         )
+        return replace(nowcast, amounts=fit_amounts(view))
 
     def keep_score(self, step: Step) -> None:
         if reference := step.span.reference:
@@ -111,5 +113,10 @@ def _counted_under(model: Model) -> dict[str, str]:
         "alert_actions": json.dumps(sorted(model.alert_actions)),
         "bucket": f"{model.bucket // 60_000_000}m",
         "score": model.score.model_dump_json(exclude_defaults=True),
+        **(
+            {"raw_score": raw.model_dump_json(exclude_defaults=True)}
+            if (raw := model.raw_score)
+            else {}
+        ),
         **{f"features.{name}": kind for name, kind in model.features.items()},
     }

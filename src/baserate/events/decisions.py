@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from baserate.config import Model
 from baserate.config.inputs import Format
+from baserate.config.score import Score
 from baserate.config.time import SECOND
 from baserate.events.fields import CLASS_SCORE, VERSIONS
 from baserate.events.records import Records
@@ -100,6 +101,8 @@ def context(records: Records, model: Model, settings: Format) -> tuple[Columns, 
     read |= {
         name: _measure(records, name) for name in (*_VALID, *numbers) if name in records.columns
     }
+    if model.raw_score and "raw_score" in records.columns:
+        read["raw_score"] = _raw_scores(records, model.raw_score)
     if "feature_ts" in records.columns:
         read["feature_age"] = _feature_age(records, settings)
     notes = Counter(
@@ -127,6 +130,14 @@ def _measure(records: Records, name: str) -> tuple[pa.Array, Mask]:
     if outside.any():
         numbers, bad = np.where(outside, np.nan, numbers), bad | outside
     return pa.array(numbers.astype(np.float32)), bad
+
+
+def _raw_scores(records: Records, scale: Score) -> tuple[pa.Array, Mask]:
+    numbers, bad = read_numbers(records.columns["raw_score"], records.decimal, booleans=False)
+    outside = (numbers < scale.bounds[0]) | (numbers > scale.bounds[1])
+    absent = outside | np.isnan(numbers)
+    units = np.where(absent, np.nan, scale.to_unit(np.where(absent, 0, numbers)))
+    return pa.array(units.astype(np.float32)), bad | outside
 
 
 def _feature_age(records: Records, settings: Format) -> tuple[pa.Array, Mask]:

@@ -17,6 +17,7 @@ CLASS_SCORE = "score:"
 VERSIONS = ("model_version", "calibrator_version", "policy_version")
 _KINDS: dict[str, Kind] = {
     "score": "score",
+    "raw_score": "number",
     "amount": "number",
     "label_propensity": "number",
     "label": "label",
@@ -66,6 +67,8 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         grouped = _grouped_fields(config)
         mapped["label"] = mapped["label"] or ("label" if label_column else None)
         mapped["label_ts"] = mapped["label"] and mapped["label_ts"]
+        if not any(model.raw_score for model in config.models.values()):
+            mapped["raw_score"] = None
         required = _required_of_decisions(config)
     if isinstance(settings.fields.id, tuple):
         parts = dict(zip(id_parts(settings.fields), settings.fields.id, strict=True))

@@ -9,8 +9,8 @@ and a column that is null throughout may be left out:
 
 - text: `model_version`, `calibrator_version`, `policy_version`, `decided_by`, `degraded`,
   `predicted` (the top class of a multiclass model), `segment:<field>`, categorical `feature:<name>`
-- float32, with NaN for missing: `amount`, `label_propensity`, `feature_age` (seconds), numeric
-  `feature:<name>`
+- float32, with NaN for missing: `amount`, `label_propensity`, `feature_age` (seconds),
+  `raw_score` (mapped to 0-1), numeric `feature:<name>`
 
 A label adds `label` (int8, 0 or 1) and `id` (a plain string).
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from baserate.config import Classifier, Model
 from baserate.config.inputs import ARRIVAL
+from baserate.config.rules import EVERY_GROUP
 from baserate.config.time import DAY, HOUR, MINUTE
 from baserate.counts.names import MISSING
 from baserate.events.checking import ASSUMED_LABEL_TIME
@@ -131,7 +132,7 @@ def _of_watches(seen: Seen, model: Model) -> Iterator[tuple[Level, str]]:
     for segment in dict.fromkeys(watch.segment for watch in model.rules + model.detectors):
         for name in model.segment_fields:
             values = {one or MISSING for one in seen.segments.get(SEGMENT + name, [None])}
-            parts = f",{segment},"
+            parts = f",{segment},".replace(f",{name}={EVERY_GROUP},", ",")
             if f",{name}=" in parts and not any(f",{name}={one}," in parts for one in values):
                 yield (
                     "warning",

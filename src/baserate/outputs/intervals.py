@@ -24,7 +24,7 @@ def with_shown_intervals(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         reach = _SETTLED * (model_high - model_low)
         settled = (high - observed <= reach) & (observed - low <= reach)
         bounded = rows[f"{name}_estimate"].isna()
-        if name in RATES:
+        if name in (*RATES, "amount_caught", "recall_by_amount", "precision_by_amount"):
             bounded |= rows["estimate_basis"] == "unidentified"
         added[f"{name}_shown_low"] = low.mask(settled, model_low)
         added[f"{name}_shown_high"] = high.mask(settled, model_high)

@@ -62,7 +62,7 @@ def by_action(sheet: Sheet) -> Columns:
         "negatives": summed(sheet.negative),
         "cost": cost(sheet.positive, sheet.negative),
         "cost_estimate": cost(
-            sheet.positive + sheet.coming_positive, sheet.negative + sheet.coming_negative
+            sheet.positive + sheet.coming_amount, sheet.negative + sheet.coming_negative
         ),
     }
     names = np.array(view.counts.vocabulary.actions.names, dtype=object)

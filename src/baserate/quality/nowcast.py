@@ -11,6 +11,7 @@ from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED, MAX_ACTIONS
 from baserate.counts.tallies import Sum
 from baserate.counts.views import Tally, View
+from baserate.quality.amounts import Amounts
 from baserate.quality.cohorts import Cohorts
 from baserate.quality.curves import Offsets, fit_curves
 from baserate.quality.delay import LEAST_TIMING_SPREAD, Delay, fit_delay, last_deliveries
@@ -63,6 +64,7 @@ class Nowcast:
     # What the record of past estimates calls for, in log odds: an offset, and more doubt by side.
     correction: Floats = field(default_factory=lambda: np.zeros((1, 2)))
     widening: Floats = field(default_factory=lambda: np.zeros(2))
+    amounts: Amounts = field(default_factory=Amounts)
 
     @property
     def label_free(self) -> bool:

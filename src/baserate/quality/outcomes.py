@@ -31,6 +31,8 @@ class Outcomes:
     alerted_unknown: Floats
     days: float  # The length of the period.
     known_share: float  # The share of the positives that are seen, not expected: scales evidence.
+    raw: "Outcomes | None" = None  # The same decisions by `raw_score`, without their amounts.
+    served: Floats | None = None  # In `raw`: each bin's mean `score`.
 
 
 def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from baserate.arrays import Floats, Ints, grid_total, total
+from baserate.arrays import Floats, Ints, Mask, grid_total, ratio, total
 from baserate.counts.bins import CELLS
 from baserate.counts.rows import DECIDED, NEGATIVE, POSITIVE
 from baserate.counts.tallies import Sum
@@ -43,6 +43,27 @@ class Sheet:
     @cached_property
     def coming_negative(self) -> Floats:
         return self.pending * self.chance_negative
+
+    @cached_property
+    def with_outcome(self) -> Floats:
+        """The decisions whose outcome is known, or will be."""
+        return np.asarray(
+            self.positive + self.negative + self.coming_positive + self.coming_negative
+        )
+
+    @cached_property
+    def coming_amount(self) -> Floats:
+        """`coming_positive` for amounts, of which positives may have more than their share."""
+        lift, chance = self.nowcast.amounts.lift[self.alerted * 1], self.chance_positive
+        return self.coming_positive * ratio(lift, 1 + (lift - 1) * chance, 1)
+
+    @cached_property
+    def one_sided(self) -> Mask:
+        """By side: whether some of its decisions only ever get a label if they are positive."""
+        return self.has(self.nowcast.delay.positives_only)
+
+    def has(self, actions: Mask) -> Mask:
+        return self.by_side(self.decided * actions[self.cells.action]) > 0
 
     def total(self, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
         return total(self.group, factor * self._sums[column], self.groups)

@@ -226,13 +226,15 @@ def _recalibration(evidence: OutcomeEvidence, segment: str, start: int) -> dict[
     earlier, later = (
         judged_outcomes(evidence, segment, *hours) for hours in ((start, middle), (middle, end))
     )
-    fix = choose_calibrator(earlier, later, model.score)
+    fix = choose_calibrator(earlier, later, model.score, model.raw_score)
     if fix is None:
         return None
     threshold = current_threshold(later, model)
     return {
         "summary": f"Recalibrate{where(segment)} by the {fix.method} method: on later decisions "
-        f"that it was not fitted on, it saves {fix.log_loss_saved:.1%} of the log loss.",
+        f"that it was not fitted on, it saves {fix.log_loss_saved:.1%} of the log loss."
+        + " It takes raw_score, and replaces the calibrator that is serving."
+        * bool(model.raw_score),
         "evidence": fix.evidence,
         "calibrator": fix.calibrator,
         "threshold": None if threshold is None else fix.carry_threshold(threshold),

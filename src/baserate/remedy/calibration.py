@@ -1,6 +1,6 @@
 """Chooses a calibrator by how it does on later decisions, which its fit never saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ class Recalibration:
     calibration_error_after: float
     log_loss_saved: float  # As a share; of the base rate's, for scores that are not probabilities.
     standard_errors: float  # How far the saving stands from none.
+    # For a calibrator of `raw_score`: logged scores, and the raw scores that gave them.
+    raw_of_logged: tuple[Floats, Floats] | None = None
 
     @property
     def method(self) -> str:
@@ -52,23 +54,34 @@ class Recalibration:
 
     def carry_threshold(self, logged: float) -> float:
         """The threshold on new scores that alerts on what `logged` did on the old ones."""
-        return Calibrator(self.calibrator["x"], self.calibrator["y"])(logged)
+        given = float(np.interp(logged, *self.raw_of_logged)) if self.raw_of_logged else logged
+        return Calibrator(self.calibrator["x"], self.calibrator["y"])(given)
 
 
 def choose_calibrator(
     earlier: Outcomes,
     later: Outcomes,
     score: Score,
+    raw_score: Score | None = None,
     *,
     material_saving: float = MATERIAL_SAVING,
     credible_errors: float = CREDIBLE_ERRORS,
 ) -> Recalibration | None:
-    """The simplest calibrator that gains credibly and materially, unless another so beats it."""
-    trials = try_candidates(earlier, later)
+    """The simplest calibrator that gains credibly and materially, unless another so beats it.
+
+    With `raw_score` it is one of those scores, and has to beat the calibrator that is serving.
+    """
+    trials = try_candidates(earlier, later, raw_score)
     if not trials:
         return None
     before = best = try_unchanged(earlier, later, score)
-    chosen = None
+    chosen, raw_of_logged = None, None
+    if raw_score and later.raw and (served := later.raw.served) is not None:
+        later = later.raw
+        base_rate = np.full(len(served), before.probabilities[0])
+        before = best = replace(before, probabilities=served if score.is_probability else base_rate)
+        rising = np.maximum.accumulate(served)
+        raw_of_logged = score.from_unit(rising), raw_score.from_unit(later.score)
     for candidate, trial in trials:
         material = trial.log_loss <= best.log_loss * (1 - material_saving)
         if material and _standard_errors(later, best, trial) >= credible_errors:
@@ -76,17 +89,24 @@ def choose_calibrator(
     if chosen is None:
         return None
     return Recalibration(
-        calibrator=chosen.to_json(score),
+        calibrator=chosen.to_json(raw_score or score)
+        | {"input": "raw_score" if raw_score else "score"},
         log_loss_before=before.log_loss if score.is_probability else None,
         log_loss_after=best.log_loss,
         calibration_error_before=before.calibration_error if score.is_probability else None,
         calibration_error_after=best.calibration_error,
         log_loss_saved=1 - best.log_loss / before.log_loss,
         standard_errors=_standard_errors(later, before, best),
+        raw_of_logged=raw_of_logged,
     )
 
 
-def try_candidates(earlier: Outcomes, later: Outcomes) -> list[tuple[Candidate, Trial]]:
+def try_candidates(
+    earlier: Outcomes, later: Outcomes, raw_score: Score | None = None
+) -> list[tuple[Candidate, Trial]]:
+    if raw_score:
+        # One of `score` is no stand-in, as serving code would apply it to the raw score.
+        return try_candidates(earlier.raw, later.raw) if earlier.raw and later.raw else []
     if _decisions(later) <= 0:
         return []
     return [(one, judge(later, one.predict(later.score))) for one in fit_candidates(earlier)]

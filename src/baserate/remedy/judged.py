@@ -9,6 +9,7 @@ from baserate.counts.rows import DECIDED
 from baserate.counts.views import View
 from baserate.quality.nowcast import fit_steady
 from baserate.quality.outcomes import Outcomes, expected_outcomes
+from baserate.quality.raw_outcomes import with_raw_outcomes
 from baserate.quality.sheet import Sheet
 from baserate.shift.outcomes.evidence import OutcomeEvidence
 
@@ -22,9 +23,11 @@ def judged_outcomes(evidence: OutcomeEvidence, segment: str, first: int, end: in
     view, noise = evidence.step.view, evidence.norm.noise
     code = view.counts.vocabulary.segments.codes[segment]
     latest = View(view.counts, view.model, view.clock, view.mature_before)
-    ranks = latest.ranks(first // 24 * DAY, min(end + 23, evidence.now + 1) // 24 * DAY, code)
+    days = first // 24 * DAY, min(end + 23, evidence.now + 1) // 24 * DAY
+    ranks, raw = latest.ranks(*days, code), latest.raw(*days, code)
     cells = view.cells(first * HOUR, end * HOUR, code)
     nowcast = fit_steady(view, evidence.reference.delay, cells, noise)
     sheet = Sheet(view, nowcast, cells, np.zeros_like(cells.time), 1)
     outcomes = expected_outcomes(sheet, ranks.where(ranks.outcome == DECIDED), (end - first) / 24)
-    return replace(outcomes, known_share=outcomes.known_share / noise.dispersion)
+    outcomes = replace(outcomes, known_share=outcomes.known_share / noise.dispersion)
+    return with_raw_outcomes(outcomes, sheet, raw.where(raw.outcome == DECIDED), ranks)

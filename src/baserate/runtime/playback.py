@@ -46,6 +46,9 @@ class Played(ABC):
     def windows(self) -> pd.DataFrame:
         return combined(figures.windows() for figures in self.figures.values())
 
+    def vintages(self) -> pd.DataFrame:
+        return combined(figures.vintages() for figures in self.figures.values())
+
     @abstractmethod
     def play(self, batches: Iterable[Batch], on_progress: OnProgress | None = None) -> None:
         """Play the batches in event time."""

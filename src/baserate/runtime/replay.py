@@ -141,6 +141,7 @@ def replay(
     for name in (
         "metrics.parquet",
         "windows.parquet",
+        "vintages.parquet",
         "averages.parquet",
         "confusion.parquet",
         "alerts.jsonl",
@@ -164,6 +165,7 @@ def replay(
         refusals = playback.rejected_counts
     playback.daily().to_parquet(out / "metrics.parquet", index=False)
     playback.windows().to_parquet(out / "windows.parquet", index=False)
+    playback.vintages().to_parquet(out / "vintages.parquet", index=False)
     if any(model.classes for model in config.models.values()):
         class_averages(config, playback.daily()).to_parquet(out / "averages.parquet", index=False)
         confusion(playback.figures.values()).to_parquet(out / "confusion.parquet", index=False)

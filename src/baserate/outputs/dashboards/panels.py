@@ -56,7 +56,7 @@ def _options(panel: Panel) -> Json:
         case "timeseries":
             return _LINE_OPTIONS
         case "trend":
-            return _LINE_OPTIONS | {"xField": panel.x}
+            return _LINE_OPTIONS | {"xField": _x_field(panel)}
         case "table":
             order = [{"displayName": panel.sort, "desc": True}] if panel.sort else []
             return {"showHeader": True, "sortBy": order}
@@ -127,10 +127,19 @@ def _one_table(panel: Panel) -> list[Json]:
     order = {name: place for place, name in enumerate([*panel.labels, *names])}
     organize = {"excludeByName": {"Time": True}, "indexByName": order, "renameByName": names}
     steps = [{"id": "merge", "options": {}}, {"id": "organize", "options": organize}]
+    if panel.lines:
+        fields = {"rowField": panel.x, "columnField": panel.lines, "valueField": names["Value"]}
+        steps.append({"id": "groupingToMatrix", "options": fields | {"emptyValue": "null"}})
+    x = _x_field(panel)
     # Labels are text, which would sort 1e-05 after 0.5.
-    if numeric := [panel.x] if panel.x else [one for one in panel.labels if one in panel.units]:
+    if numeric := [x] if x else [one for one in panel.labels if one in panel.units]:
         conversions = [{"targetField": name, "destinationType": "number"} for name in numeric]
         steps.append({"id": "convertFieldType", "options": {"conversions": conversions}})
-    if panel.x:
-        steps.append({"id": "sortBy", "options": {"sort": [{"field": panel.x}]}})
+    if x:
+        steps.append({"id": "sortBy", "options": {"sort": [{"field": x}]}})
     return steps
+
+
+def _x_field(panel: Panel) -> str | None:
+    """Grafana names a matrix's first column after both of its axes."""
+    return f"{panel.x}\\{panel.lines}" if panel.lines else panel.x

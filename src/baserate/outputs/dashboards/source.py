@@ -33,6 +33,8 @@ class Panel(Section):
     sort: str | None = None
     # A trend's horizontal axis: a query's name, or a numeric label.
     x: str | None = None
+    # The label that splits a trend's one query into lines.
+    lines: str | None = None
     log: bool = False
     # Shown when there is no data.
     empty: str | None = None
@@ -46,6 +48,8 @@ class Panel(Section):
             raise ValueError("only a timeseries has an `estimate`")
         if (self.type == "trend") != (self.x is not None):
             raise ValueError("a trend needs `x`, and no other type has one")
+        if self.lines and not (self.x and len(self.queries) == 1):
+            raise ValueError("`lines` needs a trend with one query")
         return self
 
 

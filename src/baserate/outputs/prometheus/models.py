@@ -8,7 +8,7 @@ from itertools import chain, islice, product
 import numpy as np
 
 from baserate.config.rules import MATURED
-from baserate.config.time import HOUR, SECOND
+from baserate.config.time import DAY, HOUR, SECOND
 from baserate.engine.figures import Figures
 from baserate.engine.track_record import OUTCOMES, TrackRecord
 from baserate.incidents.events import IncidentEvent
@@ -89,6 +89,11 @@ ARRIVED = _metric(
     "The learned delay curve: the share of a class that has its label at an age.",
     *("action", "class", "age_seconds"),
 )
+VINTAGE = _metric(
+    "vintage_bad_rate_ratio",
+    "Share of a month's approvals gone bad by an age: observed, or its final count's forecast.",
+    *("vintage", "age_days", "bound"),
+)
 _FEATURE = ("window", "feature")
 PSI = _metric("feature_psi", "Population stability index against the reference.", *_FEATURE)
 DISTANCE = _metric("feature_jensen_shannon", "Jensen-Shannon distance, from 0 to 1.", *_FEATURE)
@@ -99,6 +104,7 @@ _MOST_LISTED = 20
 _MOST_INCIDENTS = 100
 _MOST_FEATURES = 100
 _AGES_ON_CURVE = 12
+_MOST_VINTAGES = 12
 # Enough to tell the outermost score bins apart.
 _EDGE_DIGITS = 9
 
@@ -142,7 +148,7 @@ def _groups(figures: Figures, incidents: list[IncidentEvent]) -> Iterator[list[S
     windows = window_groups(figures)
     yield from islice(windows, 1)
     yield from chain(_breakdowns(figures, name), _delay(figures, name), _features(figures, name))
-    yield from windows
+    yield from chain(windows, _vintages(figures, name))
 
 
 def _status(figures: Figures, name: str) -> Iterator[list[Series]]:
@@ -206,6 +212,22 @@ def _delay(figures: Figures, name: str) -> Iterator[list[Series]]:
         curves.setdefault((action, label), []).extend(point)
     for curve in islice(curves.values(), _MOST_LISTED):
         yield curve[:: -max(1, len(curve) // _AGES_ON_CURVE)]
+
+
+def _vintages(figures: Figures, name: str) -> Iterator[list[Series]]:
+    table = figures.vintages()
+    horizon = -(-figures.classifier.model.labels.horizon // DAY)
+    table = table[table["age_days"].isin(np.linspace(0, horizon, _AGES_ON_CURVE + 1).round())]
+    bounds = {"observed": "", "point": "_estimate", "low": "_low", "high": "_high"}
+    for month, rows in list(table.groupby("vintage"))[: -_MOST_VINTAGES - 1 : -1]:
+        yield [
+            series
+            for row in rows.to_dict("records")
+            for bound, end in bounds.items()
+            for series in VINTAGE(
+                row[f"bad_rate{end}"], name, str(month), str(row["age_days"]), bound
+            )
+        ]
 
 
 def _features(figures: Figures, name: str) -> Iterator[list[Series]]:

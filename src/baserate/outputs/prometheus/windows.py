@@ -94,6 +94,37 @@ _ESSENTIAL = sum(map(len, COLUMNS.values()))
 _of_model("positive_rate_model_ratio", "positive_rate", "The positive rate on known outcomes")
 _of_model("precision_model_ratio", "precision", "Precision on known outcomes")
 _of_model("recall_model_ratio", "recall", "Recall on known outcomes")
+_plain("amount_caught", "amount_caught", "Summed amount of the known positives that alerted.")
+_plain("amount_missed", "amount_missed", "Summed amount of the known positives that did not.")
+_plain("recall_by_amount_ratio", "recall_by_amount", "Recall on known outcomes, by amount.")
+_plain("precision_by_amount_ratio", "precision_by_amount", "Their precision, by amount.")
+_estimated("amount_caught_estimate", "amount_caught", "The amount caught")
+_estimated("amount_missed_estimate", "amount_missed", "The amount missed")
+_estimated("recall_by_amount_estimate_ratio", "recall_by_amount", "Recall by amount")
+_estimated("precision_by_amount_estimate_ratio", "precision_by_amount", "Precision by amount")
+_plain("approved_mean_score", "approved_mean_score", "Mean score of those that did not alert.")
+_of_model("approved_bad_rate_model_ratio", "approved_bad_rate", "Their positive rate so far")
+_estimated("approved_bad_rate_estimate_ratio", "approved_bad_rate", "Their positive rate")
+_of_model("actual_to_expected_model", "actual_to_expected", "That rate so far, over their score")
+_estimated("actual_to_expected_estimate", "actual_to_expected", "That rate over their score")
+_of_model("alert_rate_vs_rest", "alert_rate_vs_rest", "A segment's alert rate over everyone else's")
+_of_model("recall_vs_rest", "recall_vs_rest", "Its recall so far over theirs")
+_of_model("false_positive_rate_vs_rest", "fpr_vs_rest", "Its false positive rate over theirs")
+_plain(
+    "review_queue_decisions",
+    "review_queue",
+    "Alerts of any age that await review: the same in every window, and for version all only.",
+)
+_split(
+    "review_age_seconds",
+    "percentile",
+    {
+        "50": "review_age_p50_seconds",
+        "90": "review_age_p90_seconds",
+        "100": "review_age_max_seconds",
+    },
+    "How long they have waited.",
+)
 
 BASIS = Metric(
     "estimate_basis_info", "What the window's estimates rest on.", (*WINDOW_LABELS, "basis")

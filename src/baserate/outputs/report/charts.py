@@ -8,13 +8,14 @@ from baserate.engine.figures import Figures
 from baserate.outputs.intervals import with_shown_intervals
 from baserate.outputs.report.columns import HEADLINE, Data, columns, rounded, shown_estimates
 from baserate.outputs.report.history import history
-from baserate.outputs.report.summary import has_reference_period, incidents_of
+from baserate.outputs.report.summary import has_reference_period, incidents_of, shows_approvals
 from baserate.outputs.report.words import BASES, spaced, window_title
 from baserate.outputs.segments import longest_window, segment_rows, worst_first
 from baserate.remedy.curve import threshold_curve
 from baserate.remedy.thresholds import current_figures
 
 _CHARTED_FEATURES = 6
+_CHARTED_VINTAGES = 12
 
 
 def chart_data(figures: Figures, charted_segments: int) -> Data:
@@ -32,6 +33,7 @@ def chart_data(figures: Figures, charted_segments: int) -> Data:
             window_title(name): _curves(figures, name) for name in dict.fromkeys((window, MATURED))
         },
         "features": _features(figures, window),
+        "vintages": _vintages(figures) if shows_approvals(figures) else [],
         "delay": [
             {"name": f"{label}s, {action}"} | columns(rows, ["age_hours", "share"])
             for (action, label), rows in figures.delay_curve().groupby(["action", "class"])
@@ -86,6 +88,12 @@ def _curves(figures: Figures, window: str) -> Data:
             "current": current_figures(outcomes, model),
         }
     return data
+
+
+def _vintages(figures: Figures) -> list[Data]:
+    drawn = ["age_days", "bad_rate", "bad_rate_estimate", "bad_rate_low", "bad_rate_high"]
+    months = list(figures.vintages().groupby("vintage"))[-_CHARTED_VINTAGES:]
+    return [{"name": name} | columns(rows, drawn) for name, rows in months]
 
 
 def _features(figures: Figures, window: str) -> list[Data]:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
+import pandas as pd
+
+from baserate.config.rules import MATURED
+from baserate.config.time import DAY
 from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.engine.status import Status
 from baserate.engine.track_record import MarkedIncident, TrackRecord
@@ -12,7 +16,7 @@ from baserate.incidents.events import IncidentEvent
 from baserate.outputs.intervals import with_shown_intervals
 from baserate.outputs.report.columns import HEADLINE
 from baserate.outputs.report.words import counted, period, spaced
-from baserate.outputs.segments import longest_window
+from baserate.outputs.segments import longest_window, segment_rows
 from baserate.remedy.trigger import Trigger
 
 Tone = Literal["page", "notice", "unknown", "fine"]
@@ -23,6 +27,10 @@ _BY_URGENCY: tuple[Tone, ...] = ("page", "notice", "fine", "unknown")
 _USUAL_TOTALS = ("decisions", "labels", "joined_labels")
 _MOST_NAMED = 12
 _MOST_VERSIONS = 6
+# Under a month of labels, a month's curve says little that the daily chart does not.
+_VINTAGES_FROM = 28 * DAY
+_TILES = [*HEADLINE, "amount_caught", "amount_missed", "recall_by_amount", "precision_by_amount"]
+_TILES += ["approved_bad_rate", "actual_to_expected"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,9 @@ class Summary:
     actions: list[Row]
     degraded: list[Row]
     record: TrackRecord
+    shows_approvals: bool
+    # By segment: each ratio to the rest, with the ends of its interval.
+    gaps: list[tuple[str, list[list[float]]]]
 
     @property
     def urgency(self) -> int:
@@ -72,7 +83,7 @@ def summarise(figures: Figures, other_incidents: list[IncidentEvent]) -> Summary
         key=lambda one: one.verdict.severity != "page",
     )
     table = figures.windows()
-    rows = with_shown_intervals(table[table["segment"] == "all"], HEADLINE).to_dict("records")
+    rows = with_shown_intervals(table[table["segment"] == "all"], _TILES).to_dict("records")
     whole = {row["window"]: row for row in rows if row["model_version"] == EVERY_VERSION}
     versions = [row for row in rows if row["window"] == window and row is not whole[window]]
     known = {one.first.id for one in incidents}
@@ -90,7 +101,27 @@ def summarise(figures: Figures, other_incidents: list[IncidentEvent]) -> Summary
         actions=figures.actions(window).to_dict("records"),
         degraded=figures.tagged("degraded", window).to_dict("records"),
         record=figures.record,
+        shows_approvals=shows_approvals(figures),
+        gaps=_gaps(figures, window),
     )
+
+
+def shows_approvals(figures: Figures) -> bool:
+    """For slow outcomes, which have vintages, and where alerts have none."""
+    is_slow = figures.classifier.model.labels.horizon >= _VINTAGES_FROM
+    return is_slow or "unidentified" in figures.windows()["estimate_basis"].array
+
+
+def _gaps(figures: Figures, window: str) -> list[tuple[str, list[list[float]]]]:
+    """Recall and false positives are of the matured week, as groups' labels may differ in speed."""
+    parts = [
+        segment_rows(figures, over).filter(like=f"{name}_vs_rest")
+        for name, over in (("alert_rate", window), ("recall", MATURED), ("fpr", MATURED))
+    ]
+    table = pd.concat(parts, axis=1).dropna(how="all")
+    least = pd.concat([table.filter(like="_low"), 1 / table.filter(like="_high")], axis=1)
+    widest = table.loc[least.max(axis=1).nlargest(_MOST_NAMED).index]
+    return list(zip(widest.index, widest.to_numpy().reshape(-1, 3, 3).tolist(), strict=True))
 
 
 def incidents_of(figures: Figures, others: list[IncidentEvent]) -> list[Incident]:

@@ -55,6 +55,13 @@ def percent(value: float | None) -> str:
     return UNDEFINED if value is None or math.isnan(value) else f"{number(100 * value)}%"
 
 
+def age(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return counted(round(seconds / 60), "minute")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -95,6 +102,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for one in (
         number,
         percent,
+        age,
         counted,
         moment,
         day,

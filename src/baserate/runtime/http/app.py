@@ -51,6 +51,7 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
         Route("/v1/windows", queries.windows),
         Route("/v1/incidents", queries.incidents),
         Route("/v1/triggers", queries.triggers),
+        Route("/v1/vintages", queries.vintages),
         Route("/v1/record", queries.record),
         Route("/v1/outcomes", queries.outcomes),
         Route("/v1/extents", queries.extents),

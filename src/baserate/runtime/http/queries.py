@@ -73,6 +73,9 @@ class Queries:
     def models(self, request: Request) -> Response:
         return self._list(request, lambda one: [{"model": one.classifier.name} | vars(one.status)])
 
+    def vintages(self, request: Request) -> Response:
+        return self._table(request, Figures.vintages, ("model",))
+
     def record(self, request: Request) -> Response:
         return self._list(request, lambda one: [one.record.as_json(one.classifier.name)])
 

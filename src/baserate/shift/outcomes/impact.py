@@ -1,6 +1,6 @@
 """The figures of the decisions since an onset, as they will turn out, beside the reference's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Self
 
@@ -10,6 +10,7 @@ from baserate.arrays import ratio
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELLS
 from baserate.incidents.wording import figure, percent
+from baserate.quality.amounts import fit_amounts
 from baserate.quality.curves import Offsets
 from baserate.quality.delay import last_deliveries
 from baserate.quality.estimates import ALERTED, ALLOWED, Estimates
@@ -50,6 +51,7 @@ class Impact:
                 noise,
                 actions=Offsets(reference.action_offsets, 0 * reference.action_offsets),
             )
+        nowcast = replace(nowcast, amounts=fit_amounts(view))
         sheet = Sheet(view, nowcast, cells, np.zeros_like(cells.time), 1)
         area, estimates = float(sheet.roc_auc()[0]), Estimates(sheet)
         sizes = sheet.total(sheet.positive)[0], estimates.counted.sum() - estimates.positives.sum()

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from baserate.config.kinds import Kind
-from baserate.config.rules import Detector
+from baserate.config.rules import MATURED, Detector
 from baserate.shift.rules.conditions import Check, Value, describe, features_of, key_of, read
 
 # At this many values, about twelve weeks of them, the detector restarts from the later half.
@@ -22,24 +22,29 @@ class DetectorState:
     last_drift: int = 0
     value_at_drift: float = 0.0
     mean_before_drift: float = 0.0
+    matured_until: int = 0  # The end of the last matured week that it was fed.
 
     def __post_init__(self) -> None:
         self._river: Any = None
 
-    def check(self, detector: Detector, now: int, value: Value) -> Check:
+    def check(self, detector: Detector, now: int, value: Value, matured_until: int) -> Check:
         if now - self.last_drift >= detector.hold:
             self.first_drift = None
-        current = read(detector, value)
+        # The matured week moves by days. Fed every hour, one value would count 24 times.
+        is_new = detector.window != MATURED or matured_until > self.matured_until
+        self.matured_until = max(self.matured_until, matured_until)
+        current = read(detector, detector.segment, value) if is_new else None
+        watched = describe(detector, detector.segment)
         if current is not None and self._drifts(detector, current):
             self.first_drift = now if self.first_drift is None else self.first_drift
             self.last_drift, self.value_at_drift = now, current
             self.mean_before_drift = fmean(self.values)
             self.values, self._river = [], None
-        summary, evidence = f"{detector.river} finds no new change in {describe(detector)}.", {}
+        summary, evidence = f"{detector.river} finds no new change in {watched}.", {}
         if self.first_drift is not None:
             evidence = {"value": self.value_at_drift, "earlier_mean": self.mean_before_drift}
             summary = (
-                f"{detector.river} found a change in {describe(detector)}: it was "
+                f"{detector.river} found a change in {watched}: it was "
                 f"{self.value_at_drift:.4g}, after a mean of {self.mean_before_drift:.4g}."
             )
         return Check(

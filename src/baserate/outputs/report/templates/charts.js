@@ -260,3 +260,27 @@ function delayChart(curves) {
     hovermode: "x unified",
   });
 }
+
+function vintageChart(vintages) {
+  const title = "Vintages";
+  if (!vintages.length) return captioned(title, "", empty("No approval has an outcome to come."));
+  const tones = ["estimate", "notice", "fine", "model", "page", "ink"];
+  const traces = vintages.toReversed().flatMap((one, back) => {
+    const tone = (opacity) => colour(tones[back % tones.length], back < tones.length ? opacity : opacity / 3);
+    const line = { x: one.age_days, name: one.name, legendgroup: one.name, mode: "lines" };
+    const text = one.bad_rate_low.map((low, at) => (low < one.bad_rate_high[at] ? `(final count ${percent(low)} to ${percent(one.bad_rate_high[at])})` : ""));
+    return [
+      { ...band(one.age_days, one.bad_rate_low, one.bad_rate_high, tone(0.1)), legendgroup: one.name, showlegend: false },
+      { ...line, y: one.bad_rate_estimate, line: { color: tone(1), width: 1.5, dash: "dot" }, text, hovertemplate: "%{y} %{text}", showlegend: false },
+      { ...line, y: one.bad_rate, line: { color: tone(1), width: 2 }, hoverinfo: "skip" },
+    ];
+  });
+  return chart(title, "share gone bad, by month of decision", traces, {
+    x: { rangemode: "tozero", ...titled("days since the decision") },
+    y: { rangemode: "tozero", ...PERCENT },
+    tall: true,
+    showlegend: true,
+    hovermode: "x unified",
+    help: "Dotted lines are forecasts, with 95% intervals for the final count.",
+  });
+}

@@ -107,6 +107,7 @@ const PARTS = {
     return [reliabilityChart(reliability, model.isProbability, isMature), ...thresholdCharts(thresholds)];
   },
   features: () => (model.features.length ? model.features.map(featureChart) : [empty("This needs features, a reference and recent decisions.")]),
+  vintages: () => [vintageChart(model.vintages)],
   delay: () => [delayChart(model.delay)],
 };
 const PART_OF_CHOICE = { period: "history", segment: "history", window: "curves", filter: "segments" };

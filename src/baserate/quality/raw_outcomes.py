@@ -1,0 +1,79 @@
+"""Outcomes by `raw_score`, on which a calibrator that replaces the serving one is fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from baserate.arrays import Floats, grid_total, ratio, total
+from baserate.counts.bins import CELL_OF_RANK, CELLS, RANK_LOWER, RANK_SCORE, rank_bin
+from baserate.counts.rows import DECIDED
+from baserate.counts.tallies import Sum
+from baserate.counts.views import Tally
+from baserate.quality.estimates import ALERTED
+from baserate.quality.outcomes import Outcomes
+from baserate.quality.sheet import Sheet
+
+# Decisions without a raw score, such as those of a fallback, may be this share of all.
+_MOST_WITHOUT = 0.05
+
+
+def with_raw_outcomes(outcomes: Outcomes, sheet: Sheet, raw: Tally, ranks: Tally) -> Outcomes:
+    """`raw` covers the same period as `ranks`. Its labels, if it has any, go to their own bins, and
+    each served score's other outcomes are spread over the raw scores that gave it."""
+    if not sheet.view.model.raw_score:
+        return outcomes
+    place = raw.outcome, sheet.view.alerting[raw.action] * 1, raw.bin
+    counts, scores = (grid_total(place, one, (3, 2, len(RANK_LOWER))) for one in raw.sums.T)
+    if counts[DECIDED].sum() <= (1 - _MOST_WITHOUT) * ranks.count[ranks.outcome == DECIDED].sum():
+        return outcomes
+    # Whole days may stand in for the sheet's hours, but the evidence is that of the hours.
+    scale = sheet.total(sheet.decided)[0] / counts[DECIDED].sum()
+    decided, negatives, positives = counts * scale
+    scores *= scale
+    served = ratio(scores[DECIDED], decided, 0)
+    cell = CELL_OF_RANK[rank_bin(served.ravel())].reshape(served.shape)
+
+    def in_cell(factor: Floats, column: Sum = Sum.COUNT) -> Floats:
+        sums = sheet.cells.sums[:, column]
+        by_cell = grid_total((sheet.alerted * 1, sheet.cells.bin), factor * sums, (2, CELLS))
+        return np.take_along_axis(by_cell, cell, axis=1)
+
+    def cell_totals(values: Floats) -> Floats:
+        return np.array([total(*side, CELLS)[side[0]] for side in zip(cell, values, strict=True)])
+
+    positive, negative = (
+        sheet.positive + sheet.coming_positive,
+        sheet.negative + sheet.coming_negative,
+    )
+    labelled, placed = (
+        sheet.positive + sheet.labelled_negative,
+        bool((raw.outcome != DECIDED).any()),
+    )
+    unplaced, rest = decided - negatives - positives, in_cell(sheet.decided - placed * labelled)
+    chance = ratio(in_cell(positive - placed * sheet.positive), rest, 0).clip(0, 1)
+    settling = ratio(in_cell(positive + negative - placed * labelled), rest, 0).clip(0, 1)
+    # Within a cell, the chances rise as the raw scores do.
+    shape = RANK_SCORE * ratio(cell_totals(unplaced), cell_totals(unplaced * RANK_SCORE), 0)
+    expected = unplaced * np.minimum(chance * shape, settling)
+    positives, negatives = positives + expected, negatives + unplaced * settling - expected
+
+    # Under `label_propensity`, a label also stands for the decisions that get none.
+    positives *= 1 + ratio(in_cell(sheet.positive, Sum.EXTRA_WEIGHT), in_cell(sheet.positive), 0)
+    weighted = in_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0
+    negatives = np.where(weighted, decided - positives, negatives).clip(0)
+    unknown = (decided - positives - negatives).clip(0)
+    used = decided.sum(axis=0) > 0
+    by_raw = replace(
+        outcomes,
+        lower=RANK_LOWER[used],
+        score=RANK_SCORE[used],
+        positives=positives.sum(axis=0)[used],
+        negatives=negatives.sum(axis=0)[used],
+        alerted_positives=positives[ALERTED, used],
+        alerted_negatives=negatives[ALERTED, used],
+        positive_amount=positives.sum(axis=0)[used],
+        unknown=unknown.sum(axis=0)[used],
+        alerted_unknown=unknown[ALERTED, used],
+        served=ratio(scores[DECIDED].sum(axis=0), decided.sum(axis=0))[used],
+    )
+    return replace(outcomes, raw=by_raw)
