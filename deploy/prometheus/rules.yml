@@ -16,6 +16,11 @@ groups:
               and on (model) last_over_time(baserate_open_incidents[5m])
             )
           )
+          unless on (id) label_replace(
+            baserate_incident_silence_start_timestamp_seconds <= time()
+            and baserate_incident_silence_end_timestamp_seconds > time(),
+            "id", "$1", "incident", "(.*)"
+          )
         annotations:
           summary: "{{ $labels.kind }} in {{ $labels.model }}, {{ $labels.segment }}"
           description: >-

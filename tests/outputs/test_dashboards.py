@@ -204,12 +204,13 @@ def test_each_variable_offers_its_usual_value(prometheus, awkward):
 
 
 def test_annotations_mark_incidents_and_the_rollout_alone(prometheus):
-    incidents, changes = (
+    incidents, changes, notes = (
         [one["metric"] for one in prometheus.so_far(interpolated(query, __rate_interval="1s"))]
         for query in (one["expr"] for one in DASHBOARDS["overview"]["annotations"]["list"])
     )
     assert "rule" in {one["kind"] for one in incidents}
     assert changes == [{"model_version": "v2"}]
+    assert notes == []
 
 
 def test_a_table_formats_its_numbers_and_leaves_its_text_alone():

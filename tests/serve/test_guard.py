@@ -20,7 +20,7 @@ def test_any_address_but_loopback_needs_a_token(monkeypatch):
 def test_an_empty_token_file_is_not_a_token(tmp_path):
     (tmp_path / "token").write_text("\n")
     with pytest.raises(BaserateError, match="not empty"):
-        Http(token={"file": tmp_path / "token"}).read_token()
+        Http(token={"file": tmp_path / "token"}).rights()
 
 
 def test_a_port_in_use_is_named():
@@ -65,3 +65,42 @@ def test_without_a_token_only_known_host_names_are_answered(tmp_path):
 def test_a_new_data_folder_is_private(tmp_path):
     with serving(PLAIN, tmp_path / "data"):
         assert (tmp_path / "data").stat().st_mode & 0o077 == 0
+
+
+def test_each_token_has_only_its_own_rights(tmp_path, monkeypatch):
+    for right in ("read", "send", "act"):
+        monkeypatch.setenv(f"BASERATE_{right.upper()}_TOKEN", right)
+    monkeypatch.setenv("BASERATE_TOKEN", "whole")
+    with serving(PLAIN, tmp_path) as api:
+
+        def answers(token):
+            api.headers["Authorization"] = f"Bearer {token}"
+            reading, totals = api.get("/metrics"), api.get("/v1/models")
+            sending = api.post("/v1/decisions", json=decision("a"))
+            acting = api.post("/v1/notes", json={"note": "deploy"})
+            return [one.status_code for one in (reading, totals, sending, acting)]
+
+        assert answers("read") == [200, 200, 403, 403]
+        assert answers("send") == [403, 200, 200, 403]
+        assert answers("act") == [200, 200, 403, 200]
+        assert answers("whole") == [200] * 4
+        assert answers("other") == [401] * 4
+
+
+def test_a_command_that_makes_no_sense_is_refused_and_not_logged(tmp_path):
+    silences = [
+        {"for": "1h"},
+        {"model": "fraud"},
+        {"model": "fraud", "for": "soon"},
+        {"model": "fraud", "for": "99w"},
+        {"model": "fraud", "until": "2001-01-01"},
+        {"model": "fraud", "for": "1h", "who": "ana"},
+        *({name: "typo", "for": "1h"} for name in ("kind", "feature", "segment")),
+    ]
+    notes = [{}, [], {"note": 3}, {"note": "x" * 1001}, {"note": "x", "id": "a/b"}]
+    with serving(PLAIN, tmp_path) as api:
+        for path, bodies in (("/v1/silences", silences), ("/v1/notes", notes)):
+            assert [api.post(path, json=one).status_code for one in bodies] == [400] * len(bodies)
+        for path in ("/v1/incidents/none/accept", "/v1/commands/none/undo"):
+            assert api.post(path).status_code == 404
+        assert api.read("commands") == []

@@ -39,7 +39,7 @@ def open_source(
     config: Path, decisions: list[str] | None, labels: list[str] | None, url: str | None
 ) -> Iterator[Source]:
     if url and not (decisions or labels):
-        with closing(Client(url, Http().read_token())) as client:
+        with closing(Client(url, Http().token_to("read"))) as client:
             yield _monitor_source(client)
     elif decisions and not url:
         with progress_bar() as on_progress:

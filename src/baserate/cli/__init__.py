@@ -6,11 +6,13 @@ import sys
 
 import typer
 
+from baserate.cli.acting import log, note, undo
 from baserate.cli.calibrate import calibrate
 from baserate.cli.check import check
 from baserate.cli.compare import compare
 from baserate.cli.dashboards import dashboards
 from baserate.cli.demo import demo
+from baserate.cli.incident import incident
 from baserate.cli.init import init
 from baserate.cli.produce import produce
 from baserate.cli.reference import reference
@@ -37,6 +39,10 @@ commands.command()(replay)
 commands.command()(serve)
 commands.command()(produce)
 commands.command()(status)
+commands.add_typer(incident, name="incident")
+commands.command()(note)
+commands.command()(log)
+commands.command()(undo)
 commands.command()(backup)
 commands.add_typer(reference, name="reference")
 commands.add_typer(webhooks, name="webhooks")

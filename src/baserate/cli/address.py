@@ -6,6 +6,7 @@ import typer
 
 if TYPE_CHECKING:
     from baserate.config import Config
+    from baserate.config.http import Right
     from baserate.runtime.http.client import Client
 
 DEFAULT_PORT = 8000
@@ -16,8 +17,8 @@ Url = Annotated[
 ]
 
 
-def connect(url: str, config: "Config | None" = None) -> "Client":
+def connect(url: str, config: "Config | None" = None, right: "Right" = "read") -> "Client":
     from baserate.config.http import Http
     from baserate.runtime.http.client import Client
 
-    return Client(url, (config.http if config else Http()).read_token())
+    return Client(url, (config.http if config else Http()).token_to(right))

@@ -42,7 +42,7 @@ def produce(
     if settings.kafka and not url:
         sink: KafkaSink | ServeSink = KafkaSink(settings.kafka)
     else:
-        sink = ServeSink(connect(url or DEFAULT_URL, settings))
+        sink = ServeSink(connect(url or DEFAULT_URL, settings, "send"))
     with closing(sink), progress_bar() as on_progress:
         produced = feed.produce(
             settings, decisions or [], labels or [], sink, pace, on_progress=on_progress

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
+from baserate.cli.acting import AsJson, moment
 from baserate.cli.address import DEFAULT_URL, Url, connect
 from baserate.console import say
 
@@ -20,7 +21,7 @@ _REFERENCE = {
 
 def status(
     url: Url = DEFAULT_URL,
-    as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show how a running monitor and its models stand. Exits 1 if it is not ready."""
     from baserate.runtime.http.client import RefusedError
@@ -50,7 +51,7 @@ def _describe(url: str, found: dict[str, Any]) -> Iterator[str]:
         yield f"{model['model']}, open incidents: {len(incidents)}"
         yield from (f"  {line}" for line in _model_lines(model))
         for one in sorted(incidents, key=lambda one: one["severity"] != "page"):
-            yield f"  {one['severity']}: {one['kind']} in {one['segment']}"
+            yield f"  {one['severity']}: {one['kind']} in {one['segment']} ({one['id']})"
             yield f"    {one['summary']}"
 
 
@@ -58,7 +59,7 @@ def _process_lines(process: dict[str, Any]) -> Iterator[str]:
     if (restored := process.get("restore_progress", 1)) < 1:
         yield f"restoring: {restored:.0%}"
     if committed_at := process.get("committed_at"):
-        yield f"last commit {_time(datetime.fromtimestamp(committed_at / 1e6, UTC).isoformat())}"
+        yield f"last commit {moment(datetime.fromtimestamp(committed_at / 1e6, UTC).isoformat())}"
     if "state_bytes" in process:
         free = process.get("disk_free_bytes", 0)
         yield f"{process['state_bytes'] / 1e6:,.1f} MB on disk, {free / 1e6:,.0f} MB free"
@@ -83,9 +84,5 @@ def _model_lines(model: dict[str, Any]) -> Iterator[str]:
         f"{model['waiting_labels']:,} more labels await their decision and "
         f"{model['orphan_labels']:,} never found it"
     )
-    yield f"latest event {_time(model['clock'])}, judged until {_time(model['judged_until'])}"
+    yield f"latest event {moment(model['clock'])}, judged until {moment(model['judged_until'])}"
     yield _REFERENCE[model["reference"]].format(model["reference_progress"])
-
-
-def _time(text: str | None) -> str:
-    return f"{datetime.fromisoformat(text):%Y-%m-%d %H:%M} UTC" if text else "(none)"

@@ -53,7 +53,7 @@ def serve_with_traffic(
         running.add_done_callback(lambda _: stop.set())
         try:
             print(f"Watch at {url}, and stop with Ctrl-C.", flush=True)
-            with closing(ServeSink(Client(url, config.http.read_token()))) as sink:
+            with closing(ServeSink(Client(url, config.http.token_to("send")))) as sink:
                 send_traffic(stream, sink, hours_a_second, stop)
             await_stop(stop)
         finally:

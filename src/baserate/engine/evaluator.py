@@ -1,10 +1,13 @@
 """One classifier's counts, verdicts and remedies. It does no I/O and reads no wall clock."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pyarrow as pa
 
 from baserate.config import Classifier
-from baserate.config.time import DAY, HOUR, format_duration, to_datetime
+from baserate.config.time import DAY, HOUR
 from baserate.counts.counts import Counts
 from baserate.counts.rows import Rows
 from baserate.counts.timeline import VALIDATION_HOUR
@@ -14,6 +17,7 @@ from baserate.engine.series import check_rules
 from baserate.engine.state import State
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
+from baserate.incidents.log import CommandLog
 from baserate.isolation import all_or_nothing
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
@@ -52,6 +56,10 @@ class Evaluator:
     @property
     def counts(self) -> Counts:
         return self._state.counts
+
+    @property
+    def commands(self) -> CommandLog:
+        return self._state.commands
 
     @property
     def is_new(self) -> bool:
@@ -109,23 +117,16 @@ class Evaluator:
             self._tidy(judge_until, forget_before)
         return lines
 
+    @contextmanager
+    def changing(self) -> Iterator[State]:
+        """For a command."""
+        yield self._state
+        self._figures = None
+
     def reset_reference(self, start: int, end: int) -> None:
         """Accept this period, which may reach into the future, as the new normal."""
-        judge = self._state.judge
-        earliest = max(judge.needed_from(self._model) * HOUR, 0)
-        if start < earliest:
-            raise BaserateError(
-                f"a reference cannot begin before {to_datetime(earliest):%Y-%m-%d %H:%M} UTC: "
-                f"hourly counts are kept for `detail` ({format_duration(self._model.detail)}) "
-                "past the horizon"
-            )
-        if end - start < DAY:
-            raise BaserateError("a reference must be at least a day long")
-        start = max(start, self._state.counts.start or 0)
-        judge.reset(
-            Period(start // HOUR, max(end, start + DAY) // HOUR), (judge.next_hour or 0) * HOUR
-        )
-        self._figures = None
+        with self.changing() as state:
+            state.judge.reset(state.new_period(self._model, start, end), self._model)
 
     def snapshot(self) -> bytes:
         return snapshot.dump(self._state)
@@ -139,7 +140,11 @@ class Evaluator:
             triggers = state.advisor.update(judge)
         with judge.guard("keeping its own score", step.now):
             state.keep_score(step)
-        return [*judge.incidents.take_events(), *triggers]
+        closed = {event.id for event in judge.incidents.closed.values()}
+        return [
+            *judge.incidents.take_events(),
+            *(one for one in triggers if one.incident not in closed),
+        ]
 
     def _follow_new_reference(self) -> None:
         judge, reference = self._state.judge, self._model.reference
@@ -151,6 +156,7 @@ class Evaluator:
         if judge.schedule.period is not None:
             period = Period.configured(self._model, (self._state.counts.start or 0) // HOUR)
             self.reset_reference(period.first * HOUR, period.end * HOUR)
+            judge.replaced = None  # The configuration is undone by changing it back.
 
     def _tidy(self, judge_until: int, forget_before: int) -> None:
         state, model = self._state, self._model

@@ -18,6 +18,7 @@ from baserate.engine.pace import Pace
 from baserate.errors import BaserateError
 from baserate.events.rows import Input, Rejected
 from baserate.incidents.events import IncidentEvent
+from baserate.incidents.log import Entry
 from baserate.isolation import attempt, sift
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
@@ -85,6 +86,11 @@ class Evaluators:
             return []
         lines = self._advance(item) if isinstance(item, Watermark) else self._carry_out(item)
         return sorted(lines, key=lambda line: line.at)
+
+    def silences(self, now: int) -> list[Entry]:
+        """Those that have yet to end at this wall time."""
+        logs = [evaluator.commands for evaluator in self._evaluators.values()]
+        return [one for log in logs for one in log.silences(to_datetime(now))]
 
     def check(self, command: Command) -> None:
         """Raise if the command would be refused. Call it before the command is logged."""

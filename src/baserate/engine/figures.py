@@ -20,6 +20,7 @@ from baserate.engine.status import Status, status_of
 from baserate.engine.track_record import TrackRecord
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
+from baserate.incidents.log import CommandLog
 from baserate.quality import breakdowns
 from baserate.quality.distributions import Distribution
 from baserate.quality.measure import Periods, measure
@@ -57,7 +58,18 @@ class Figures:
     @property
     def incidents(self) -> list[IncidentEvent]:
         """The latest line of each open incident."""
-        return list(self._state.judge.incidents.open.values())
+        return list(self._state.judge.incidents.shown.values())
+
+    @property
+    def commands(self) -> CommandLog:
+        return self._state.commands
+
+    def if_reset(self, start: int, end: int) -> tuple[list[IncidentEvent], int]:
+        """The incidents that this reference would close, and when verdicts would resume."""
+        judge, model = self._state.judge, self.classifier.model
+        first_fit = self._state.new_period(model, start, end).fits(model)[0] * HOUR
+        closes = judge.resting_on_reference(judge.incidents.shown)
+        return list(closes.values()), max(first_fit, judge.now)
 
     @property
     def alerts(self) -> list[IncidentEvent]:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baserate.config import Classifier, Model
-from baserate.config.time import DAY, HOUR, WEEK
+from baserate.config.time import DAY, HOUR, WEEK, format_duration, to_datetime
 from baserate.counts.counts import Counts
 from baserate.counts.tallies import END_OF_TIME, Tallies
 from baserate.counts.timeline import HOURLY
 from baserate.counts.views import View
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
+from baserate.incidents.log import CommandLog
 from baserate.incidents.registry import Incidents
 from baserate.quality.amounts import fit_amounts
 from baserate.quality.nowcast import Nowcast, by_segment_and_version, fit_nowcast
@@ -25,6 +26,7 @@ from baserate.shift.interface import Step
 from baserate.shift.judge import Judge
 from baserate.shift.outcomes.claims import ClaimRecord
 from baserate.shift.rules.user_rules import UserRules
+from baserate.shift.schedule import Period
 
 Columns = dict[str, NDArray[Any]]
 _MONDAY = 4 * DAY
@@ -46,6 +48,7 @@ class State:
     archived_before: int = 0
     alerts: list[IncidentEvent] = field(default_factory=list)
     triggers: list[Trigger] = field(default_factory=list)
+    commands: CommandLog = field(default_factory=CommandLog)
 
     @classmethod
     def new(cls, classifier: Classifier) -> "State":
@@ -73,6 +76,20 @@ class State:
         self.counted_under |= settings
         latest = self.counts.latest_decisions.time() or 0
         self.counts.timeline.follow(classifier.model, latest // HOUR + 1)
+
+    def new_period(self, model: Model, start: int, end: int) -> Period:
+        """For a reference, if it can be had."""
+        earliest = max(self.judge.needed_from(model) * HOUR, 0)
+        if start < earliest:
+            raise BaserateError(
+                f"a reference cannot begin before {to_datetime(earliest):%Y-%m-%d %H:%M} UTC: "
+                f"hourly counts are kept for `detail` ({format_duration(model.detail)}) "
+                "past the horizon"
+            )
+        if end - start < DAY:
+            raise BaserateError("a reference must be at least a day long")
+        start = max(start, self.counts.start or 0)
+        return Period(start // HOUR, max(end, start + DAY) // HOUR)
 
     def nowcast(self, view: View) -> Nowcast:
         """For every segment and version, as the record of past estimates corrects it."""

@@ -48,6 +48,7 @@ class MarkedIncident:
 class TrackRecord:
     intervals: list[MarkedInterval]
     incidents: list[MarkedIncident]
+    dismissed: dict[str, str]  # The severity of each that a person called a false alarm, by id.
 
     @classmethod
     def of(cls, state: State) -> Self:
@@ -73,7 +74,7 @@ class TrackRecord:
             )
             for claim in state.claims.claims.values()
         ]
-        return cls(intervals, incidents)
+        return cls(intervals, incidents, dict(state.claims.dismissed))
 
     def mark_of(self, incident: str) -> MarkedIncident | None:
         """None for a kind of incident that labels cannot bear out."""
@@ -106,4 +107,7 @@ class TrackRecord:
             self.intervals
         )
         parts += [f"{right} of {pages} pages about outcomes were borne out"] * bool(pages)
+        if count := len(self.dismissed):
+            were = "1 incident was" if count == 1 else f"{count} incidents were"
+            parts.append(f"{were} dismissed")
         return f"{', and '.join(parts).capitalize() or 'No estimate or page has matured yet'}."

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 Severity = Literal["page", "notice"]
+Closure = Literal["accepted", "dismissed"]
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,8 @@ class IncidentEvent:
     advice: str  # What to do.
     evidence: dict[str, float] = field(default_factory=dict)
     escalations: int = 0  # How often it has got much worse. A pager rings anew for each.
+    # Who has it, and what they said. Both are cleared when it gets worse.
+    acknowledged_by: str | None = None
+    note: str = ""
+    silenced_until: datetime | None = None  # On the line that records a silence.
+    closed_as: Closure | None = None  # On a resolution that a person gave.

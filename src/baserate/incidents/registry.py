@@ -2,10 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR, to_datetime
-from baserate.incidents.events import IncidentEvent, Severity
+from baserate.errors import BaserateError
+from baserate.incidents.events import Closure, IncidentEvent, Severity
 
 # More features in the same verdict are worth a new event this often at most.
 _FEATURES_EVERY = 12 * HOUR
@@ -59,6 +61,20 @@ class Incidents:
     model: str
     open: dict[str, IncidentEvent] = field(default_factory=dict)
     unsent: list[IncidentEvent] = field(default_factory=list)
+    # What a person has closed, as it stood then. While its detector still holds it to be the case
+    # it is in `open` too, and is followed without a word.
+    closed: dict[str, IncidentEvent] = field(default_factory=dict)
+
+    @property
+    def shown(self) -> dict[str, IncidentEvent]:
+        """What is open to people."""
+        return {key: event for key, event in self.open.items() if key not in self.closed}
+
+    def key_of(self, id: str) -> str:
+        for key, event in self.shown.items():
+            if event.id == id:
+                return key
+        raise BaserateError(f"{id} is not open, or is about the input and can only be silenced")
 
     def apply(self, findings: list[Finding], now: int) -> None:
         for finding in findings:
@@ -68,11 +84,20 @@ class Incidents:
                 self._report(finding, now)
 
     def add_news(self, key: str, now: int, impact: str) -> None:
-        last = self.open[key]
-        self.open[key] = replace(
-            last, sequence=last.sequence + 1, status="updated", at=to_datetime(now), impact=impact
-        )
-        self.unsent.append(self.open[key])
+        self.amend(key, now, impact=impact)
+
+    def amend(self, key: str, now: int, **changes: Any) -> None:
+        self._tell(key, _next(self.open[key], now, "updated", **changes))
+
+    def close(self, key: str, now: int, closure: Closure, reason: str) -> None:
+        resolution = replace(_resolved(self.open[key], now, reason), closed_as=closure)
+        self.unsent.append(resolution)
+        self.closed[key] = replace(self.open[key], sequence=resolution.sequence)
+
+    def reopen(self, key: str, event: IncidentEvent, now: int) -> None:
+        """Under its old id. `event` has the sequence of its resolution."""
+        self.closed.pop(key, None)
+        self._tell(key, _next(event, now, "firing"))
 
     def take_events(self) -> list[IncidentEvent]:
         events, self.unsent = self.unsent, []
@@ -81,7 +106,7 @@ class Incidents:
     def _report(self, verdict: Verdict, now: int) -> None:
         last, onset = self.open.get(verdict.key), to_datetime(verdict.onset)
         worse = "It has got much worse. " if verdict.worse else ""
-        self.open[verdict.key] = IncidentEvent(
+        event = IncidentEvent(
             id=last.id if last else stable_id(self.model, verdict.key, now),
             sequence=last.sequence + 1 if last else 0,
             status="updated" if last else "firing",
@@ -99,10 +124,42 @@ class Incidents:
             evidence={name: float(f"{value:.4g}") for name, value in verdict.evidence.items()},
             escalations=last.escalations + verdict.worse if last else 0,
         )
-        self.unsent.append(self.open[verdict.key])
+        if closed := self.closed.get(verdict.key):
+            if not last or _goes_beyond(event, closed):
+                del self.closed[verdict.key]
+                self.open.pop(verdict.key, None)
+                self._report(replace(verdict, worse=False), now)
+                return
+        elif last and not _has_escalated(event, last):
+            event = replace(event, acknowledged_by=last.acknowledged_by, note=last.note)
+        self._tell(verdict.key, event)
+
+    def _tell(self, key: str, event: IncidentEvent) -> None:
+        self.open[key] = event
+        if key not in self.closed:
+            self.unsent.append(event)
 
     def _resolve(self, resolution: Resolution, now: int) -> None:
-        if resolution.key in self.open:
-            self.add_news(resolution.key, now, resolution.reason)
-            last = self.open.pop(resolution.key)
-            self.unsent[-1] = replace(last, status="resolved", advice="Nothing to do.")
+        last = self.open.pop(resolution.key, None)
+        if last and not self.closed.pop(resolution.key, None):
+            self.unsent.append(_resolved(last, now, resolution.reason))
+
+
+def _next(last: IncidentEvent, now: int, status: str, **changes: Any) -> IncidentEvent:
+    changes = {"status": status, "silenced_until": None} | changes
+    return replace(last, sequence=last.sequence + 1, at=to_datetime(now), **changes)
+
+
+def _resolved(last: IncidentEvent, now: int, reason: str) -> IncidentEvent:
+    return _next(last, now, "resolved", impact=reason, advice="Nothing to do.")
+
+
+def _has_escalated(event: IncidentEvent, last: IncidentEvent) -> bool:
+    return event.escalations > last.escalations or event.severity != last.severity
+
+
+def _goes_beyond(event: IncidentEvent, closed: IncidentEvent) -> bool:
+    """Whether it is no longer what a person closed, which makes it a new incident."""
+    has_spread = event.kind == Kind.DECISIONS_STOPPED and event.segment != closed.segment
+    names_more = not set(event.features) <= set(closed.features)
+    return _has_escalated(event, closed) or has_spread or names_more

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from baserate.incidents.registry import Finding
 from baserate.shift.latecomers import Late
 from baserate.shift.reference import Reference
 from baserate.shift.span import Span
+from baserate.shift.stats.attribution import Attribution, Cause
 from baserate.shift.stats.segments import TestedSegments
 
 
@@ -35,6 +36,8 @@ class Explained:
 
     # Each is a segment, and the hour from which its scores are free of a known cause.
     score_moves: tuple[tuple[str, int], ...] = ()
+    # The same for accepted causes, which never end.
+    accepted_moves: tuple[tuple[str, int], ...] = ()
     # The hour from which the scores of the versions now serving are known.
     scores_from: int = 0
     # The hours in which a model or calibrator took over that the reference does not know.
@@ -44,10 +47,21 @@ class Explained:
     labels_stalled: bool = False
     stall_ended: int = 0
 
+    def with_moves(self, moves: list[tuple[Cause, int]], attribution: Attribution) -> Self:
+        """Each is a cause that moves the scores, and the hour from which they are free of it."""
+        normal = [one.cause for one in attribution.accepted]
+        known = ((cause.segment, until) for cause, until in moves if cause not in normal)
+        accepted = ((cause.segment, until) for cause, until in moves if cause in normal)
+        return replace(
+            self,
+            score_moves=(*self.score_moves, *known),
+            accepted_moves=(*self.accepted_moves, *accepted),
+        )
+
     def scores_clear_from(self, segments: TestedSegments) -> Ints:
         """By segment: the hour from which its scores have not moved for any known reason."""
         clear = np.full(len(segments), self.scores_from)
-        for segment, until in self.score_moves:
+        for segment, until in (*self.score_moves, *self.accepted_moves):
             if segment in segments.indexes:
                 overlap = segments.overlap(segments.indexes[segment])
                 clear = np.maximum(clear, until * (overlap > 0))
@@ -74,6 +88,14 @@ class Detector(ABC):
     def extend(self, view: View, reference: Reference, late: Late, budget: float) -> None:
         """Learn what is normal for the segments and features that `reference` has gained."""
         self.fit(view, reference, budget)
+
+    def accept(self, key: str) -> bool:
+        """Judge against this incident's change from now on. False if it cannot be learned here."""
+        return False
+
+    def restore(self, key: str) -> bool:
+        """Undo `accept`. False if nothing of this incident is accepted here."""
+        return False
 
     @abstractmethod
     def update(self, step: Step, explained: Explained) -> list[Finding]:

@@ -1,9 +1,9 @@
 """Judges each hour in turn, on what was known by its end."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from baserate.config import Model
 from baserate.config.kinds import Kind
@@ -11,6 +11,8 @@ from baserate.config.time import HOUR
 from baserate.counts.counts import Counts
 from baserate.counts.timeline import PULSE
 from baserate.counts.views import JudgedView
+from baserate.errors import BaserateError
+from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Incidents, Resolution, Verdict
 from baserate.shift.detectors import Detectors
 from baserate.shift.interface import Explained, Step
@@ -28,6 +30,21 @@ _SPAN_HOURS, _SPAN_SEGMENT_HOURS = 336, 100_000
 _RETRY_HOURS = 24
 # Incidents of these keys do not depend on the reference.
 _OPERATIONAL = ("stall", "volume", "capacity", "version", "notice", "watch", "monitor")
+_NEVER_NORMAL = (Kind.LABEL_FEED_STALLED, Kind.MONITOR_ERROR)
+# As far as windows look back, so that undoing a reset leaves no hour unseen.
+_UNDO_HOURS = 7 * 24
+
+
+@dataclass
+class Replaced:
+    """What a reset put aside."""
+
+    kept_until: int
+    needed_from: int
+    schedule: Schedule
+    detectors: Detectors
+    open: dict[str, IncidentEvent]
+    closed: dict[str, IncidentEvent]
 
 
 @dataclass
@@ -39,6 +56,12 @@ class Judge:
     failed_at: int = 0
     # By the detector whose signals they are. They outlast a reference.
     monthly: dict[str, MonthlyPattern] = field(default_factory=dict)
+    replaced: Replaced | None = None
+
+    @property
+    def now(self) -> int:
+        """The time up to which it has judged."""
+        return (self.next_hour or 0) * HOUR
 
     def hours(self, counts: Counts, model: Model, until: int) -> Iterator[Step]:
         """Judge each hour that ends by `until`."""
@@ -78,13 +101,59 @@ class Judge:
             )
             self.incidents.apply([verdict], (now + 1) * HOUR)
 
-    def reset(self, period: Period, now: int) -> None:
-        """Accept a new normal."""
+    def accept(self, id: str, reason: str) -> None:
+        """Take one incident's change as normal. A detector that cannot learn it follows it on."""
+        key = self.incidents.key_of(id)
+        if (kind := self.incidents.open[key].kind) in _NEVER_NORMAL:
+            raise BaserateError(f"{kind} keeps the monitor from judging; mend it, or silence it")
+        self.incidents.close(key, self.now, "accepted", reason)
+        if self.detectors.accept(key):
+            del self.incidents.open[key]
+
+    def reopen(self, id: str) -> None:
+        """Undo the acceptance or dismissal of an incident."""
+        incidents = self.incidents
+        for key, event in incidents.closed.items():
+            if event.id == id and (key in incidents.open or self.detectors.restore(key)):
+                return incidents.reopen(key, event, self.now)
+        raise BaserateError(f"{id} cannot be reopened: its change is over, or has been replaced")
+
+    def resting_on_reference(self, events: Mapping[str, IncidentEvent]) -> dict[str, IncidentEvent]:
+        return {key: event for key, event in events.items() if not key.startswith(_OPERATIONAL)}
+
+    def reset(self, period: Period, model: Model) -> None:
+        """Take another period as the reference."""
+        incidents, resting = self.incidents, self.resting_on_reference
+        self.replaced = Replaced(
+            self.now // HOUR + _UNDO_HOURS,
+            self.needed_from(model),
+            self.schedule,
+            replace(self.detectors),
+            resting(incidents.open),
+            resting(incidents.closed),
+        )
         self.schedule = Schedule(period, follows_start=False)
         self.detectors.forget_reference()
-        keys = [key for key in self.incidents.open if not key.startswith(_OPERATIONAL)]
-        reason = "The reference was reset: this is the normal now."
-        self.incidents.apply([Resolution(key, reason) for key in keys], now)
+        self._end_verdicts("The reference was reset: this is the normal now.")
+
+    def undo_reset(self) -> None:
+        if not (earlier := self.replaced):
+            raise BaserateError("only the latest reset can be undone, and only for a week")
+        self._end_verdicts("The reset of the reference was undone.")
+        self.schedule, self.replaced = earlier.schedule, None
+        self.detectors.take_back(earlier.detectors)
+        self.incidents.closed |= earlier.closed
+        for key, event in earlier.open.items():
+            if key in earlier.closed:
+                self.incidents.open[key] = event
+            else:
+                self.incidents.reopen(key, replace(event, sequence=event.sequence + 1), self.now)
+
+    def _end_verdicts(self, reason: str) -> None:
+        incidents, resting = self.incidents, self.resting_on_reference
+        incidents.apply([Resolution(key, reason) for key in resting(incidents.open)], self.now)
+        for key in resting(incidents.closed):
+            del incidents.closed[key]
 
     def mature_before(self, counts: Counts, model: Model, clock: int) -> int:
         """While labels are stalled, or before any has come, nothing matures."""
@@ -97,6 +166,7 @@ class Judge:
         """The earliest hour that a later verdict, or a reset to recent days, may read."""
         reach = max(model.labels.keep, model.labels.horizon + model.detail) // HOUR
         recent = ((self.next_hour or 0) - max(LOOK_BACK, reach)) // 24 * 24
+        recent = min(recent, self.replaced.needed_from) if self.replaced else recent
         return min([recent, *self.schedule.needed_from(model, self.detectors.versions)])
 
     def _view(self, counts: Counts, model: Model, now: int) -> JudgedView:
@@ -139,6 +209,8 @@ class Judge:
                 reason = "It has worked for a day."
                 self.incidents.apply([Resolution("monitor", reason)], (now + 1) * HOUR)
             self.next_hour = now + 1
+            if self.replaced and now >= self.replaced.kept_until:
+                self.replaced = None
             yield step
             if self.schedule.next_change(model, now, self.detectors.versions) == now + 1:
                 return

@@ -117,6 +117,7 @@ def _annotations() -> list[Json]:
         return shown | {"datasource": DATASOURCE, "enable": True, "expr": expand(query)}
 
     incidents = "max by (incident, kind, segment, severity) (baserate_incident_info{@model})"
+    notes = "1000 * max by (id, author, note) (baserate_note_timestamp_seconds{@model})"
     versions = "max by (model_version, calibrator_version, policy_version)"
     now = f"{versions} (baserate_serving_info{{@model}})"
     # Looking back over a range, so that a missed scrape neither hides a change nor passes for one.
@@ -131,4 +132,6 @@ def _annotations() -> list[Json]:
             "Now serving {{model_version}}",
             "calibrator {{calibrator_version}}, policy {{policy_version}}",
         ),
+        # A note may be about another time than that of its scrapes.
+        annotation("Notes", "blue", notes, "{{note}}", "{{author}}") | {"useValueForTime": True},
     ]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import chain, islice, product
 
 import numpy as np
@@ -32,6 +32,16 @@ INCIDENT = _metric(
     *("incident", "kind", "segment", "severity", "escalation", "summary", "advice"),
 )
 ONSET = _metric("incident_onset_timestamp_seconds", "When its change began.", "incident")
+SILENCE_START = _metric(
+    "incident_silence_start_timestamp_seconds",
+    "Of a silence that matches it.",
+    "incident",
+    "silence",
+)
+SILENCE_END = _metric(
+    "incident_silence_end_timestamp_seconds", "Of a silence that matches it.", "incident", "silence"
+)
+NOTE = _metric("note_timestamp_seconds", "The time that a note is about.", "id", "author", "note")
 BORNE_OUT = _metric(
     "incident_borne_out", "1 if the final labels bore it out, 0 if not; absent before.", "incident"
 )
@@ -43,6 +53,7 @@ CLAIMS = _metric(
     "Incidents about outcomes, by the final labels: borne_out, not_borne_out, awaiting_labels.",
     *("severity", "outcome"),
 )
+DISMISSED = _metric("record_dismissed", "Incidents dismissed as false alarms.", "severity")
 TRIGGER = _metric(
     "last_trigger_timestamp_seconds",
     "Event time of the latest recommendation of each remedy.",
@@ -102,6 +113,7 @@ MISSING = _metric("feature_missing_ratio", "Share of decisions without the featu
 # Of each open-ended list, so that none can crowd out the segments.
 _MOST_LISTED = 20
 _MOST_INCIDENTS = 100
+_MOST_NOTES = 50
 _MOST_FEATURES = 100
 _AGES_ON_CURVE = 12
 _MOST_VINTAGES = 12
@@ -136,13 +148,22 @@ def _groups(figures: Figures, incidents: list[IncidentEvent]) -> Iterator[list[S
     name = figures.classifier.name
     severities = Counter[str](incident.severity for incident in incidents)
     yield OPEN(severities["page"], name, "page") + OPEN(severities["notice"], name, "notice")
+    # As times, since a sample is kept for as long as the figures stand.
+    silences = figures.commands.silences(datetime.now(UTC))
     for one in sorted(incidents, key=lambda one: one.severity != "page")[:_MOST_INCIDENTS]:
         escalation, mark = str(one.escalations or ""), figures.record.mark_of(one.id)
         verdict = one.kind, one.segment, one.severity, escalation, one.summary, one.advice
         yield INCIDENT(1, name, one.id, *verdict) + ONSET(one.onset.timestamp(), name, one.id)
         yield BORNE_OUT(mark.borne_out if mark else None, name, one.id)
+        for silence in silences:
+            if silence.start and silence.end and silence.silences(one, silence.start):
+                yield SILENCE_START(
+                    silence.start.timestamp(), name, one.id, silence.id
+                ) + SILENCE_END(silence.end.timestamp(), name, one.id, silence.id)
     yield from _status(figures, name)
     yield _record(figures.record, name)
+    for note in figures.commands.notes[-_MOST_NOTES:]:
+        yield NOTE((note.start or note.at).timestamp(), name, note.id, note.by, note.note)
     if figures.status.start is None:
         return
     windows = window_groups(figures)
@@ -180,6 +201,8 @@ def _record(record: TrackRecord, name: str) -> list[Series]:
     marks = Counter((one.severity, one.outcome) for one in record.incidents)
     for severity, outcome in product(("page", "notice"), OUTCOMES.values()):
         series += CLAIMS(marks[severity, outcome], name, severity, outcome.replace(" ", "_"))
+    for severity in ("page", "notice"):
+        series += DISMISSED([*record.dismissed.values()].count(severity), name, severity)
     return series
 
 

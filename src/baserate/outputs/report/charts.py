@@ -27,6 +27,10 @@ def chart_data(figures: Figures, charted_segments: int) -> Data:
         "reference": [*map(_milliseconds, reference)] if has_reference_period(status) else None,
         "matureBefore": figures.view.mature_before // 1000,
         "incidents": _marks(figures),
+        "notes": [
+            {"at": _milliseconds(one.start), "text": f"{one.note} ({one.by})"}
+            for one in figures.commands.notes
+        ],
         "segments": _segments(figures, window, ranked),
         "isProbability": figures.classifier.model.score.is_probability,
         "curves": {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.engine.status import Status
 from baserate.engine.track_record import MarkedIncident, TrackRecord
 from baserate.incidents.events import IncidentEvent
+from baserate.incidents.log import Entry
 from baserate.outputs.intervals import with_shown_intervals
 from baserate.outputs.report.columns import HEADLINE
 from baserate.outputs.report.words import counted, period, spaced
@@ -41,6 +43,7 @@ class Incident:
     triggers: list[Trigger]
     escalations: list[IncidentEvent]  # The lines that said that it had got much worse.
     mark: MarkedIncident | None
+    silence: Entry | None
 
 
 @dataclass(frozen=True)
@@ -138,8 +141,9 @@ def incidents_of(figures: Figures, others: list[IncidentEvent]) -> list[Incident
         resolution = own[-1] if own[-1].status == "resolved" else None
         worse = [line for last, line in pairwise(own) if line.escalations > last.escalations]
         mark = figures.record.mark_of(id)
+        silence = None if resolution else figures.commands.silence_of(own[-1], datetime.now(UTC))
         incidents.append(
-            Incident(own[0], verdicts[-1], resolution, triggers.get(id, []), worse, mark)
+            Incident(own[0], verdicts[-1], resolution, triggers.get(id, []), worse, mark, silence)
         )
     return sorted(incidents, key=lambda one: one.first.at, reverse=True)
 

@@ -42,11 +42,22 @@ def is_escalation(line: Line, previous: IncidentEvent | None) -> bool:
     return line.escalations > (previous.escalations if previous else 0)
 
 
+def is_acknowledgement(line: Line, previous: IncidentEvent | None) -> bool:
+    if isinstance(line, Trigger) or line.status == "resolved" or not line.acknowledged_by:
+        return False
+    said = line.acknowledged_by, line.note
+    return not previous or said != (previous.acknowledged_by, previous.note)
+
+
 def headline(line: Line, previous: IncidentEvent | None = None) -> str:
     facts = Facts.of(line)
     state = "Resolved" if facts.resolved else facts.severity.capitalize()
     if isinstance(line, Trigger):
         state = "Recommended"
+    elif line.closed_as:
+        state = line.closed_as.capitalize()
+    elif previous and is_acknowledgement(line, previous):
+        state = "Acknowledged"
     elif is_escalation(line, previous):
         state += ", much worse"
     elif line.status == "updated":
@@ -61,8 +72,11 @@ def details(line: Line) -> dict[str, str]:
         return {"summary": line.summary}
     since = f"{line.onset:%d %b %Y %H:%M} UTC"
     if line.status == "resolved":
-        return {"summary": line.summary, "lasted": f"{since} to {line.at:%d %b %Y %H:%M} UTC"}
+        lasted = {"summary": line.summary, "lasted": f"{since} to {line.at:%d %b %Y %H:%M} UTC"}
+        return lasted | ({"closed": line.impact} if line.closed_as else {})
     told = {"summary": line.summary, "since": since, "impact": line.impact, "advice": line.advice}
+    if line.acknowledged_by:
+        told["acknowledged"] = f"by {line.acknowledged_by}. {line.note}".strip()
     return {name: text for name, text in told.items() if text}
 
 
@@ -98,7 +112,8 @@ def as_pagerduty(
     line: Line, link: str, routing_key: str, previous: IncidentEvent | None
 ) -> list[dict[str, Any]]:
     """The events to send, in order."""
-    facts, event = Facts.of(line), {"routing_key": routing_key, "dedup_key": line.id}
+    facts = Facts.of(line)
+    event: dict[str, Any] = {"routing_key": routing_key, "dedup_key": line.id}
     resolve = event | {"event_action": "resolve"}
     if facts.resolved:
         return [resolve]
@@ -118,7 +133,9 @@ def as_pagerduty(
         },
     }
     # PagerDuty adds a trigger to an open alert in silence. After a resolution, it pages anew.
-    return [resolve, trigger] if previous and is_escalation(line, previous) else [trigger]
+    events = [resolve, trigger] if previous and is_escalation(line, previous) else [trigger]
+    # An acknowledgement carries no text there, so the trigger before it says who and why.
+    return events + [event | {"event_action": "acknowledge"}] * is_acknowledgement(line, previous)
 
 
 def alertmanager_labels(line: Line) -> dict[str, str]:

@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,9 +15,10 @@ from baserate.config.inputs import LOAD_PAUSE
 from baserate.config.time import DAY, SECOND, to_datetime
 from baserate.config.webhooks import Webhook
 from baserate.incidents.events import IncidentEvent
+from baserate.incidents.log import Entry
 from baserate.outputs.webhooks.backfill import Backfill
 from baserate.outputs.webhooks.formats import Line
-from baserate.outputs.webhooks.outbox import Message, Outbox
+from baserate.outputs.webhooks.outbox import IsSilenced, Message, Outbox
 from baserate.outputs.webhooks.sender import Attempt, Sender
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class Notifier:
     """Delivery is at least once: a line that a crash makes it send again has the same id.
 
     The runtime stores `saved()` whenever `version` has moved, and passes it in at the next start.
+    `silences` gives those that have yet to end at a wall time.
     """
 
     def __init__(
@@ -47,7 +49,10 @@ class Notifier:
         link: str,
         saved: bytes | None,
         load_pause: int = LOAD_PAUSE,
+        silences: Callable[[int], Sequence[Entry]] = lambda _: (),
     ) -> None:
+        self._silences = silences
+        self._is_silenced: IsSilenced = lambda _: False
         self._webhooks = webhooks
         # Judging may stand still for one pause in the middle of a load.
         self._backfill = Backfill(steady_for=2 * load_pause)
@@ -80,15 +85,16 @@ class Notifier:
         if not adding:
             return saved
         outbox = _load(saved)
-        outbox.add(adding, self._webhooks, now)
+        outbox.add(adding, self._webhooks, now, self._silenced_at(now))
         return msgspec.msgpack.encode(outbox)
 
     def add(self, lines: Iterable[Line], now: int) -> None:
+        is_silenced = self._silenced_at(now)
         with self._changing():
-            self._outbox.add(lines, self._webhooks, now)
+            self._outbox.add(lines, self._webhooks, now, is_silenced)
 
     def follow(self, now: int, judged_until: Mapping[str, int], heard: bool) -> None:
-        """Call after each step. Once a backfill is over, the incidents that it left open are sent.
+        """Call after each step. Once a backfill or a silence is over, what it left open is sent.
 
         `heard` says that the inputs brought records, or are known to have more.
         """
@@ -96,9 +102,9 @@ class Notifier:
             self.release(now)
 
     def release(self, now: int) -> None:
-        if self._outbox.is_holding:
+        if self._outbox.can_release(is_silenced := self._silenced_at(now)):
             with self._changing():
-                self._outbox.release(self._webhooks, now)
+                self._outbox.release(self._webhooks, now, is_silenced)
 
     def deliver_all(self) -> dict[str, int]:
         """For a job that is about to end. Returns how many messages each receiver is still owed."""
@@ -133,6 +139,12 @@ class Notifier:
             for thread in threads:
                 thread.join(max(0, deadline - time.monotonic()))
 
+    def _silenced_at(self, now: int) -> IsSilenced:
+        """The receivers' threads go by the latest answer, as they may not read the evaluators."""
+        silences, moment = self._silences(now), to_datetime(now)
+        self._is_silenced = lambda event: any(one.silences(event, moment) for one in silences)
+        return self._is_silenced
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         with self._changed:
@@ -146,7 +158,7 @@ class Notifier:
         while not self._stopping.is_set():
             with self._changed:
                 message = queue.messages[0] if queue.messages else None
-                still_open = list(queue.told.values())
+                still_open = [one for one in queue.told.values() if not self._is_silenced(one)]
                 if not (message or (reminds and reminders.are_due) or self._stopping.is_set()):
                     self._changed.wait(reminders.seconds_left if reminds else None)
                     continue

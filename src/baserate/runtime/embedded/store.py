@@ -78,7 +78,11 @@ class Store:
     def __init__(self, config: Config, folder: Path, journal: Journal, link: str, now: int) -> None:
         self._journal = journal
         self.notifier = Notifier(
-            config.webhooks, link, journal.saved("outbox"), config.inputs.load_pause
+            config.webhooks,
+            link,
+            journal.saved("outbox"),
+            config.inputs.load_pause,
+            lambda now: self.pipeline.evaluators.silences(now),
         )
         self.pipeline = Pipeline(config, folder, journal)
         self.progress = msgspec.json.decode(journal.saved("progress") or b"{}", type=Progress)

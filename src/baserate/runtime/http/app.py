@@ -14,15 +14,15 @@ from starlette.types import ASGIApp
 from baserate.errors import BaserateError
 from baserate.outputs.prometheus import CONTENT_TYPE, Exporter
 from baserate.outputs.report import render_report
+from baserate.runtime.http.actions import Actions
 from baserate.runtime.http.backend import Backend, OverloadedError, UnavailableError
 from baserate.runtime.http.guard import Guard, refusal
-from baserate.runtime.http.queries import Queries, named_classifiers
+from baserate.runtime.http.queries import named_classifiers
 
 
 def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
     http = backend.config.http
-    token = http.read_token()
-    queries = Queries(backend, token)
+    queries = Actions(backend, http.token_to("act") or http.token_to("read"))
 
     exporter = Exporter(
         backend.config, backend.lock, backend.figures, backend.vitals, backend.own_incidents
@@ -59,10 +59,12 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
         Route("/v1/confusion", queries.confusion),
         Route("/v1/models", queries.models),
         Route("/v1/status", queries.status),
-        Route("/v1/reference", queries.reset_reference, methods=["POST"]),
+        *queries.routes,
     ]
     handlers = {HTTPException: _refuse_as_told, BaserateError: _refuse}
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), token, http.public_url)
+    return Guard(
+        Starlette(routes=routes, exception_handlers=handlers), http.rights(), http.public_url
+    )
 
 
 def _status_page(backend: Backend, model: str | None) -> Response:

@@ -12,9 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from baserate.config import Config
-from baserate.config.time import DAY, HOUR, parse_instant, to_datetime
+from baserate.config.time import DAY, parse_instant, to_datetime
 from baserate.engine.classes import class_averages, confusion
-from baserate.engine.commands import Reset
 from baserate.engine.figures import EVERY_VERSION, Figures, Window
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
@@ -22,9 +21,8 @@ from baserate.runtime.http.backend import Backend, UnavailableError
 from baserate.runtime.http.client import Client, RefusedError
 
 # Marks a request from a peer, which is never passed on again.
-_LOCAL = "local"
+LOCAL = "local"
 _ROWS = ("model", "segment", "start", "end")
-_USUAL_REFERENCE = 28 * DAY
 _LAST_INSTANT = parse_instant("2200-01-01")
 
 _Read = TypeVar("_Read")
@@ -90,7 +88,7 @@ class Queries:
             raise BaserateError(f"give `model`, one of {', '.join(names)}")
 
         def read(figures: Figures) -> bytes:
-            start, end = _instant(request, "start"), _instant(request, "end")
+            start, end = instant(request, "start"), instant(request, "end")
             window: Window = query.get("window") or (start or 0, end or figures.view.clock + DAY)
             segment, version = query.get("segment") or "all", query.get("version") or EVERY_VERSION
             return encode([figures.outcomes(window, segment, version)])
@@ -116,23 +114,6 @@ class Queries:
         table = class_averages(self._backend.config, rows) if len(rows) else rows
         return json_response(table.to_json(orient="records", double_precision=15).encode())
 
-    def reset_reference(self, request: Request) -> Response:
-        def period(figures: Figures) -> tuple[int, int]:
-            start = _instant(request, "start") or figures.view.clock // HOUR * HOUR
-            length = figures.classifier.model.reference.first or _USUAL_REFERENCE
-            if not start:
-                raise BaserateError(f"{figures.classifier.name} has no decisions yet")
-            return start, _instant(request, "end") or start + length
-
-        def part(name: str) -> bytes:
-            start, end = self._read(name, period)
-            self._backend.command(Reset(name, start, end))
-            return encode([{"model": name, "start": to_datetime(start), "end": to_datetime(end)}])
-
-        if len(self._backend.config.models) > 1 and not request.query_params.get("model"):
-            raise BaserateError(f"give `model`, one of {', '.join(self._backend.config.models)}")
-        return json_response(self._gather(request, part, ("model", "start", "end")))
-
     def _list(self, request: Request, read: Callable[[Figures], object]) -> Response:
         def part(name: str) -> bytes:
             return self._read(name, lambda figures: encode(read(figures)))
@@ -157,9 +138,9 @@ class Queries:
             return read(figures[name])
 
     def _gather(self, request: Request, part: Part, allowed: Iterable[str]) -> bytes:
-        if unknown := set(request.query_params) - {*allowed, _LOCAL}:
+        if unknown := set(request.query_params) - {*allowed, LOCAL}:
             raise BaserateError(f"`{min(unknown)}` is not one of {', '.join(allowed)}")
-        peers = {} if _LOCAL in request.query_params else self._backend.elsewhere()
+        peers = {} if LOCAL in request.query_params else self._backend.elsewhere()
         parts = [
             self._ask(peers[name], name, request) if name in peers else part(name)
             for name in self._chosen(request)
@@ -172,7 +153,7 @@ class Queries:
         return named_classifiers(self._backend.config, request.query_params.get("model") or None)
 
     def _ask(self, url: str, name: str, request: Request) -> bytes:
-        query = {**request.query_params, "model": name, _LOCAL: "1"}
+        query = {**request.query_params, "model": name, LOCAL: "1"}
         try:
             return self._peer(url).request(request.method, request.url.path, params=query).content
         except RefusedError as error:
@@ -200,19 +181,19 @@ def _narrowed(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
     }.items():
         if key in query:
             rows = rows[rows[column] == query[key]]
-    if start := _instant(request, "start"):
+    if start := instant(request, "start"):
         rows = rows[rows["start"] >= to_datetime(start)]
-    if end := _instant(request, "end"):
+    if end := instant(request, "end"):
         rows = rows[rows["start"] < to_datetime(end)]
     return rows
 
 
-def _instant(request: Request, name: str) -> int | None:
+def instant(request: Request, name: str) -> int | None:
     text = request.query_params.get(name)
     try:
-        instant = parse_instant(text) if text else None
+        time = parse_instant(text) if text else None
     except ValueError:
         raise BaserateError(f"`{name}` must be a date or an ISO 8601 time, not {text!r}") from None
-    if instant is not None and not 0 <= instant < _LAST_INSTANT:
+    if time is not None and not 0 <= time < _LAST_INSTANT:
         raise BaserateError(f"`{name}` must be between 1970 and 2199")
-    return instant
+    return time

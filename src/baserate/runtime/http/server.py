@@ -20,7 +20,7 @@ _DRAIN_SECONDS = 15
 
 def listen(host: str, port: int, http: Http) -> socket.socket:
     """Port 0 takes any free one."""
-    if not is_loopback(host) and http.read_token() is None:
+    if not is_loopback(host) and not http.rights():
         raise BaserateError(
             f"on {host} other machines could read and post, so a token is needed: "
             f"set {TOKEN_VARIABLE}, or http.token in the configuration"

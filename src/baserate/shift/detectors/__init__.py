@@ -36,6 +36,25 @@ class Detectors:
         weights = sum(one.budget_weight for _, one in self)
         return ((one, alarms_per_hour * one.budget_weight / weights) for _, one in self)
 
+    def accept(self, key: str) -> bool:
+        """Whether one of them has learned this incident's change."""
+        if not any(one.accept(key) for _, one in self):
+            return False
+        accepted = (*self.features.attribution.accepted, *self.outcomes.attribution.accepted)
+        for cause in {
+            one.cause.segment: one.cause for one in accepted if one.incident == key
+        }.values():
+            self.scores.allow_for(key, cause)
+        return True
+
+    def restore(self, key: str) -> bool:
+        """Each is asked, as more than one may have learned from it."""
+        return True in [one.restore(key) for _, one in self]
+
+    def take_back(self, earlier: "Detectors") -> None:
+        """Undo `forget_reference`."""
+        vars(self).update({name: one for name, one in earlier if one.budget_weight})
+
     def forget_reference(self) -> None:
         """Those that spend the budget are those that judge against the reference."""
         for one in fields(self):

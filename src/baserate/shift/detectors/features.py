@@ -21,6 +21,7 @@ from baserate.shift.reference import Reference
 from baserate.shift.signals.categories import mixed_fields
 from baserate.shift.signals.scores import ScoreSignal
 from baserate.shift.span import Span
+from baserate.shift.stats.accepted import less_accepted
 from baserate.shift.stats.attribution import MOVED, Attribution, Cause, Scan
 from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.null import Limits
@@ -76,7 +77,7 @@ class FeatureDetector(Detector):
         # The channel that the minor categories share says nothing that their own signals do not.
         shared = signals.aspect("category") & [one.category is None for one in signals.channels]
         self.limits.threshold[..., shared] = np.inf
-        for cause in self.attribution.causes:
+        for cause in self.attribution.lasting:
             first = int((signals.subjects == cause.subject).argmax())
             cause.signal = signals.columns.get(self.channels[cause.signal], first)
         self.attribution.ended = [
@@ -85,6 +86,17 @@ class FeatureDetector(Detector):
             if self.channels[cause.signal] in signals.columns
         ]
         self.channels = signals.channels
+
+    def accept(self, key: str) -> bool:
+        drifting = [
+            one.key for one in self._loose() if self.drifted_at - one.opened >= _DRIFT_HOURS
+        ]
+        return self.attribution.accept(key, drifting if key == _DRIFT else self.groups.pop(key, []))
+
+    def restore(self, key: str) -> bool:
+        if (causes := self.attribution.restore(key)) and key != _DRIFT:
+            self.groups[key] = [cause.key for cause in causes]
+        return bool(causes)
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, now = step.span.reference, step.now
@@ -95,7 +107,7 @@ class FeatureDetector(Detector):
         scanner, subjects = step.span.once(_scanner), reference.features.signals.subjects
 
         # A feature that drives the scores would otherwise pass its own move off as the prior's.
-        moved = np.isin(subjects, [cause.subject for cause in self.attribution.causes])
+        moved = np.isin(subjects, [cause.subject for cause in self.attribution.lasting])
 
         def read(starts: Ints) -> WindowTest:
             return scanner.test(now, starts, self.limits, moved)
@@ -103,9 +115,11 @@ class FeatureDetector(Detector):
         watched = step.span.once(_watched)
         subjects = np.where(watched, subjects, "")
         scan = Scan.by_the_hour(now, read, subjects, reference.segments, reference.volatility)
+        scan = less_accepted(self.attribution, scan, reference.end, may_return=False)
         self.attribution.update(scan, watched)
         assert self.limits
-        review = _Review(step, scan, self.limits)
+        accepted = {one.cause.subject: one.incident for one in self.attribution.accepted}
+        review = _Review(step, scan, self.limits, accepted)
         standing = {cause.key: cause for cause in self.attribution.causes}
         findings: list[Finding] = []
         for key, members in list(self.groups.items()):
@@ -120,7 +134,7 @@ class FeatureDetector(Detector):
             causes = [standing[member] for member in members]
             if any(cause.examined_at == now for cause in causes):
                 if now - causes[0].opened < _DRIFT_HOURS:
-                    companions = review.companions(causes[0], self.attribution.causes)
+                    companions = review.companions(causes[0], self.attribution.lasting)
                     for own in (self.attribution.causes, causes):
                         own += companions
                     members += [cause.key for cause in companions]
@@ -133,7 +147,7 @@ class FeatureDetector(Detector):
             return explained
         lasting = self.attribution.lasting_until(step.now)
         moves = [
-            (cause.segment, until)
+            (cause, until)
             for cause, until in lasting
             if carried(features.score_link, features, cause.signal, cause.effect) >= _MOVES_SCORES
         ]
@@ -148,9 +162,7 @@ class FeatureDetector(Detector):
             for one in step.view.counts.timeline.features
             if (reference.first + reference.end) // 2 < one.rescaled_at <= step.now
         ]
-        return replace(
-            explained, score_moves=(*explained.score_moves, *moves), reshaped=tuple(reshaped)
-        )
+        return replace(explained.with_moves(moves, self.attribution), reshaped=tuple(reshaped))
 
     def _loose(self) -> list[Cause]:
         """The causes that are in no incident."""
@@ -196,7 +208,8 @@ class FeatureDetector(Detector):
 class _Review:
     """One hour's reading of the standing causes."""
 
-    def __init__(self, step: Step, scan: Scan, limits: Limits) -> None:
+    def __init__(self, step: Step, scan: Scan, limits: Limits, accepted: dict[str, str]) -> None:
+        self._accepted = accepted  # The key of the incident in which each such feature was.
         self._step, self._scan, self._limits, self._now = step, scan, limits, step.now
 
     def is_news(self, cause: Cause, alike: list[Cause], recurs: bool) -> bool:
@@ -207,6 +220,8 @@ class _Review:
             return True
         if recurs or _found(cause) - cause.onset >= _DRIFT_HOURS:
             return False
+        if self._accepted.get(cause.subject, _DRIFT) != _DRIFT:
+            return True  # Its history is against the reference, and cannot tell what is sudden.
         return self._history(cause).is_sudden(move.signal, self._start(cause), self._now)
 
     def companions(self, cause: Cause, standing: list[Cause]) -> list[Cause]:
@@ -281,7 +296,7 @@ class _Review:
             summary=f"There is drift in {_listed(features)}. {self._describe(lead, move)}.",
             impact=_HARMLESS,
             advice="Nothing to do: a change that is sudden, or that matters, gets an incident of "
-            "its own. To accept the drift, use `baserate reference reset`.",
+            "its own. To accept the drift, run `baserate incident accept`.",
             features=features,
             evidence=move.effect.evidence("effect"),
             news=True,
@@ -308,6 +323,10 @@ class _Review:
 
     def _move(self, cause: Cause) -> Move:
         history = self._history(cause)
+        if cause.subject in self._accepted:
+            scan = self._scan
+            own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment]]
+            return history.move(cause.signal, own)
         return history.move(cause.signal, history.test(self._start(cause), self._now))
 
     def _describe(self, cause: Cause, move: Move) -> str:
@@ -382,7 +401,7 @@ def _listed(names: list[str]) -> str:
 
 
 _HARMLESS = "No material effect on alerts so far; labels will show any on accuracy."
-_ACCEPT = "If the change is real and lasting, accept it with `baserate reference reset`."
+_ACCEPT = "If the change is real and lasting, run `baserate incident accept`."
 _COVARIATE = (
     Kind.COVARIATE_SHIFT,
     f"Check the feature's source for a change of unit or meaning. {_ACCEPT}",

@@ -25,6 +25,7 @@ from baserate.shift.reference import Reference
 from baserate.shift.signals.label_windows import LabelHistory
 from baserate.shift.signals.labels import LabelSignal
 from baserate.shift.span import Span
+from baserate.shift.stats.accepted import less_accepted
 from baserate.shift.stats.attribution import MOVED, Attribution, Cause
 from baserate.shift.stats.windows import LONGEST
 
@@ -56,6 +57,12 @@ class OutcomeDetector(Detector):
             own = replace(late.reference, features=reference.features)
             self.norm = late.graft(self.norm, OutcomeNorm.fit(view, own, budget))
 
+    def accept(self, key: str) -> bool:
+        return self.attribution.accept(key, [key])
+
+    def restore(self, key: str) -> bool:
+        return bool(self.attribution.restore(key))
+
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         self.evidence, now = None, step.now
         if not (self.norm and step.span.reference):
@@ -64,7 +71,10 @@ class OutcomeDetector(Detector):
             return []
         history = step.span.once(self._history)
         self.evidence = evidence = OutcomeEvidence(step, explained, self.norm, history.at(now))
-        scan = evidence.scan
+        fitted = step.span.reference.end
+        scan = evidence.scan = less_accepted(
+            self.attribution, evidence.scan, fitted, may_return=True
+        )
         may_open = np.ones(len(scan.subjects), bool)
         # A feed that is catching up after a stall has no usual coverage.
         may_open[LabelSignal.COVERAGE] = now - explained.stall_ended >= LONGEST
@@ -86,8 +96,8 @@ class OutcomeDetector(Detector):
 
     def explain(self, step: Step, explained: Explained) -> Explained:
         lasting = self.attribution.lasting_until(step.now)
-        moves = [(cause.segment, until) for cause, until in lasting if cause.subject == OUTCOME]
-        return replace(explained, score_moves=(*explained.score_moves, *moves))
+        moves = [(cause, until) for cause, until in lasting if cause.subject == OUTCOME]
+        return explained.with_moves(moves, self.attribution)
 
     def _history(self, span: Span) -> LabelHistory:
         assert span.reference

@@ -1,6 +1,6 @@
 """Changes in scores and actions that no feature and no change of prior accounts for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from baserate.incidents.wording import change, where
 from baserate.shift.interface import Detector, Explained, Step
 from baserate.shift.reference import Reference
 from baserate.shift.signals.scores import MIN_SCORE_EFFECT, ScoreSignal
-from baserate.shift.stats.attribution import Attribution, Cause, Scan
+from baserate.shift.stats.accepted import less_accepted
+from baserate.shift.stats.attribution import Accepted, Attribution, Cause, Scan
 from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.null import Limits
 from baserate.shift.stats.windows import WindowTest
@@ -21,6 +22,8 @@ from baserate.shift.stats.windows import WindowTest
 _SUBJECTS = np.array(["prior", "scores", "scores", "alerts", "policy", "degraded"])
 # The prior is judged with the labels; alerts follow from the scores and the policy.
 _JUDGED = ~np.isin(_SUBJECTS, ["prior", "alerts"])
+# Before the key of another detector's incident.
+_ALLOWED = "allowed/"
 # Alert volume has changed materially by this share.
 _ALERT_CHANGE = 0.25
 # From this change in the scores' mean, in standard deviations, or in the share degraded.
@@ -39,6 +42,19 @@ class ScoreDetector(Detector):
         null = reference.score_baseline.null
         self.limits = null.limits(budgets, MIN_SCORE_EFFECT, reference.volatility)
 
+    def accept(self, key: str) -> bool:
+        return self.attribution.accept(key, [key])
+
+    def restore(self, key: str) -> bool:
+        own = self.attribution
+        own.accepted = [one for one in own.accepted if one.incident != _ALLOWED + key]
+        return bool(own.restore(key))
+
+    def allow_for(self, key: str, cause: Cause) -> None:
+        """What a change that another detector has accepted does to the scores is normal too."""
+        moved = Cause("scores", cause.segment, cause.onset, cause.opened, int(ScoreSignal.LEVEL))
+        self.attribution.accepted.append(Accepted(_ALLOWED + key, moved))
+
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, now = step.span.reference, step.now
         if reference and now % 24 == 23:
@@ -51,7 +67,10 @@ class ScoreDetector(Detector):
             return step.span.scores.test(now, starts, self.limits).without(unsettled)
 
         scan = Scan.by_the_hour(now, read, _SUBJECTS, reference.segments, reference.volatility)
-        disturbed = explained.scores_disturbed(scan.starts, reference.segments)
+        scan = less_accepted(self.attribution, scan, reference.end, may_return=True)
+        disturbed = replace(explained, accepted_moves=()).scores_disturbed(
+            scan.starts, reference.segments
+        )
         may_open = _JUDGED & ~(disturbed[..., None] & (_SUBJECTS == "scores"))
         ended = self.attribution.update(scan, may_open)
         return [

@@ -51,6 +51,8 @@ class Claim:
 @dataclass
 class ClaimRecord:
     claims: dict[str, Claim] = field(default_factory=dict)  # By incident, the oldest first.
+    # The severity of each incident, of any kind, that a person called a false alarm.
+    dismissed: dict[str, str] = field(default_factory=dict)
 
     @property
     def needed_from(self) -> list[int]:
@@ -70,6 +72,10 @@ class ClaimRecord:
             float(usual.roc_auc[index]),
         )
         self.claims = dict([*self.claims.items(), (event.id, Claim(event, was))][-_KEPT:])
+
+    def dismiss(self, event: IncidentEvent) -> None:
+        """Its claim stays, so the final labels may yet say that the person was wrong."""
+        self.dismissed = dict([*self.dismissed.items(), (event.id, event.severity)][-_KEPT:])
 
     def mark(self, view: View) -> None:
         for claim in self.claims.values():

@@ -140,7 +140,7 @@ def coverage_verdict(cause: Cause, effect: Estimate, now: int) -> Verdict:
         summary=f"The labels that have come{where(cause.segment)} differ by {effect.words(change)} "
         "from those due.",
         impact="Until it ends, no concept shift is opened from labels; the model may be fine.",
-        advice="Check the labelling. If the change is meant, run `baserate reference reset`.",
+        advice="Check the labelling. If the change is meant, run `baserate incident accept`.",
         evidence=effect.evidence("effect"),
         worse=cause.worsened_at == now,
     )

@@ -95,10 +95,24 @@ class Scan:
         return np.array([max(cause.onset, self.clocks[cause.signal].starts[-1])])
 
 
+@dataclass(eq=False)
+class Accepted:
+    """A cause that is the normal now. Its size is measured in `accepted.py`."""
+
+    incident: str  # The key.
+    cause: Cause
+    # By segment and signal: its effect, and that figure's variance.
+    effect: Floats | None = None
+    doubt: Floats | None = None
+    evidence: float = 0.0  # In hours' worth, on which they were measured.
+    basis: list[int] = field(default_factory=list)  # Tells the reference that they are against.
+
+
 @dataclass
 class Attribution:
     causes: list[Cause] = field(default_factory=list)
     ended: list[Cause] = field(default_factory=list)
+    accepted: list[Accepted] = field(default_factory=list)
 
     def update(self, scan: Scan, may_open: Mask | None = None) -> list[Cause]:
         """Follow the standing causes and look for new ones, in the signals that `may_open`.
@@ -121,10 +135,28 @@ class Attribution:
             own.update(scan.test[..., own.columns], alarming[..., own.columns])
         return [cause for cause in before if cause not in self.causes]
 
+    @property
+    def lasting(self) -> list[Cause]:
+        return [*self.causes, *(one.cause for one in self.accepted)]
+
     def lasting_until(self, now: int) -> list[tuple[Cause, int]]:
         """Every remembered cause, with the hour from which decisions are free of it."""
         ended = [(one, one.calm_since or 0) for one in self.ended]
-        return [*((one, now + 1) for one in self.causes), *ended]
+        return [*((one, now + 1) for one in self.lasting), *ended]
+
+    def accept(self, incident: str, keys: Sequence[str]) -> bool:
+        """Whether any of these causes stood."""
+        causes = [one for one in self.causes if one.key in keys]
+        self.causes = [one for one in self.causes if one.key not in keys]
+        self.accepted += [Accepted(incident, one) for one in causes]
+        return bool(causes)
+
+    def restore(self, incident: str) -> list[Cause]:
+        """Undo `accept`, and return the causes that stand again."""
+        causes = [one.cause for one in self.accepted if one.incident == incident]
+        self.accepted = [one for one in self.accepted if one.incident != incident]
+        self.causes = sorted([*self.causes, *causes], key=lambda one: one.opened)
+        return causes
 
     def end(self, cause: Cause, calm_since: int) -> None:
         self.causes.remove(cause)

@@ -94,6 +94,13 @@ function historyCharts(model, period, segment) {
     text: incidents.map((one) => plain(`${one.kind} in ${one.segment}`)),
     hovertemplate: "%{text}<extra></extra>",
   };
+  const notes = {
+    ...marks,
+    x: model.notes.map((one) => date(one.at)),
+    y: model.notes.map(() => 0.5),
+    marker: { symbol: "diamond", size: 8, color: colour("estimate") },
+    text: model.notes.map((one) => plain(one.text)),
+  };
   // A point between two gaps has no line to show it.
   const line = (name, y, color, style = {}) => ({
     x, y, name, mode: "lines+markers",
@@ -101,7 +108,7 @@ function historyCharts(model, period, segment) {
     marker: { color, size: y.map((_, at) => (y[at - 1] == null && y[at + 1] == null ? 5 : 0)), line: { width: 0 }, opacity: 1 },
   });
   const over = (title, format, traces, most) =>
-    chart(title, `by ${period}`, [...traces, marks], {
+    chart(title, `by ${period}`, [...traces, marks, notes], {
       x: { type: "date", range: [date(first), date(last)], fixedrange: false, showgrid: false, nticks: 7 },
       y: { ...format, range: [0, 1.08 * most || 1], domain: [0, 0.93], nticks: 6 },
       yaxis2: { visible: false, domain: [0.93, 1], range: [0, 1], fixedrange: true, anchor: "x" },

@@ -60,7 +60,13 @@ class EvaluationTask(Task):
         outbox = self._outbox.read(self._kafka)
         # A partition that has lost its last model may still owe resolutions.
         webhooks = config.webhooks if _classifiers(worker, config, self.partition) or outbox else {}
-        self.notifier = Notifier(webhooks, worker.link, outbox, config.inputs.load_pause)
+        self.notifier = Notifier(
+            webhooks,
+            worker.link,
+            outbox,
+            config.inputs.load_pause,
+            lambda now: self.verdicts.evaluators.silences(now),
+        )
         self._has_ended_others = False
         self._outbox_version = self.notifier.version
         self._running = ExitStack()
