@@ -5,21 +5,21 @@ from math import log
 
 import numpy as np
 
-from baserate.config.kinds import Kind
+from baserate.config.time import HOUR, to_datetime
 from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.quality.nowcast import LabelNoise
 from baserate.shift.interface import Detector, Explained, Step
 from baserate.shift.latecomers import Late
-from baserate.shift.outcomes.diagnosis import Diagnosis, diagnose, ranking_alarms
+from baserate.shift.outcomes.diagnosis import diagnose, ranking_alarms
 from baserate.shift.outcomes.evidence import COVERAGE, OUTCOME, PRIOR, OutcomeEvidence
 from baserate.shift.outcomes.norm import OutcomeNorm
 from baserate.shift.outcomes.verdicts import (
+    REAL_LOSS,
     REAL_ODDS,
     coverage_verdict,
     outcome_verdict,
-    severity_of,
 )
 from baserate.shift.reference import Reference
 from baserate.shift.signals.label_windows import LabelHistory
@@ -120,23 +120,11 @@ def _review(
     if last and (cause.examined_at != now or (not is_alone and cause.alarm < MOVED)):
         return None
     diagnosis = diagnose(evidence, cause.onset, cause.segment)
-    kind, misranks = diagnosis.kind(last.kind if last else None), diagnosis.misranks
+    kind = diagnosis.kind(last.kind if last else None)
     if not diagnosis.is_clear(kind):
         return None
-    news = last is not None and (misranks != misranked or _is_revised(last, kind, diagnosis))
-    if last and not news and (kind, cause.segment) == (last.kind, last.segment):
-        # Working out the impact is the costly part.
-        may_page = last.severity == "notice" and (
-            misranks or severity_of(diagnosis.offset(kind)) == "page"
-        )
-        more_blame = misranks and not set(diagnosis.blamed) <= set(last.features)
-        if not (may_page or more_blame or cause.worsened_at == now):
-            return None
-    verdict = outcome_verdict(cause, kind, diagnosis, evidence)
-    if last and misranks == misranked:
-        ranks_worse = "roc_auc" in verdict.evidence.keys() - last.evidence
-        news = ranks_worse or _is_outside(last, verdict.evidence.get("odds_ratio"))
-    return replace(verdict, news=news)
+    verdict = outcome_verdict(cause, kind, diagnosis, evidence, last)
+    return replace(verdict, news=last is not None and _corrects(verdict, last, now))
 
 
 def _look_for_lost_ranking(cause: Cause, evidence: OutcomeEvidence) -> None:
@@ -153,13 +141,19 @@ def _look_for_lost_ranking(cause: Cause, evidence: OutcomeEvidence) -> None:
             cause.worsen(scan, start, int(signal), float(own.effect[window, signal]))
 
 
-def _is_revised(last: IncidentEvent, kind: Kind, diagnosis: Diagnosis) -> bool:
-    return _is_outside(last, float(np.exp(diagnosis.offset(kind).value)))
-
-
-def _is_outside(last: IncidentEvent, odds: float | None) -> bool:
-    """Whether the odds have turned out to lie well off those stated, and outside their interval."""
-    if odds is None or "odds_ratio_low" not in last.evidence:
+def _corrects(verdict: Verdict, last: IncidentEvent, now: int) -> bool:
+    """Whether it is of another sort, blames less, or lies well outside a stated interval."""
+    said, says = last.evidence, verdict.evidence
+    if any((size in said) != (size in says) for size in ("roc_auc", "slope")):
+        return True
+    if last.at > to_datetime((now - 24) * HOUR):
         return False
-    said, low, high = (last.evidence[f"odds_ratio{end}"] for end in ("", "_low", "_high"))
-    return abs(log(odds / said)) > REAL_ODDS and not low <= odds <= high
+    if verdict.features and set(last.features) - set(verdict.features):
+        return True
+    material = {"odds_ratio": REAL_ODDS, "roc_auc": REAL_LOSS}
+    return any(
+        abs(log(says[size] / said[size])) > least
+        and not said[f"{size}_low"] <= says[size] <= said[f"{size}_high"]
+        for size, least in material.items()
+        if says.get(size) and said.get(size) and f"{size}_low" in said
+    )

@@ -1,7 +1,7 @@
 """Tells a change of prior from a change of concept, by whether scores and labels agree."""
 
 from dataclasses import dataclass, replace
-from math import hypot, inf, isfinite
+from math import hypot, isfinite
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from baserate.shift.stats.attribution import MOVED
 from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.windows import WindowTest
 
-# A feature is named from this many standard errors, net of those that are named before it.
+# Of the dozen signals that a diagnosis reads, one is believed from this many standard errors.
 _NAMED_SIGMAS = 3.5
 # Chi-squared handicaps: a prior shift is the simplest story.
 _CONCEPT_HANDICAP, _COVARIATE_HANDICAP = 2, 8
@@ -23,8 +23,9 @@ _DISAGREEMENT = 0.15
 _BEFOREHAND = Estimate(0, 1)
 # About what the luckiest of the windows adds to an alarm, in standard errors.
 _PICKED_SIGMAS = 2
-# A change that has been seen for no longer than this is as likely to pass as to last.
-_EPISODE_HOURS = 72
+# Past its labels, a change that has just been seen is in doubt by this share of its size, so that
+# its interval holds no change. The doubt's square halves once it has been seen for this long.
+_MAY_END, _EPISODE_HOURS = 0.6, 72
 _ROUNDS = 12
 
 
@@ -86,7 +87,9 @@ class Diagnosis:
             doubt = _DISAGREEMENT * self.unlabelled_share
         else:
             # It may have ended where the labels do: the likelier, the shorter it was seen for.
-            doubt = self.unlabelled_share / 2 / (1 + self.labelled_hours / _EPISODE_HOURS) ** 0.5
+            doubt = (
+                _MAY_END * self.unlabelled_share / (1 + self.labelled_hours / _EPISODE_HOURS) ** 0.5
+            )
         return replace(seen, error=hypot(seen.error, doubt * seen.value))
 
     def may_be_evasion(self, offset: Estimate) -> bool:
@@ -116,28 +119,24 @@ def diagnose(evidence: OutcomeEvidence, start: int, segment: str) -> Diagnosis:
     reference, starts = evidence.reference, np.array([start])
     index = reference.segments.indexes[segment]
     # Slope and features are judged at the fitted offset: a large one would pass for them.
-    by_labels, error_if_none = Estimate(0, inf), 0.0
+    offset, error_if_none = 0.0, 0.0
     for _ in range(_ROUNDS):
-        offset = by_labels.value
         own = evidence.labels(starts, index, offset)[0, index]
         left = own[LabelSignal.OFFSET].estimate
-        if not isfinite(left.error):
+        offset, error_if_none = offset + min(max(left.value, -1), 1), error_if_none or left.error
+        if abs(left.value) < min(left.error / 4, 0.1) or left.error > _BEFOREHAND.error * 3:
             break
-        # Between the errors at no change and at this one, or a clump would vouch for its own size.
-        error_if_none = error_if_none or left.error
-        error = (left.error * error_if_none) ** 0.5
-        likeliest = Estimate(offset + left.value, error).pooled_with(_BEFOREHAND)
-        by_labels = Estimate(
-            offset + float(np.clip(likeliest.value - offset, -1, 1)), likeliest.error
-        )
-        if abs(by_labels.value - offset) < by_labels.error / 4:
-            break
+    # Between the errors at no change and at this one, or a clump would vouch for its own size.
+    by_labels = Estimate(offset, (left.error * error_if_none) ** 0.5)
+    if isfinite(by_labels.error):
+        by_labels = by_labels.pooled_with(_BEFOREHAND)
+
     blamed: dict[str, Estimate] = {}
     if crossing := reference.crossing:
         features = own[FIRST_FEATURE:]
         credible = ratio(_NAMED_SIGMAS * features.error, features.weight, np.inf)
         least = np.maximum(credible, features.min_effect)
-        for column in forward_selection(features.effect, least, crossing.correlation):
+        for column in backward_elimination(features.effect, least, crossing.correlation):
             blamed.setdefault(evidence.crossed[column].feature, features[column].estimate)
     # Scores speak for the hours in which nothing else moved them, unless they are a new version's.
     clear = evidence.explained.scores_clear_from(reference.segments)[index]
@@ -159,35 +158,36 @@ def diagnose(evidence: OutcomeEvidence, start: int, segment: str) -> Diagnosis:
 
 def ranking_alarms(labels: WindowTest) -> Floats:
     """The alarm levels of the label signals that speak of lost ranking, and 0 for the others."""
-    alarm = labels.alarm.copy()
+    alarm = labels.alarm * (np.abs(labels.sigmas) >= _NAMED_SIGMAS)
     alarm[..., [LabelSignal.OFFSET, LabelSignal.COVERAGE]] = 0
     alarm[..., LabelSignal.SLOPE] *= labels.effect[..., LabelSignal.SLOPE] < 0
     return alarm
 
 
-def forward_selection(effects: Floats, least: Floats, correlation: Floats) -> list[int]:
-    """The signals that say something which those before them do not, the strongest first.
+def backward_elimination(effects: Floats, least: Floats, correlation: Floats) -> list[int]:
+    """The signals that show their `least` both alone and net of the others, the strongest first.
 
-    Each must show its `least` both alone and net of the others. Here the last only goes with the
-    first, as features do among decisions of one score:
+    Here the last only goes with the first, as features do among decisions of one score:
 
     >>> correlation = np.array([[1, 0, -0.6], [0, 1, 0], [-0.6, 0, 1]])
-    >>> forward_selection(np.array([1, 0.6, -0.65]), np.full(3, 0.2), correlation)
+    >>> backward_elimination(np.array([1, 0.6, -0.65]), np.full(3, 0.2), correlation)
     [0, 1]
     """
     # Large effects are not quite linear, so the strongest leaves a trace in all the rest.
     least = np.maximum(least, np.abs(effects).max(initial=0) / 3)
-    chosen, left, covariance = list[int](), effects, correlation
-    while len(chosen) < len(effects):
-        partial = np.abs(left) / np.sqrt(np.maximum(np.diag(covariance), 1 / 4))
-        partial *= np.minimum(partial, np.abs(effects)) >= least
-        best = int(partial.argmax())
-        if not (partial[best] > 0 and covariance[best, best] > 0):
-            break
-        chosen.append(best)
-        share = covariance[best] / covariance[best, best]
-        left, covariance = left - share * left[best], covariance - np.outer(share, covariance[best])
-    return chosen
+    # Those that fall just short may still account for others.
+    kept = np.flatnonzero(np.abs(effects) >= least / 2)
+    while len(kept):
+        # Features that make up the score are collinear at one score, which a ridge allows for.
+        precision = np.linalg.inv(correlation[np.ix_(kept, kept)] + np.eye(len(kept)) / 20)
+        net = np.abs(precision @ effects[kept]) / np.sqrt(np.diag(precision)) / least[kept]
+        if net.min() >= 1 / 2:
+            order = np.argsort(-net)
+            return [
+                int(one) for one in kept[order][net[order] >= 1] if abs(effects[one]) >= least[one]
+            ]
+        kept = np.delete(kept, net.argmin())
+    return []
 
 
 def _in_log_odds(implied: Estimate, rate: float) -> Estimate:

@@ -88,12 +88,13 @@ class OutcomeEvidence:
             return
         odds = np.tile(np.exp(CELL_LOG_ODDS + offset), (len(usual.odds), 1))
         as_scored = Calibration(odds, np.ones_like(usual.action_odds), usual.log_odds)
-        # The block that holds a rollout has decisions of both versions, and is left out.
+        # The block that holds a rollout has decisions of both versions, so both its ends are tried.
         edges = np.append(self.now + 1, self.clock.starts)
-        block = np.searchsorted(-edges, np.negative(self.explained.rollouts))[:, None]
-        before, after = (edges.take(one, mode="clip") for one in (block, block - 1))
-        old = self._windows.moments(np.append(starts, np.maximum(starts, before)), usual, segment)
-        new = self._windows.moments(np.maximum(starts, after).ravel(), as_scored, segment)
+        block = np.searchsorted(-edges, np.negative(self.explained.rollouts))
+        switches = np.unique(edges.take(np.append(block, block - 1), mode="clip"))
+        since = np.maximum(starts, switches[:, None]).ravel()
+        old = self._windows.moments(np.append(starts, since), usual, segment)
+        new = self._windows.moments(since, as_scored, segment)
         yield old[: len(starts)], None
         for first in range(0, len(new.scores), len(starts)):
             part = slice(first, first + len(starts))

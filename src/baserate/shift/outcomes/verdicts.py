@@ -1,12 +1,12 @@
 """What an incident about outcomes says, and whether it pages."""
 
 from dataclasses import replace
-from math import exp, isfinite, log
+from math import exp, log
 
 from baserate.arrays import expit, logit
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
-from baserate.incidents.events import Severity
+from baserate.incidents.events import IncidentEvent, Severity
 from baserate.incidents.registry import Verdict
 from baserate.incidents.wording import change, figure, percent, where
 from baserate.shift.outcomes.diagnosis import Diagnosis
@@ -18,7 +18,7 @@ from baserate.shift.stats.estimate import Estimate
 # The odds of a positive page from half again as high, or half as high, when precision collapses.
 _PAGE_RISE, _PAGE_FALL = log(1.5), log(0.5)
 # A change of odds, and a loss of ROC-AUC, are real from here. A page needs that much to be sure.
-REAL_ODDS, _REAL_LOSS = log(1.25), 0.03
+REAL_ODDS, REAL_LOSS = log(1.25), 0.03
 _RECALIBRATE = "Recalibrate; a tested calibrator follows as a trigger if the change lasts."
 
 
@@ -29,11 +29,15 @@ def severity_of(offset: Estimate) -> Severity:
 
 def real_loss(usual_area: float) -> float:
     """Near a ROC-AUC of 1, less is real: half as many pairs again in the wrong order."""
-    return min(_REAL_LOSS, (1 - usual_area) / 2)
+    return min(REAL_LOSS, (1 - usual_area) / 2)
 
 
 def outcome_verdict(
-    cause: Cause, kind: Kind, diagnosis: Diagnosis, evidence: OutcomeEvidence
+    cause: Cause,
+    kind: Kind,
+    diagnosis: Diagnosis,
+    evidence: OutcomeEvidence,
+    last: IncidentEvent | None,
 ) -> Verdict:
     there, offset = where(cause.segment), diagnosis.offset(kind)
     curve_holds = not (diagnosis.misranks or diagnosis.is_of_slope)
@@ -57,7 +61,9 @@ def outcome_verdict(
         worse=cause.worsened_at == evidence.now,
     )
     if diagnosis.misranks:
-        return _ranking_verdict(verdict, offset, diagnosis, impact)
+        return _ranking_verdict(
+            verdict, offset, diagnosis, impact, bool(last and "roc_auc" in last.evidence)
+        )
     if diagnosis.may_be_evasion(offset):
         doubt = " If positives have moved to lower scores instead, later labels will show it."
         verdict = replace(verdict, impact=verdict.impact + doubt)
@@ -85,21 +91,24 @@ def outcome_verdict(
 
 
 def _slope_verdict(verdict: Verdict, diagnosis: Diagnosis, impact: Impact) -> Verdict:
-    """Ranking holds, and probabilities are too extreme or not extreme enough."""
-    how = "timid" if diagnosis.slope.value > 0 else "bold"
+    """Scores are too timid, or too bold, and ROC-AUC has not been seen to fall."""
+    steeper = diagnosis.slope.value > 0
+    how = "more" if steeper else "less"
     times = diagnosis.slope.words(lambda by: f"{1 + by:.2f}", " times as steeply")
     return replace(
         verdict,
         severity="notice",
-        summary=f"Scores{where(verdict.segment)} have become too {how}: "
-        f"the log odds of a positive rise with them {times}.",
-        advice=_RECALIBRATE,
+        summary=f"Outcomes{where(verdict.segment)} follow the scores {how} "
+        f"than they did: their log odds rise {times}.",
+        advice=_RECALIBRATE
+        if steeper
+        else f"If ROC-AUC falls, retrain. If not, {_RECALIBRATE.lower()}",
         evidence=diagnosis.slope.evidence("slope", lambda by: 1 + by) | impact.evidence,
     )
 
 
 def _ranking_verdict(
-    verdict: Verdict, offset: Estimate, diagnosis: Diagnosis, impact: Impact
+    verdict: Verdict, offset: Estimate, diagnosis: Diagnosis, impact: Impact, was_said: bool
 ) -> Verdict:
     """It says that the model ranks worse only if the period's own figures do."""
     blamed, lost, was = ", ".join(diagnosis.blamed), impact.lost_area, impact.usual["roc_auc"]
@@ -110,7 +119,7 @@ def _ranking_verdict(
         features=list(diagnosis.blamed),
         evidence=verdict.evidence | diagnosis.ranking_evidence,
     )
-    if isfinite(lost.value) and lost.value > lost.error and not impact.is_better:
+    if (lost.sigmas > 1 if was_said else lost.low > 0) and not impact.is_better:
         area = impact.roc_auc.words(lambda one: f"{min(max(one, 0), 1):.3f}")
         summary = f"The model ranks worse{where(verdict.segment)}: "
         summary += f"ROC-AUC has gone from {was:.3f} to {area}"

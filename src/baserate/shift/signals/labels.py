@@ -122,7 +122,8 @@ class Moments:
         offset_timing = timing[0] + np.copysign(astray, timing[0])
         labelled, due, due_error = sums[_COVERED:]
         offset_variance = bernstein_variance(weight[0], squares[0] - weight[0])
-        slope = residual[1] - centre * residual[0]
+        # With one score for all, a slope is only rounding.
+        slope = (residual[1] - centre * residual[0]) * (slope_weight > 1e-9 * weight[2])
         signals = [
             (residual[0], offset_variance, weight[0], offset_timing),
             (slope, slope_variance, slope_weight * arrived, timing[1] - centre * timing[0]),

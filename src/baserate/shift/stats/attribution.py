@@ -11,8 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Floats, Ints, Mask, ratio
+from baserate.arrays import Floats, Ints, Mask
 from baserate.shift.stats.clock import Clock
+from baserate.shift.stats.regression import explain_away
 from baserate.shift.stats.segments import TestedSegments
 from baserate.shift.stats.windows import LONGEST, WINDOWS, WindowTest
 
@@ -28,8 +29,6 @@ _YOUNG_HOURS = 120
 _CREDIBLE_SIGMAS = 3
 # It ends after this much calm, or a quarter of its length, and twice that for each recent relapse.
 _LEAST_CALM, _MOST_CALM, _RELAPSE_HOURS = 12, 21 * 24, 90 * 24
-# Two segments that share all but this much are one.
-_NOTHING_LEFT = 0.05
 
 
 @dataclass
@@ -311,37 +310,8 @@ class _Subject:
                 test = test.without(
                     others & stale[:, None, None] & (self._overlap(cause, test) > 0)
                 )
-        for cause in self.causes:
-            if cause is not followed:
-                test = self._explain_away(test, cause, wary=followed not in self.causes)
-        return test
-
-    def _explain_away(self, test: WindowTest, cause: Cause, wary: bool) -> WindowTest:
-        """Regress the cause out of every segment that it shows in, or silence those segments where
-        its own has too little data to tell its size."""
-        own, overlap = self.segments.indexes[cause.segment], self._overlap(cause, test)
-        effect, weight, variance = (
-            one[:, own, None] for one in (test.effect, test.weight, test.variance)
-        )
-        shares = self.segments.shares[: len(overlap), None]
-        # By its weight or by its decisions, whichever is more: weights shrink in a large shift.
-        shared = np.maximum(weight * overlap, test.weight * overlap * shares[own] / shares)
-        inside = ratio(shared, test.weight, 0).clip(0, 1)
-        left = 1 - inside * overlap
-        # A rare jump in the cause's own segment must not be passed on to the others as a change.
-        jumps = np.maximum(ratio(variance, weight, 0) - ratio(test.variance, test.weight, 0), 0)
-        passed_on = ratio((inside * test.weight) ** 2 * jumps, weight, 0)
-        # Fields are seldom quite independent, effects quite even, or a changed segment as quiet as
-        # it was: to be a cause by itself, what is left must be sizeable, and clearer than usual.
-        taken = np.abs(effect) * inside * wary
-        return replace(
-            test,
-            residual=test.residual - effect * inside * test.weight,
-            variance=test.variance * left * (1 + taken * overlap) + passed_on,
-            weight=test.weight * left,
-            threshold=test.threshold * np.sqrt(1 + np.minimum(taken / test.min_effect, 1)),
-            min_effect=test.min_effect + taken,
-        ).without(((weight == 0) & (overlap > 0)) | (left < _NOTHING_LEFT))
+        indexes = [self.segments.indexes[one.segment] for one in self.causes if one is not followed]
+        return explain_away(test, indexes, self.segments, wary=followed not in self.causes)
 
     def _overlap(self, cause: Cause, test: WindowTest) -> Floats:
         overlap = self.segments.overlap(self.segments.indexes[cause.segment])

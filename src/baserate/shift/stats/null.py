@@ -158,7 +158,8 @@ def _dispersion(backtests: list[_Backtest], shape: tuple[int, ...]) -> Floats:
     short, day = (
         ratio(one.spread, one.sampling, 0) for one in (backtests[1], backtests[DAY_WINDOW])
     )
-    own = short - (day - short) * WINDOWS[1] / (24 - WINDOWS[1])
+    # A sliding day straddles two, so it holds two thirds of what one day's swing would give.
+    own = short - (day - short) * WINDOWS[1] / (24 * 2 / 3 - WINDOWS[1])
     shared = ratio(np.minimum(own, short).sum(axis=0), (short > 0).sum(axis=0), 1)
     surely = np.minimum(own, short) / (1 + 2 * backtests[DAY_WINDOW].relative_error)
     surely[0] = 0

@@ -99,10 +99,11 @@ class WindowTest:
         )
 
     def or_nearer(self, other: Self) -> Self:
-        """Whichever of two explanations lies nearer to the data."""
+        """Whichever of two explanations lies nearer to the data, which may also lie between."""
         nearer = np.abs(other.sigmas) < np.abs(self.sigmas)
         pairs = zip(other._columns, self._columns, strict=True)
-        return type(self)(*(np.where(nearer, theirs, own) for theirs, own in pairs))
+        test = type(self)(*(np.where(nearer, theirs, own) for theirs, own in pairs))
+        return replace(test, residual=test.residual * (self.residual * other.residual > 0))
 
     def pooled_with(self, other: Self) -> Self:
         """Two tests of one effect, each by its precision. They share their excess variance."""
