@@ -123,6 +123,13 @@ def test_a_minor_category_is_named_in_the_one_segment_where_it_surges():
     assert (found.segment, "shop is v33 is up" in found.summary) == ("region=r3", True)
 
 
+def test_a_minor_category_explains_the_scores_that_it_brings():
+    flow = Stream(19)
+    shop = np.where(flow.chance(0.5) & (flow.day > 17), "v31", flow.choice(1 / np.arange(5, 37)))
+    found = only(watch(flow.table(2 * (shop == "v31"), shop=shop)))
+    assert (found.features, found.severity) == (["shop"], "page")
+
+
 def test_a_new_category_is_named():
     flow = Stream(17)
     device = np.where(flow.chance(0.2) & (flow.day > 16), "watch", flow.choice(np.ones(3)))
@@ -161,6 +168,12 @@ def test_a_feature_that_is_mostly_zero_shows_what_the_rest_do():
     assert only(monitor).features == ["refund"]
     psi = monitor.figures("m").feature_drift("24h").set_index("feature")["psi"]
     assert psi["refund"] > 0.05 > psi["x"]
+
+
+def test_a_feature_that_is_mostly_zero_is_seen_to_die():
+    flow = Stream(23, 4_000)
+    refund = flow.chance(0.03) * np.exp(1.5 * flow.normal()) * (flow.day < 16)
+    assert "refund is down" in only(watch(flow.table(refund=refund))).summary
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from baserate.arrays import Floats, ratio
+from baserate.arrays import Floats, ratio, total
+from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.features import Channel
+from baserate.counts.rows import DECIDED
+from baserate.counts.timeline import HOURLY
 from baserate.incidents.wording import change, percent
 from baserate.shift.signals.categories import VALUE, ValueCounts, by_level, names_of_levels
 from baserate.shift.signals.feature_reference import FeatureReference
@@ -16,7 +19,7 @@ from baserate.shift.stats.estimate import Estimate
 from baserate.shift.stats.grafting import of_segment
 from baserate.shift.stats.monthly import MonthlyPattern
 from baserate.shift.stats.null import Limits
-from baserate.shift.stats.scanner import WindowScanner
+from baserate.shift.stats.scanner import WindowScanner, moments
 from baserate.shift.stats.windows import LONGEST, WindowTest
 
 # A change is sudden if its first day lies this many times further out than any of so many before.
@@ -63,7 +66,7 @@ class SegmentHistory:
     def test(self, start: int, now: int) -> WindowTest:
         return self._scanner.test(now, np.array([start]), self._limits)[0, 0]
 
-    def move(self, signal: int, test: WindowTest) -> Move:
+    def move(self, signal: int, test: WindowTest, start: int, now: int) -> Move:
         """In the signal that says most clearly what has happened to this signal's feature."""
         features, signals = self._features, self._features.signals
         own = np.flatnonzero((signals.subjects == signals.subjects[signal]) & (test.alarm >= 1))
@@ -79,11 +82,14 @@ class SegmentHistory:
         elif "value" in aspects:
             signal = int(own[aspects.index("value")])  # Its move shows in the squares too.
         effect = test[signal].estimate
-        sizes = (
+        of_scores, of_outcomes = (
             carried(links, features, signal, effect.value)
             for links in (features.score_link, features.outcome_link)
         )
-        return Move(signal, signals.channels[signal], effect, float(test.alarm[signal]), *sizes)
+        channel, alarm = signals.channels[signal], float(test.alarm[signal])
+        if channel not in self._view.counts.timeline.channels:
+            of_scores = max(of_scores, self._live_link(channel, start, now) * abs(effect.value))
+        return Move(signal, channel, effect, alarm, of_scores, of_outcomes)
 
     def is_sudden(self, signal: int, start: int, now: int) -> bool:
         """Whether its first day alone shows it, and beyond all that the signal has done of late."""
@@ -124,6 +130,25 @@ class SegmentHistory:
         points = abs(effect).words(lambda share: f"{100 * min(share, 1):.1f}", " points")
         whose = f"whose {name} is {value}" if value else f"spread over many values of {name}"
         return f"The share of decisions {whose} is {_way(effect)} by {points}"
+
+    def _live_link(self, channel: Channel, start: int, now: int) -> float:
+        """The reference cannot say what a minor or new category does to the scores. This is how far
+        those of all such categories surely lie from the others' now, in standard deviations."""
+        timeline, shared = self._view.counts.timeline, Channel(channel.feature, "category")
+        if shared not in timeline.channels:
+            return 0.0
+        column = 1 + timeline.crossed_channels.index(timeline.channels.index(shared))
+        segment, sizes = self._code * (self._code < timeline.crossed_segments), np.zeros((2, CELLS))
+        for part in timeline.crossed.slices(HOURLY, start, now + 1):
+            own = HOURLY.unpack(part.keys, "segment") == segment
+            own &= HOURLY.unpack(part.keys, "outcome") == DECIDED
+            every, minor = part.sums[own, 0], part.sums[own, column]
+            cell = HOURLY.unpack(part.keys[own], "cell")
+            sizes += [total(cell, counts, CELLS) for counts in (minor, every - minor)]
+        gap = np.diff(moments(CELL_LOG_ODDS, sizes)[0])[0]
+        deviation = np.sqrt(moments(CELL_LOG_ODDS, sizes.sum(axis=0))[1])
+        error = np.sqrt(ratio(1, sizes.sum(axis=1).clip(0), np.inf).sum())
+        return Estimate(float(ratio(gap, deviation, 0)), float(error)).at_least
 
     def _pick_out(self, move: Move, hours: range) -> tuple[str | None, Estimate]:
         """The value that has moved a pool the most, if it has a name; and its own move."""

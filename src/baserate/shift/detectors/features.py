@@ -54,6 +54,8 @@ class FeatureDetector(Detector):
     attribution: Attribution = field(default_factory=Attribution)
     # Each incident's key, with the keys of its causes.
     groups: dict[str, list[str]] = field(default_factory=dict)
+    # By cause: how far it carried the scores when it was last examined.
+    of_scores: dict[str, float] = field(default_factory=dict)
     drifted_at: int = 0
 
     def fit(self, view: View, reference: Reference, budget: float) -> None:
@@ -139,6 +141,12 @@ class FeatureDetector(Detector):
                         own += companions
                     members += [cause.key for cause in companions]
                 findings.append(review.verdict(key, causes))
+        self.of_scores = {
+            cause.key: review.move(cause).of_scores
+            if cause.examined_at == now
+            else self.of_scores.get(cause.key, 0)
+            for cause, _ in self.attribution.lasting_until(now)
+        }
         return [*findings, *self._drift(step, review)]
 
     def explain(self, step: Step, explained: Explained) -> Explained:
@@ -149,7 +157,11 @@ class FeatureDetector(Detector):
         moves = [
             (cause, until)
             for cause, until in lasting
-            if carried(features.score_link, features, cause.signal, cause.effect) >= _MOVES_SCORES
+            if max(
+                self.of_scores.get(cause.key, 0),
+                carried(features.score_link, features, cause.signal, cause.effect),
+            )
+            >= _MOVES_SCORES
         ]
         reshaped = [
             (cause.subject, until)
@@ -212,11 +224,19 @@ class _Review:
         self._accepted = accepted  # The key of the incident in which each such feature was.
         self._step, self._scan, self._limits, self._now = step, scan, limits, step.now
 
+    def move(self, cause: Cause) -> Move:
+        history, start, scan = self._history(cause), self._start(cause), self._scan
+        if cause.subject in self._accepted:
+            own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment]]
+        else:
+            own = history.test(start, self._now)
+        return history.move(cause.signal, own, start, self._now)
+
     def is_news(self, cause: Cause, alike: list[Cause], recurs: bool) -> bool:
-        move = self._move(cause)
+        move = self.move(cause)
         if move.alarm < MOVED or self.is_outage(cause):
             return False
-        if _has_gone(move) or self._harms(cause, [self._move(other) for other in alike]):
+        if _has_gone(move) or self._harms(cause, [self.move(other) for other in alike]):
             return True
         if recurs or _found(cause) - cause.onset >= _DRIFT_HOURS:
             return False
@@ -233,7 +253,7 @@ class _Review:
         test, found = history.test(self._start(cause), self._now), dict[str, Cause]()
         known = np.isin(subjects, ["", *(one.subject for one in standing)])
         for signal in np.flatnonzero((test.alarm >= MOVED) & ~known).tolist():
-            move = history.move(signal, test)
+            move = history.move(signal, test, self._start(cause), self._now)
             if move.of_scores >= _MOVES_SCORES_MUCH:
                 subject, effect = move.channel.feature, move.effect.value
                 found[subject] = replace(
@@ -260,7 +280,7 @@ class _Review:
         )
 
     def verdict(self, key: str, causes: list[Cause]) -> Verdict:
-        ranked = self._ranked([(cause, self._move(cause)) for cause in causes])
+        ranked = self._ranked([(cause, self.move(cause)) for cause in causes])
         (lead, move), moves = ranked[0], [move for _, move in ranked]
         harmful, alerts = self._harms(lead, moves), self._alerts(lead)
         is_feature = move.channel.feature not in mixed_fields(self._step.view)
@@ -283,7 +303,7 @@ class _Review:
         )
 
     def drift(self, causes: list[Cause]) -> list[Finding]:
-        moves = ((cause, self._move(cause)) for cause in causes)
+        moves = ((cause, self.move(cause)) for cause in causes)
         if not (ranked := self._ranked([one for one in moves if one[1].alarm >= MOVED])):
             return []
         (lead, move), features = ranked[0], list(dict.fromkeys(one.subject for one, _ in ranked))
@@ -320,14 +340,6 @@ class _Review:
     def _alerts(self, cause: Cause) -> Estimate:
         test = self._step.span.scores.test(self._now, self._scan.since(cause))
         return test[0, self._scan.segments.indexes[cause.segment], ScoreSignal.ALERTS].estimate
-
-    def _move(self, cause: Cause) -> Move:
-        history = self._history(cause)
-        if cause.subject in self._accepted:
-            scan = self._scan
-            own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment]]
-            return history.move(cause.signal, own)
-        return history.move(cause.signal, history.test(self._start(cause), self._now))
 
     def _describe(self, cause: Cause, move: Move) -> str:
         words = self._history(cause).describe(move, self._start(cause), self._now)

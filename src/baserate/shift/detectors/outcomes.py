@@ -55,7 +55,9 @@ class OutcomeDetector(Detector):
     def extend(self, view: View, reference: Reference, late: Late, budget: float) -> None:
         if self.norm:
             own = replace(late.reference, features=reference.features)
-            self.norm = late.graft(self.norm, OutcomeNorm.fit(view, own, budget))
+            norm = OutcomeNorm.fit(view, own, budget)
+            scale = late.graft.by_first_axis(self.norm.timing_scale, norm.timing_scale)
+            self.norm = replace(late.graft(self.norm, norm), timing_scale=scale)
 
     def accept(self, key: str) -> bool:
         return self.attribution.accept(key, [key])

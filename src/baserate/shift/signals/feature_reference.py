@@ -58,7 +58,7 @@ class FeatureReference:
             return None
         signals = FeatureSignals.fit(view, segments, hours, from_file, earlier)
         series = signals.series(view, segments, hours)
-        baseline = Baseline.fit(series, signals.noise(timeline, series))
+        baseline = Baseline.fit(series, signals.noise(series))
         if from_file:
             baseline = baseline.levelled_on(signals.series(view, segments, VALIDATION), series)
         variance, jump = baseline.noise.variance[0], baseline.noise.jump[0]

@@ -156,15 +156,31 @@ class FeatureSignals:
         share = self.mean[0].clip(_SMALL_SHARE, 1 - _SMALL_SHARE)
         by_share = _DEVIATIONS * np.sqrt(share * (1 - share))
         pairs = zip(self.channels, by_share, strict=True)
-        return np.array([_MIN_EFFECT.get(channel.aspect, least) for channel, least in pairs])
+        least = np.array([_MIN_EFFECT.get(channel.aspect, own) for channel, own in pairs])
+        # A feature that is nearly always zero moves its mean little, even by losing all the rest.
+        value = np.flatnonzero(self.aspect("value"))
+        present = self._numeric_histograms
+        rest = (
+            np.abs(self.mean[0, value] - level_values()[present.argmax(axis=1)])
+            / self.deviation[0, value]
+        )
+        sparse = (2 * present.max(axis=1) > present.sum(axis=1)) & ~self.constant[value]
+        least[value[sparse]] = (rest[sparse] / 2).clip(_DEVIATIONS / 2, _DEVIATIONS)
+        return least
 
-    def noise(self, timeline: Timeline, series: Series) -> Noise:
+    @property
+    def _numeric_histograms(self) -> Floats:
+        """Without the nulls. Each feature's first channel says of which sort it is."""
+        _, firsts = np.unique(self.subjects, return_index=True)
+        numeric = self.aspect("value")[np.sort(firsts)][: len(self.histograms)]
+        return np.asarray(self.histograms[numeric, :MISSING_LEVEL])
+
+    def noise(self, series: Series) -> Noise:
         share = ratio(series.sums.sum(axis=0), series.counts.sum(axis=0), 0).clip(0, 1)
         variance, jump = np.maximum(share * (1 - share), _RARE), 1 - 2 * share
-        numeric = [code for code, one in enumerate(timeline.features) if not one.categories]
         value = np.flatnonzero(self.aspect("value"))
         standard = (level_values() - self.mean[0, value, None]) / self.deviation[0, value, None]
-        present = self.histograms[numeric, :MISSING_LEVEL]
+        present = self._numeric_histograms
         for columns, values in ((value, standard), (value + 1, standard**2)):
             _, own_variance, jump[:, columns] = moments(values, present)
             variance[:, columns] = np.maximum(own_variance, 1)
