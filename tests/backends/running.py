@@ -35,6 +35,10 @@ class Running:
         self._start(settings | {"inputs": {"load_pause": "3s"}})
         return self
 
+    def rewrite(self, settings):
+        """Changes the file under the running process."""
+        self.config.write_text(yaml.safe_dump(yaml.safe_load(self.config.read_text()) | settings))
+
     def totals(self, model):
         return self.read("models", model=model)[0]["totals"]
 
@@ -48,6 +52,7 @@ class OnServe(Running):
 
     def _start(self, settings):
         self._serve = Serve(settings, self._folder, program=_PROGRAM).start()
+        self.config, self.process = self._serve.config, self._serve.process
         self.url, self.read = self._serve.url, self._serve.api.read
         self.produce_options = [f"--config={self._serve.config}", f"--url={self.url}"]
 
@@ -73,6 +78,7 @@ class OnWorker(Running):
         fleet.config.write_text(yaml.safe_dump(settings | {"kafka": fleet.settings["kafka"]}))
         self._worker = fleet.workers[0].start() if fleet.workers else fleet.add()
         self.url = self._worker.await_ready().url
+        self.config, self.process = fleet.config, self._worker.process
 
     def send(self, input, records):
         self._fleet.send([(0, input, one["id"], json_lines([one])) for one in records])

@@ -16,6 +16,7 @@ from baserate.cli.incident import incident
 from baserate.cli.init import init
 from baserate.cli.produce import produce
 from baserate.cli.reference import reference
+from baserate.cli.reload import reload
 from baserate.cli.replay import replay
 from baserate.cli.serve import backup, serve
 from baserate.cli.status import status
@@ -43,6 +44,7 @@ commands.add_typer(incident, name="incident")
 commands.command()(note)
 commands.command()(log)
 commands.command()(undo)
+commands.command()(reload)
 commands.command()(backup)
 commands.add_typer(reference, name="reference")
 commands.add_typer(webhooks, name="webhooks")

@@ -21,17 +21,19 @@ def serve(
     ] = "127.0.0.1",
 ) -> None:
     """Run the whole monitor in one process, taking decisions and labels over HTTP."""
+    from baserate.runtime.process import Hangups, on_stop_signal, reuse_freed_memory
+
+    hangups = Hangups()
     from baserate.config import load_config
     from baserate.runtime.embedded.serve import started
     from baserate.runtime.logs import start_logging
-    from baserate.runtime.process import on_stop_signal, reuse_freed_memory
 
     # Until the monitor is ready it has acknowledged nothing, and can simply be left.
     on_stop_signal(sys.exit)
     settings = load_config(config)
     start_logging()
     reuse_freed_memory()
-    with started(settings, data, host, port) as (monitor, _):
+    with started(settings, data, host, port, config, hangups) as (monitor, _):
         # From another thread, as the signal may find this one holding a lock that `stop` takes.
         on_stop_signal(lambda: Thread(target=monitor.stop).start())
         monitor.run()

@@ -34,15 +34,16 @@ def worker(
     ] = None,
 ) -> None:
     """Monitor Kafka topics. Start several with the same file to share the work."""
-    from baserate.runtime.process import on_stop_signal
+    from baserate.runtime.process import Hangups, on_stop_signal
 
+    hangups = Hangups()
     on_stop_signal(sys.exit)  # Until the worker has begun, it can simply be left.
     from baserate.runtime.kafka.worker import run_worker
     from baserate.runtime.logs import start_logging
 
     settings, kafka = _load(config)
     start_logging()
-    run_worker(settings, kafka, data, host, port, advertise)
+    run_worker(settings, kafka, data, host, port, advertise, config, hangups)
 
 
 def seed(

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event
+from queue import SimpleQueue
+from threading import Event, Thread
 
 from baserate.errors import BaserateError
 
@@ -47,6 +48,23 @@ def on_stop_signal(stop: Callable[[], None]) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handle)
+
+
+class Hangups:
+    """SIGHUP asks for a reload. One that comes before `answer`, or during a reload, is kept."""
+
+    def __init__(self) -> None:
+        self._asked = SimpleQueue[None]()  # Whose `put` is safe in a signal handler.
+        signal.signal(signal.SIGHUP, lambda *_: self._asked.put(None))
+
+    def answer(self, reload: Callable[[], None]) -> None:
+        def serve() -> None:
+            while True:
+                self._asked.get()
+                with suppress(BaserateError):  # `reload` has logged it.
+                    reload()
+
+        Thread(target=serve, name="reload", daemon=True).start()
 
 
 def await_stop(stopping: Event) -> None:

@@ -113,6 +113,12 @@ class Notifier:
                 pass
         return {name: depth for name, depth in self.depths.items() if depth}
 
+    def succeed(self, earlier: "Notifier") -> None:
+        """Take over from one that has stopped running, before this one runs."""
+        with self._changing():
+            self._outbox, self._attempts = _load(earlier.saved()), earlier._attempts.copy()
+            self._outbox.keep_only(self._webhooks)
+
     def end_others(self, still_open: Iterable[IncidentEvent], now: int) -> None:
         """Resolve incidents that nothing follows any more, such as those of a removed model."""
         open_ids = {event.id for event in still_open}
@@ -177,7 +183,7 @@ class Notifier:
             attempt = sender.send(message.line, message.previous)
             _log_failure(sender, attempt)
             if attempt.result == "gone":
-                log.error("webhook %s is gone; nothing is sent to it until a restart", sender.name)
+                log.error("webhook %s is gone; nothing is sent to it until a reload", sender.name)
                 return False
             expired = time.time() * SECOND - message.queued_at > GIVE_UP_AFTER
             if attempt.result != "failed" or expired:

@@ -80,6 +80,16 @@ class Intake:
         self._thread.submit(self._drain)
         return request.answer
 
+    def reconfigure(self, config: Config, switch: Callable[[], None]) -> None:
+        """No post is parsed while `switch` runs, so none is counted under other settings."""
+        parser = Parser(config)
+
+        def between_posts() -> None:
+            switch()
+            self._parser = parser
+
+        self._thread.submit(between_posts).result()
+
     def turn_away(self, input: Input) -> None:
         self._turned_away_at[input] = self._clock()
 

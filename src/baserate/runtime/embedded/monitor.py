@@ -7,15 +7,18 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack
 from pathlib import Path
 
 from baserate.config import Config
 from baserate.config.time import SECOND
 from baserate.engine.commands import Command
+from baserate.engine.evaluators import Evaluators
 from baserate.engine.figures import Figures
 from baserate.events.rows import Input
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
+from baserate.outputs.webhooks.notifier import Notifier
 from baserate.runtime.embedded.intake import Intake
 from baserate.runtime.embedded.journal import Journal
 from baserate.runtime.embedded.store import Store
@@ -33,15 +36,15 @@ class Monitor:
     """`clock` is the wall time, which a test or a benchmark can speed up."""
 
     def __init__(
-        self, config: Config, folder: Path, link: str, clock: Callable[[], int] = wall_time
+        self, config: Config, folder: Path, url: str, clock: Callable[[], int] = wall_time
     ) -> None:
         self.config, self.lock = config, threading.RLock()
-        self._folder, self._clock = folder, clock
+        self._folder, self._url, self._clock = folder, url, clock
         self._journal = Journal(folder)
         self._journal.upgrade()
         self._intake = Intake(config, self._journal, clock)
-        self._store = Store(config, folder, self._journal, link, clock())
-        self.notifier, self._evaluators = self._store.notifier, self._store.pipeline.evaluators
+        self._store = self._open(config)
+        self._sending = ExitStack()
         self._restored = 0.0
         self._stopping = False
         # While the disk refuses commits: why, and since when.
@@ -54,6 +57,18 @@ class Monitor:
     @property
     def ready(self) -> bool:
         return self._restored == 1 and not (self._blocked or self._fault)
+
+    @property
+    def notifier(self) -> Notifier:
+        return self._store.notifier
+
+    @property
+    def _evaluators(self) -> Evaluators:
+        return self._store.pipeline.evaluators
+
+    def start_sending(self) -> None:
+        """Webhooks go out from now until `close`."""
+        self._sending.enter_context(self.notifier.running())
 
     def restore(self) -> None:
         self._intake.add(self._store.restore(lambda share: setattr(self, "_restored", share)))
@@ -78,6 +93,7 @@ class Monitor:
         """Leave a checkpoint, so that the next start has nothing to redo."""
         self._intake.close()
         with self.lock:
+            self._sending.close()
             if self._restored == 1 and not self._fault:
                 self._store.must_checkpoint, self._blocked = True, None
                 self.step()
@@ -122,6 +138,14 @@ class Monitor:
     def elsewhere(self) -> Mapping[str, str]:
         return {}
 
+    def peers(self) -> list[str]:
+        return []
+
+    def reconfigure(self, config: Config) -> None:
+        if self._restored < 1 or self._stopping:
+            raise UnavailableError("starting or stopping; try again")
+        self._intake.reconfigure(config, lambda: self._switch(config))
+
     def command(self, command: Command) -> None:
         with self.lock:
             if not self._blocked:
@@ -148,6 +172,26 @@ class Monitor:
             deliveries=self.notifier.deliveries,
             restore_progress=self._restored,
         )
+
+    def _open(self, config: Config) -> Store:
+        link = config.http.public_url or self._url
+        return Store(config, self._folder, self._journal, link, self._clock())
+
+    def _switch(self, config: Config) -> None:
+        """As a restart would, from a checkpoint, so no step is ever taken under two settings."""
+        with self.lock:
+            self._store.must_checkpoint = True
+            self.step()
+            if self._blocked:
+                raise UnavailableError(self._blocked[0])
+            started, store = self._clock(), self._open(config)
+            self._sending.close()
+            store.notifier.succeed(self.notifier)
+            self.config, self._store = config, store
+            self.start_sending()
+            store.was_busy(started, self._clock())
+            self.step()
+            self.notifier.end_others(self._evaluators.incidents, self._clock())
 
     def _commit(self, now: int) -> None:
         if self._blocked and now - self._blocked[1] < _RETRY_COMMIT_AFTER:

@@ -20,11 +20,7 @@ _DRAIN_SECONDS = 15
 
 def listen(host: str, port: int, http: Http) -> socket.socket:
     """Port 0 takes any free one."""
-    if not is_loopback(host) and not http.rights():
-        raise BaserateError(
-            f"on {host} other machines could read and post, so a token is needed: "
-            f"set {TOKEN_VARIABLE}, or http.token in the configuration"
-        )
+    check_exposure(host, http)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -33,6 +29,15 @@ def listen(host: str, port: int, http: Http) -> socket.socket:
     # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def check_exposure(host: str, http: Http) -> None:
+    """Also fails if a token cannot be read."""
+    if not http.rights() and not is_loopback(host):
+        raise BaserateError(
+            f"on {host} other machines could read and post, so a token is needed: "
+            f"set {TOKEN_VARIABLE}, or http.token in the configuration"
+        )
 
 
 def url_of(listener: socket.socket) -> str:

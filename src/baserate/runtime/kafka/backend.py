@@ -16,6 +16,7 @@ from baserate.outputs.prometheus import RuntimeMetrics
 from baserate.runtime.http.backend import UnavailableError
 from baserate.runtime.kafka.client.clients import KafkaUnreachableError, open_producer
 from baserate.runtime.kafka.client.transactions import Outgoing, write
+from baserate.runtime.kafka.reconfiguring import request_change
 from baserate.runtime.kafka.stages.evaluating import EvaluationTask
 from baserate.runtime.kafka.state.messages import dump
 from baserate.runtime.kafka.state.worker_state import WorkerState
@@ -61,6 +62,12 @@ class WorkerBackend:
             name: state.urls.get(home) for name, home in homes.items() if home not in state.tasks
         }
         return {name: url for name, url in urls.items() if url}
+
+    def peers(self) -> list[str]:
+        return sorted(set(self._state.urls.values()) - {self._state.url})
+
+    def reconfigure(self, config: Config) -> None:
+        request_change(self._state, config)
 
     def vitals(self) -> RuntimeMetrics:
         state, evaluations = self._state, self._evaluations()

@@ -52,9 +52,9 @@ class Session:
         self._hanging, self._patience = connection.hanging, patience(state.kafka)
 
     def run(self) -> None:
-        """Returns once the worker has been asked to stop, and has saved all that it holds."""
+        """Returns once the worker has been asked to stop or reload, and has saved all it holds."""
         while True:
-            last = self._state.stopping.is_set()
+            last = self._state.stopping.is_set() or self._state.change is not None
             fetched, out_of_range = self._poll()
             membership = self._group.membership
             step = Step(wall_time(), last)

@@ -12,19 +12,25 @@ from baserate.config import Config
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.events.formats.registry import RegistryUnavailableError
-from baserate.outputs.webhooks.sender import Sender
-from baserate.runtime.http.app import make_app
+from baserate.runtime.http.reloading import ReloadingApp
 from baserate.runtime.http.server import listen, serving, url_of
 from baserate.runtime.kafka.backend import WorkerBackend
 from baserate.runtime.kafka.client.clients import KafkaUnreachableError, explained, open_admin
 from baserate.runtime.kafka.client.threads import in_background
 from baserate.runtime.kafka.connection import connected
+from baserate.runtime.kafka.reconfiguring import check_secrets, take_change
 from baserate.runtime.kafka.session import AbandonedConfigurationError, Session
 from baserate.runtime.kafka.stages.evaluating import check_against_stored
 from baserate.runtime.kafka.state.copies import keep_copies
 from baserate.runtime.kafka.state.shard_cache import DamagedCacheError
 from baserate.runtime.kafka.state.worker_state import WorkerState
-from baserate.runtime.process import await_stop, locked_folder, on_stop_signal, reuse_freed_memory
+from baserate.runtime.process import (
+    Hangups,
+    await_stop,
+    locked_folder,
+    on_stop_signal,
+    reuse_freed_memory,
+)
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +47,14 @@ _PASSING = (KafkaError, KafkaUnreachableError, RegistryUnavailableError, Damaged
 
 
 def run_worker(
-    config: Config, kafka: Kafka, folder: Path, host: str, port: int, advertise: str | None
+    config: Config,
+    kafka: Kafka,
+    folder: Path,
+    host: str,
+    port: int,
+    advertise: str | None,
+    file: Path,
+    hangups: Hangups,
 ) -> None:
     reuse_freed_memory()
     for name, level in _LOG_LEVELS.items():
@@ -49,18 +62,18 @@ def run_worker(
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)
-        # Any worker may come to send the webhooks, so each checks their secrets now.
-        for name, webhook in config.webhooks.items():
-            Sender(name, webhook, state.link).close()
+        check_secrets(config, state.link)
         # This once, trouble with the broker is more likely a mistake than an outage.
         with explained("cannot create or check the internal topics"), open_admin(kafka) as admin:
             state.topics.prepare(admin)
-        with serving(make_app(WorkerBackend(state)), listener):
+        app = ReloadingApp(WorkerBackend(state), file, host)
+        with serving(app, listener):
             jobs: list[Future[object]] = [
                 in_background(partial(job, state), job.__name__) for job in (work, keep_copies)
             ]
             for job in jobs:
                 job.add_done_callback(lambda _: state.stopping.set())
+            hangups.answer(app.reload)
             await_stop(state.stopping)
             finished, unfinished = wait(jobs, DRAIN_SECONDS)
             for job in finished:
@@ -75,6 +88,7 @@ def work(state: WorkerState) -> None:
             if is_starting or is_abandoned:
                 _put_in_force(state, even_if_superseded=is_abandoned)
                 is_starting = is_abandoned = False
+            take_change(state)
             with connected(state) as connection, closing(Session(state, connection)) as session:
                 session.run()
         except AbandonedConfigurationError as error:

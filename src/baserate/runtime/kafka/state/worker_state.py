@@ -5,6 +5,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Mapping
+from concurrent.futures import Future
 from pathlib import Path
 
 from kafka import TopicPartition
@@ -21,11 +22,12 @@ class WorkerState:
     def __init__(
         self, config: Config, kafka: Kafka, folder: Path, url: str, advertise: str | None
     ) -> None:
-        self.config, self.kafka, self.folder = config, kafka, folder
+        self.kafka, self.folder = kafka, folder
         self.url = (advertise or url).rstrip("/")
-        self.link = config.http.public_url or self.url
+        self.configure(config, Configurations(config, kafka, folder))
+        # A reload's configuration, which ends the session, and where its outcome goes.
+        self.change: tuple[Config, Future[None]] | None = None
         self.topics = Topics(kafka)
-        self.configurations = Configurations(config, kafka, folder)
         self.shards_folder = folder / "shards"
         # The same after a restart, so that the new process can clear up after the old one.
         place = f"{socket.gethostname()} {folder.resolve()} {folder.stat().st_ino} {url}"
@@ -43,6 +45,11 @@ class WorkerState:
     @property
     def ready(self) -> bool:
         return self.settled and not any(task.restoring for task in self.tasks.values())
+
+    def configure(self, config: Config, configurations: Configurations) -> None:
+        """Only between sessions."""
+        self.config, self.configurations = config, configurations
+        self.link = config.http.public_url or self.url
 
     def show(
         self,
