@@ -44,6 +44,11 @@ def test_a_change_is_taken_or_refused_and_outlives_a_kill(monitor, receiver):
     monitor.send("labels", labels)
     assert receiver.wait_for(1, 60)[0].json["data"]["model"] == "old"
 
+    def has_settled():
+        depths = httpx.get(f"{monitor.url}/v1/status").json()["outbox_depth"]
+        return monitor.read("models") and not any(depths.values())
+
+    eventually(has_settled, "the delivery to be noted")
     monitor.kill()
     monitor.start(changed)
     monitor.await_totals("old", decisions=3500, joined_labels=3500)

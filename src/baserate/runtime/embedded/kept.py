@@ -104,6 +104,7 @@ class KeptPlayback(Played):
         notifier.end_others(store.pipeline.evaluators.incidents, wall_time())
         if self._notify:
             notifier.release(wall_time())
+            store.commit(wall_time())  # A receiver that is told must later hear of the end.
             self.undelivered = notifier.deliver_all()
         store.commit(wall_time())
 
