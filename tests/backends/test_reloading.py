@@ -30,8 +30,8 @@ def test_a_change_is_taken_or_refused_and_outlives_a_kill(monitor, receiver):
 
     for models, reason in (({"old": RETYPED}, "counts wrong"), ({"old": {"lables": 1}}, "line")):
         monitor.rewrite({"models": models})
-        refused = reload(monitor.url)
-        assert (refused.returncode, reason in refused.stderr) == (2, True), refused.stderr
+        refused = httpx.post(f"{monitor.url}/v1/reload", timeout=60)
+        assert (refused.status_code, reason in refused.text) == (400, True), refused.text
     monitor.process.send_signal(signal.SIGHUP)
     monitor.send("decisions", decisions[1000:2000])
     monitor.await_totals("old", decisions=2000)
@@ -95,9 +95,11 @@ def test_posts_during_reloads_are_each_counted_once(tmp_path):
         assert api.decisions_counted() == len(decisions)
 
 
-def test_a_reload_takes_a_token_and_reads_it_again(tmp_path):
+def test_a_reload_takes_the_token_to_act_and_reads_it_again(tmp_path):
     token, file = tmp_path / "token", tmp_path / "baserate.yaml"
-    settings = {"models": {"fraud": MODEL}, "http": {"token": {"file": str(token)}}}
+    (tmp_path / "reader").write_text("reader")
+    tokens = {"act": {"file": str(token)}, "read": {"file": str(tmp_path / "reader")}}
+    settings = {"models": {"fraud": MODEL}, "http": {"tokens": tokens}}
     file.write_text(yaml.safe_dump(settings))
     token.write_text("first")
     config = Config.model_validate(settings)
@@ -109,6 +111,6 @@ def test_a_reload_takes_a_token_and_reads_it_again(tmp_path):
             ).status_code
 
         token.unlink()
-        assert [status("other"), status("first")] == [401, 400]
+        assert [status("other"), status("reader"), status("first")] == [401, 403, 400]
         token.write_text("second")
         assert [status("first"), status("first"), status("second")] == [200, 401, 200]

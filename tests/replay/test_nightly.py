@@ -1,5 +1,6 @@
 """A job that runs night by night, against one replay of all its files."""
 
+import json
 import re
 import shutil
 import signal
@@ -14,8 +15,10 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 from baserate import Monitor
+from baserate.cli import commands
 from baserate.config import Config
 from baserate.config.time import DAY
 from baserate.demo.simulation import CovariateShift, simulate
@@ -132,6 +135,32 @@ def test_a_receiver_that_was_down_hears_the_next_night(folder, receiver, monkeyp
     receiver.status = 200
     assert not add(folder, 12, 15, config, notify=True).playback.undelivered
     assert len(receiver.delivered) == owed
+
+
+def test_commands_act_on_the_folder_and_the_next_night_goes_by_them(folder, receiver, monkeypatch):
+    monkeypatch.setenv("HOOK", receiver.url)
+    hooks = {"webhooks": {"hook": {"url": {"env": "HOOK"}, "severities": "page"}}}
+    config = Config.model_validate(STREAM.settings | hooks)
+    (page,) = add(folder, 12, 15, config, notify=True).open_incidents({"page"})
+
+    def run(*words):
+        done = CliRunner().invoke(commands, [*words, f"--state={folder / 'state'}"])
+        assert done.exit_code == 0, done.exception
+        return done.output
+
+    run("incident", "acknowledge", page.id, "--by=on-call")
+    assert receiver.delivered[-1].json["data"]["acknowledged_by"] == "on-call"
+    monkeypatch.delenv("HOOK")
+    assert page.id in run("incident", "list")
+    reset = re.search(r"baserate undo (\w+)", run("reference", "reset"))[1]
+    assert page.id not in run("incident", "list")
+    run("undo", reset)
+    run("incident", "accept", page.id)
+    monkeypatch.setenv("HOOK", receiver.url)
+    assert not add(folder, 15, 16, config, notify=True).open_incidents({"page"})
+    assert receiver.delivered[-1].json["data"]["closed_as"] == "accepted"
+    verbs = [entry["verb"] for entry in json.loads(run("log", "--json"))]
+    assert verbs == ["acknowledge", "reset", "undo", "accept"]
 
 
 def test_a_broken_export_adds_nothing(whole, folder):

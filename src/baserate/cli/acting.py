@@ -3,12 +3,13 @@
 import getpass
 import json
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
 
-from baserate.cli.address import DEFAULT_URL, Url, connect
+from baserate.cli.address import DEFAULT_URL, State, Url, connect
 from baserate.console import say
 
 By = Annotated[str | None, typer.Option(help="Who, for the log. Left out: your login name.")]
@@ -23,14 +24,17 @@ def note(
     model: Model = None,
     by: By = None,
     url: Url = DEFAULT_URL,
+    state: State = None,
 ) -> None:
     """Put a note on the report's charts and in Grafana."""
-    act(url, "/v1/notes", note=text, start=at, model=model, by=by)
+    act(state or url, "/v1/notes", note=text, start=at, model=model, by=by)
 
 
-def log(model: Model = None, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+def log(
+    model: Model = None, as_json: AsJson = False, url: Url = DEFAULT_URL, state: State = None
+) -> None:
     """List the commands that a monitor was given, with who and when."""
-    entries = connect(url).get("/v1/commands", model=model)
+    entries = connect(state or url).get("/v1/commands", model=model)
     entries.sort(key=lambda entry: datetime.fromisoformat(entry["at"]))
     if as_json:
         print(json.dumps(entries, indent=2))
@@ -43,18 +47,21 @@ def undo(
     by: By = None,
     note: Note = None,
     url: Url = DEFAULT_URL,
+    state: State = None,
 ) -> None:
     """Take back an accept, a dismissal, a silence, a note or a reset."""
-    act(url, f"/v1/commands/{quote(id, safe='')}/undo", by=by, note=note)
+    act(state or url, f"/v1/commands/{quote(id, safe='')}/undo", by=by, note=note)
 
 
-def post(url: str, path: str, by: str | None, **fields: str | None) -> list[dict[str, Any]]:
+def post(
+    place: str | Path, path: str, by: str | None, **fields: str | None
+) -> list[dict[str, Any]]:
     body = fields | {"by": by or _login()}
-    return list(connect(url, right="act").request("POST", path, json=body).json())
+    return list(connect(place, right="act").request("POST", path, json=body).json())
 
 
-def act(url: str, path: str, by: str | None, **fields: str | None) -> None:
-    say("\n".join(map(describe, post(url, path, by, **fields))))
+def act(place: str | Path, path: str, by: str | None, **fields: str | None) -> None:
+    say("\n".join(map(describe, post(place, path, by, **fields))))
 
 
 def describe(entry: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import typer
 
 from baserate.cli.acting import AsJson, By, Model, Note, act, describe, moment
-from baserate.cli.address import DEFAULT_URL, Url, connect
+from baserate.cli.address import DEFAULT_URL, State, Url, connect
 from baserate.console import say
 from baserate.errors import BaserateError
 
@@ -18,14 +18,16 @@ Id = Annotated[str, typer.Argument(help="From `baserate incident list`.")]
 
 
 @incident.command("list")
-def list_open(model: Model = None, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+def list_open(
+    model: Model = None, as_json: AsJson = False, url: Url = DEFAULT_URL, state: State = None
+) -> None:
     """The open incidents, pages first."""
     import msgspec
 
     from baserate.incidents.events import IncidentEvent
     from baserate.incidents.log import CommandLog, Entry
 
-    client = connect(url)
+    client = connect(state or url)
     found = sorted(
         client.get("/v1/incidents", model=model), key=lambda one: one["severity"] != "page"
     )
@@ -44,9 +46,9 @@ def list_open(model: Model = None, as_json: AsJson = False, url: Url = DEFAULT_U
 
 
 @incident.command()
-def show(id: Id, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+def show(id: Id, as_json: AsJson = False, url: Url = DEFAULT_URL, state: State = None) -> None:
     """One incident, open or resolved, with its history."""
-    found = connect(url).get(_path(id))
+    found = connect(state or url).get(_path(id))
     if as_json:
         print(json.dumps(found, indent=2))
         return
@@ -58,21 +60,27 @@ def show(id: Id, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
 
 
 @incident.command()
-def acknowledge(id: Id, by: By = None, note: Note = None, url: Url = DEFAULT_URL) -> None:
+def acknowledge(
+    id: Id, by: By = None, note: Note = None, url: Url = DEFAULT_URL, state: State = None
+) -> None:
     """Say who has it: on the page, and to the receivers that were told of it."""
-    act(url, f"{_path(id)}/acknowledge", by=by, note=note)
+    act(state or url, f"{_path(id)}/acknowledge", by=by, note=note)
 
 
 @incident.command()
-def accept(id: Id, by: By = None, note: Note = None, url: Url = DEFAULT_URL) -> None:
+def accept(
+    id: Id, by: By = None, note: Note = None, url: Url = DEFAULT_URL, state: State = None
+) -> None:
     """This change is the normal now, for its features and segment only."""
-    act(url, f"{_path(id)}/accept", by=by, note=note)
+    act(state or url, f"{_path(id)}/accept", by=by, note=note)
 
 
 @incident.command()
-def dismiss(id: Id, by: By = None, note: Note = None, url: Url = DEFAULT_URL) -> None:
+def dismiss(
+    id: Id, by: By = None, note: Note = None, url: Url = DEFAULT_URL, state: State = None
+) -> None:
     """It is a false alarm, which the same evidence will not reopen."""
-    act(url, f"{_path(id)}/dismiss", by=by, note=note)
+    act(state or url, f"{_path(id)}/dismiss", by=by, note=note)
 
 
 @incident.command()
@@ -88,6 +96,7 @@ def silence(
     by: By = None,
     note: Note = None,
     url: Url = DEFAULT_URL,
+    state: State = None,
 ) -> None:
     """Hold back webhooks for a time. What is still open afterwards is delivered."""
     matched = {"model": model, "segment": segment, "kind": kind, "feature": feature}
@@ -95,7 +104,12 @@ def silence(
         raise BaserateError("give an incident's id, or what to match, but not both")
     period = {"start": start, "until": until, "for": length}
     act(
-        url, f"{_path(id)}/silence" if id else "/v1/silences", by=by, note=note, **period, **matched
+        state or url,
+        f"{_path(id)}/silence" if id else "/v1/silences",
+        by=by,
+        note=note,
+        **period,
+        **matched,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from baserate.cli.acting import By, Note, moment, post
-from baserate.cli.address import DEFAULT_URL, Url
+from baserate.cli.address import DEFAULT_URL, State, Url
 from baserate.console import say
 
 reference = typer.Typer(help="Change what a running monitor takes as normal.", no_args_is_help=True)
@@ -29,9 +29,12 @@ def reset(
     by: By = None,
     note: Note = None,
     url: Url = DEFAULT_URL,
+    state: State = None,
 ) -> None:
     """Learn everything anew from a period. For one change, use `baserate incident accept`."""
-    send = partial(post, url, "/v1/reference", by, model=model, start=start, end=end, note=note)
+    send = partial(
+        post, state or url, "/v1/reference", by, model=model, start=start, end=end, note=note
+    )
     for plan in send(dry_run="true"):
         say(f"Verdicts on shift in {plan['model']} resume at {moment(plan['verdicts_resume'])}.")
         for one in plan["closes"]:

@@ -34,7 +34,7 @@ def locked_folder(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise BaserateError(
-                f"another baserate process is using {folder}; give each its own --data"
+                f"another baserate process is using {folder}; give each its own folder"
             ) from None
         yield
 

@@ -56,7 +56,7 @@ class Notifier:
         self._webhooks = webhooks
         # Judging may stand still for one pause in the middle of a load.
         self._backfill = Backfill(steady_for=2 * load_pause)
-        self._senders = [Sender(name, webhook, link) for name, webhook in webhooks.items()]
+        self._link = link
         self._outbox = _load(saved) if saved else Outbox()
         self._outbox.keep_only(webhooks)
         self._changed = threading.Condition()
@@ -129,9 +129,10 @@ class Notifier:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Secrets are read here, so an outbox can be kept by a process that has none."""
+        senders = [Sender(name, webhook, self._link) for name, webhook in self._webhooks.items()]
         threads = [
-            threading.Thread(target=self._serve, args=(sender,), daemon=True)
-            for sender in self._senders
+            threading.Thread(target=self._serve, args=(one,), daemon=True) for one in senders
         ]
         for thread in threads:
             thread.start()

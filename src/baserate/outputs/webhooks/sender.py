@@ -1,7 +1,7 @@
 """One attempt to deliver to one receiver."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -117,6 +117,11 @@ class Sender:
         if status in (*_HOPELESS, _GONE):
             return Attempt("gone" if status == _GONE else "refused", detail)
         return Attempt("failed", detail, _seconds_asked(response.headers.get("retry-after", "")))
+
+
+def check_secrets(webhooks: Mapping[str, Webhook]) -> None:
+    for name, webhook in webhooks.items():
+        Sender(name, webhook, "").close()
 
 
 def _url_of(name: str, webhook: Webhook) -> httpx.URL:

@@ -2,10 +2,8 @@
 
 import hashlib
 import math
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,8 +17,10 @@ from baserate.events.parser import INPUTS
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.events.sources import Source
 from baserate.incidents.events import IncidentEvent
+from baserate.outputs.webhooks.sender import check_secrets
 from baserate.remedy.trigger import Trigger
-from baserate.runtime.embedded.journal import SOURCES, Journal
+from baserate.runtime.embedded.at_rest import opened, send_webhooks
+from baserate.runtime.embedded.journal import SOURCES
 from baserate.runtime.embedded.store import Store
 from baserate.runtime.playback import (
     OnProgress,
@@ -29,11 +29,9 @@ from baserate.runtime.playback import (
     sorted_in_time,
     with_progress,
 )
-from baserate.runtime.process import locked_folder, wall_time
+from baserate.runtime.process import wall_time
 from baserate.runtime.sorter import STEP_ROWS, count_rows
 
-# Where `serve` would show the folder, for webhooks to link to.
-_USUAL_URL = "http://127.0.0.1:8000"
 # A quiet night's few records may all be bad by chance, which says nothing of the export.
 _TELLING_REFUSALS = 20
 _Line = TypeVar("_Line", IncidentEvent, Trigger)
@@ -50,6 +48,8 @@ class KeptPlayback(Played):
         notify: bool,
     ) -> None:
         super().__init__(config, on_rejected)
+        if notify:
+            check_secrets(config.webhooks)
         self._folder, self._notify = folder, notify
         self._sources: set[bytes] = set()
         # Of the whole history.
@@ -65,7 +65,9 @@ class KeptPlayback(Played):
         return fresh
 
     def play(self, batches: Iterable[Batch], on_progress: OnProgress | None = None) -> None:
-        with self._opened() as store:
+        with opened(self._folder, self.config) as (store, journal):
+            saved = journal.saved(SOURCES)
+            self._sources = msgspec.msgpack.decode(saved, type=set[bytes]) if saved else set()
 
             def refuse(rejected: list[Rejected]) -> None:
                 store.refuse(rejected)
@@ -81,32 +83,12 @@ class KeptPlayback(Played):
             self._commit(store)
             self._show(store)
 
-    @contextmanager
-    def _opened(self) -> Iterator[Store]:
-        link = self.config.http.public_url or _USUAL_URL
-        try:
-            with locked_folder(self._folder), closing(Journal(self._folder)) as journal:
-                journal.upgrade()
-                store = Store(self.config, self._folder, journal, link, wall_time())
-                # A `serve` that was killed may have left posts that it had acknowledged.
-                if posts := store.restore(lambda _: None):
-                    store.step(posts, INPUTS, wall_time(), None)
-                self._sources = msgspec.msgpack.decode(
-                    journal.saved(SOURCES) or msgspec.msgpack.encode([]), type=set[bytes]
-                )
-                yield store
-        except (OSError, sqlite3.Error) as error:
-            raise BaserateError(f"cannot use the state in {self._folder}: {error}") from None
-
     def _commit(self, store: Store) -> None:
         store.commit(wall_time(), {SOURCES: msgspec.msgpack.encode(self._sources)})
-        notifier = store.notifier
-        notifier.end_others(store.pipeline.evaluators.incidents, wall_time())
-        if self._notify:
-            notifier.release(wall_time())
-            store.commit(wall_time())  # A receiver that is told must later hear of the end.
-            self.undelivered = notifier.deliver_all()
+        store.notifier.end_others(store.pipeline.evaluators.incidents, wall_time())
         store.commit(wall_time())
+        if self._notify:
+            self.undelivered = send_webhooks(store)
 
     def _show(self, store: Store) -> None:
         """Hours that only labels have reached are judged for the results, but not for keeps: their

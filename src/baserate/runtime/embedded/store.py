@@ -11,13 +11,15 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from baserate.config import Config
-from baserate.config.time import HOUR, MINUTE
+from baserate.config.time import AS_HELD, HOUR, MINUTE
 from baserate.engine.commands import Command
 from baserate.engine.watermarks import IDLE_AFTER, Watermarks, feed_name
+from baserate.errors import BaserateError
 from baserate.events.batches import decode, merge
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.incidents.events import IncidentEvent
@@ -37,6 +39,13 @@ _CHECKPOINT_BYTES = 64 << 20
 _CHECKPOINT_WORK_SECONDS = 10
 # ... unless it is so large that writing it would outweigh the posts, or the work, that it replaces.
 _WORK_PER_CHECKPOINT = 10
+# Enough for a command to open the folder without the file. Secrets are only named there.
+_KEPT_SETTINGS: dict[str, Any] = {
+    "models": True,
+    "webhooks": True,
+    "inputs": {"load_pause"},
+    "http": {"public_url"},
+}
 
 
 @dataclass
@@ -76,7 +85,7 @@ class Store:
     """Not thread-safe. If `commit` fails, what it held is kept for the next."""
 
     def __init__(self, config: Config, folder: Path, journal: Journal, link: str, now: int) -> None:
-        self._journal = journal
+        self.config, self._journal = config, journal
         self.notifier = Notifier(
             config.webhooks,
             link,
@@ -137,6 +146,11 @@ class Store:
         self._announce(lines)
         return rejected
 
+    def carry_out(self, command: Command) -> None:
+        """Outside a step, so this too is held only by a checkpoint."""
+        self.must_checkpoint = True
+        self._announce(self.pipeline.evaluators.apply(command))
+
     def refuse(self, rejected: list[Rejected]) -> Counter[tuple[Input, str]]:
         self._rejected.add(rejected)
         counts = Counter((one.input, one.reason) for one in rejected)
@@ -163,6 +177,10 @@ class Store:
             return False
         started = time.thread_time()
         values = self.pipeline.checkpoint() if self.must_checkpoint else {}
+        if self.must_checkpoint:
+            values["settings"] = self.config.model_dump_json(
+                include=_KEPT_SETTINGS, by_alias=True, exclude_defaults=True
+            ).encode()
         values["progress"] = msgspec.json.encode(self.progress)
         if lines or self.must_checkpoint or version != self._outbox_version:
             values["outbox"] = self.notifier.saved(lines, now)
@@ -216,6 +234,12 @@ class Store:
         )
         known = {(line["id"], line.get("sequence")) for line in stored}
         return [line for line in lines if (line.id, getattr(line, "sequence", None)) not in known]
+
+
+def stored_config(journal: Journal) -> Config:
+    if not (settings := journal.saved("settings")):
+        raise BaserateError("first run `replay --state` or `serve` of this release on the folder")
+    return Config.model_validate(msgspec.json.decode(settings), context=AS_HELD)
 
 
 def _hours(step: Step) -> tuple[int, int]:

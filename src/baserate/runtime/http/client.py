@@ -25,7 +25,9 @@ class RefusedError(BaserateError):
 
 
 class Client:
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(
+        self, url: str, token: str | None, transport: httpx.BaseTransport | None = None
+    ) -> None:
         self.url = url if "://" in url else f"http://{url}"
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
@@ -37,6 +39,7 @@ class Client:
             base_url=self.url,
             headers=headers,
             timeout=_TIMEOUT,
+            transport=transport,
             trust_env=by_proxy,
             verify=trusted_authorities(),
         )

@@ -15,8 +15,9 @@ from starlette.types import Receive, Scope, Send
 
 from baserate.config import load_config
 from baserate.errors import BaserateError
+from baserate.outputs.webhooks.sender import check_secrets
 from baserate.runtime.http.app import make_app
-from baserate.runtime.http.backend import Backend
+from baserate.runtime.http.backend import Reloadable
 from baserate.runtime.http.client import Client, RefusedError
 from baserate.runtime.http.queries import LOCAL
 from baserate.runtime.http.server import check_exposure
@@ -30,7 +31,7 @@ class ReloadingApp:
     """The app for the configuration in force, whose tokens and limits are built into it."""
 
     def __init__(
-        self, backend: Backend, file: Path | None, host: str, more_routes: Sequence[Route] = ()
+        self, backend: Reloadable, file: Path | None, host: str, more_routes: Sequence[Route] = ()
     ) -> None:
         self._backend, self._file, self._host = backend, file, host
         self._routes = [*more_routes, Route(_PATH, self._reload_all, methods=["POST"])]
@@ -48,6 +49,7 @@ class ReloadingApp:
                     raise BaserateError("this monitor was not started from a configuration file")
                 config = load_config(self._file)
                 check_exposure(self._host, config.http)
+                check_secrets(config.webhooks)
                 self._backend.reconfigure(config)
             except BaserateError as error:
                 log.error("the configuration was not reloaded: %s", error)

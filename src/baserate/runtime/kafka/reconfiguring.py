@@ -9,7 +9,6 @@ from kafka.errors import KafkaError
 
 from baserate.config import Config
 from baserate.errors import BaserateError
-from baserate.outputs.webhooks.sender import Sender
 from baserate.runtime.http.backend import UnavailableError
 from baserate.runtime.kafka.client.clients import KafkaUnreachableError
 from baserate.runtime.kafka.stages.evaluating import check_against_stored
@@ -20,17 +19,10 @@ from baserate.runtime.kafka.state.worker_state import WorkerState
 _POLL_SECONDS = 0.05
 
 
-def check_secrets(config: Config, link: str) -> None:
-    """Any worker may come to send the webhooks, so each checks their secrets at once."""
-    for name, webhook in config.webhooks.items():
-        Sender(name, webhook, link).close()
-
-
 def request_change(state: WorkerState, config: Config) -> None:
     """From another thread. What can be refused without ending the session, is."""
     if config.kafka != state.kafka:
         raise BaserateError("a change to the `kafka` section takes a restart")
-    check_secrets(config, state.link)
     Parsing(config, state.kafka)
     with _asking_kafka():
         _checked(state, config)

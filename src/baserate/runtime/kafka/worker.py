@@ -12,13 +12,14 @@ from baserate.config import Config
 from baserate.config.kafka import Kafka
 from baserate.errors import BaserateError
 from baserate.events.formats.registry import RegistryUnavailableError
+from baserate.outputs.webhooks.sender import check_secrets
 from baserate.runtime.http.reloading import ReloadingApp
 from baserate.runtime.http.server import listen, serving, url_of
 from baserate.runtime.kafka.backend import WorkerBackend
 from baserate.runtime.kafka.client.clients import KafkaUnreachableError, explained, open_admin
 from baserate.runtime.kafka.client.threads import in_background
 from baserate.runtime.kafka.connection import connected
-from baserate.runtime.kafka.reconfiguring import check_secrets, take_change
+from baserate.runtime.kafka.reconfiguring import take_change
 from baserate.runtime.kafka.session import AbandonedConfigurationError, Session
 from baserate.runtime.kafka.stages.evaluating import check_against_stored
 from baserate.runtime.kafka.state.copies import keep_copies
@@ -62,7 +63,7 @@ def run_worker(
     with locked_folder(folder), listen(host, port, config.http) as listener:
         state = WorkerState(config, kafka, folder, url_of(listener), advertise)
         on_stop_signal(state.stopping.set)
-        check_secrets(config, state.link)
+        check_secrets(config.webhooks)  # Any worker may come to send them.
         # This once, trouble with the broker is more likely a mistake than an outage.
         with explained("cannot create or check the internal topics"), open_admin(kafka) as admin:
             state.topics.prepare(admin)
