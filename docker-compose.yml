@@ -11,6 +11,7 @@ x-worker: &worker
   <<: *baserate
   environment:
     BASERATE_TOKEN: ${BASERATE_TOKEN:?set it in .env, as docs/deploy.md shows}
+    BASERATE_READ_TOKEN: ${BASERATE_READ_TOKEN:?set it in .env, as docs/deploy.md shows}
   depends_on:
     kafka: {condition: service_healthy}
   stop_grace_period: 60s
@@ -157,7 +158,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 secrets:
-  baserate-token: {environment: BASERATE_TOKEN}
+  baserate-token: {environment: BASERATE_READ_TOKEN}
 
 volumes:
   kafka:

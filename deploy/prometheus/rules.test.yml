@@ -36,6 +36,19 @@ tests:
       # The other model never comes back.
       - {eval_time: 27m, alertname: BaserateIncident}
 
+  - name: an incident is quiet only while its silence lasts
+    interval: 1m
+    input_series:
+      - series: 'baserate_incident_info{incident="7f", model="fraud", segment="region=eu", kind="prior_shift", severity="page", summary="The rate is up.", advice="Recalibrate."}'
+        values: 1x10
+      - {series: 'baserate_open_incidents{model="fraud"}', values: 1x10}
+      - {series: 'baserate_incident_silence_start_timestamp_seconds{model="fraud", incident="7f", silence="s"}', values: 120x10}
+      - {series: 'baserate_incident_silence_end_timestamp_seconds{model="fraud", incident="7f", silence="s"}', values: 360x10}
+    alert_rule_test:
+      - *incident
+      - {eval_time: 3m, alertname: BaserateIncident}
+      - {<<: *incident, eval_time: 7m}
+
   - name: an incident that gets much worse is a new alert, and the old one ends
     interval: 1m
     input_series:

@@ -4,9 +4,13 @@ import resource
 import shutil
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle
 from random import Random
+
+import httpx
 
 from baserate.config.time import SECOND
 from tests.chaos.rigged import STEPS
@@ -24,6 +28,7 @@ class Faults:
     broker: Broker
     chance: Random
     poisoned: list = field(default_factory=list)
+    commands: list = field(default_factory=list)
 
     def __post_init__(self):
         self.guest = Guest(self.fleet)
@@ -39,6 +44,7 @@ class Faults:
         kinds = [
             self.kill,
             self.kill_in_a_commit,
+            self.kill_in_a_command,
             self.freeze,
             self.restart_broker,
             self.rebalance,
@@ -62,6 +68,33 @@ class Faults:
         worker.process.wait()
         worker.start()
         return f"kill -9 {step}"
+
+    def kill_in_a_command(self):
+        """Each is sent until it is answered. None changes a verdict, so replay still compares."""
+        model = self.chance.choice(list(self.fleet.settings["models"]))
+        note, silence, undo = (f"c{len(self.commands) + one}" for one in range(3))
+        posts = [
+            ("/v1/notes", {"id": note, "note": "A deploy"}),
+            ("/v1/silences", {"id": silence, "start": "2100-01-01", "for": "1h"}),
+            (f"/v1/commands/{silence}/undo", {"id": undo}),
+        ]
+        asked, victim = self._victim(), self._victim()
+
+        def send(path, body):
+            post = partial(httpx.post, asked.url + path, json=body | {"model": model}, timeout=30)
+            eventually(lambda: post().is_success, f"{path} to be answered")
+
+        with ThreadPoolExecutor(1) as sender:
+            sent = [sender.submit(send, *post) for post in posts]
+            # Within the second or so that the next command takes.
+            sent[self.chance.randrange(2)].result()
+            time.sleep(self.chance.uniform(0, 0.3))
+            victim.stop(signal.SIGKILL)
+            victim.start()
+            for one in sent:
+                one.result()
+        self.commands += [(note, False), (silence, True), (undo, False)]
+        return "kill -9 in a command"
 
     def freeze(self):
         worker, step = self._trap(next(self._freeze_steps), "SIGSTOP")

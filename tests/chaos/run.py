@@ -35,7 +35,7 @@ class Outcome:
     problems: list[str]
 
     def __str__(self):
-        compared = "incidents, triggers, calibrators, thresholds, rejects and webhooks"
+        compared = "incidents, triggers, calibrators, thresholds, commands, rejects and webhooks"
         verdict = "; ".join(self.problems) or f"{compared} all agree"
         counts = f"{self.lost} events lost, {self.doubled} doubled"
         return f"chaos: {self.survived} faults survived, {counts}; {verdict}"
@@ -102,6 +102,11 @@ def disagreements(faults, history, receiver):
         places = map(place_of, fleet.published(fleet.topics.rejected))
         return Counter(place for place in places if place not in guest.doubtful)
 
+    def commands():
+        """A model's classes each log the same command."""
+        log = next(one for one in fleet.workers if one.running).get("/v1/commands").json()
+        return {(entry["id"], entry["undone"]) for entry in log}
+
     expected = outline(history.alerts + history.triggers)
     checks = {
         "daily rows": lambda: history.agrees_with(fleet.daily()),
@@ -110,6 +115,7 @@ def disagreements(faults, history, receiver):
         "calibrators or thresholds": lambda: history.has_the_fixes_of(
             published(fleet.topics.triggers)
         ),
+        "commands": lambda: commands() == set(faults.commands),
         "rejects": lambda: rejected() == Counter(faults.poisoned),
         # A repeat under another id would show here as a second line.
         "webhooks": lambda: outline(receiver.lines("/")) == expected,

@@ -6,7 +6,7 @@ from tests.chaos.run import Outcome, run
 from tests.kafka.history import History
 from tests.support.kafka import broker_or_skip
 
-EVERY_KIND_OF_FAULT = 9
+EVERY_KIND_OF_FAULT = 10
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the full disk needs Linux's prlimit")

@@ -13,7 +13,11 @@ from tests.support.kafka import broker_or_skip, free_port
 from tests.support.prometheus import ROOT, program, run, running
 from tests.support.serve import BASERATE
 
-SECRETS = {"BASERATE_TOKEN": "a token for tests", "GRAFANA_PASSWORD": "a password for tests"}
+SECRETS = {
+    "BASERATE_TOKEN": "a token for tests",
+    "BASERATE_READ_TOKEN": "another",
+    "GRAFANA_PASSWORD": "a password for tests",
+}
 _PROGRAMS = {
     "prom/prometheus": ["prometheus"],
     "prom/alertmanager": ["alertmanager", "prometheus-alertmanager"],

@@ -166,6 +166,8 @@ def prometheus(tmp_path_factory, awkward):
     settings["inputs"] = {"decisions": {"fields": {"amount": "amount"}}}
     labels = stream.labels.to_pandas()
     with serving(settings, folder / "data") as api, scraping(api.url, folder) as prometheus:
+        note = {"note": awkward, "by": "ana", "start": "2026-01-10", "id": "n1"}
+        api.post("/v1/notes", json=note).raise_for_status()
         for decisions in (old, new):
             due = labels["ts"] <= decisions["ts"].max()
             for input, rows in (("decisions", decisions), ("labels", labels[due])):
@@ -203,14 +205,14 @@ def test_each_variable_offers_its_usual_value(prometheus, awkward):
     assert offered["window"] == {"1h", "24h", "7d", "matured"}
 
 
-def test_annotations_mark_incidents_and_the_rollout_alone(prometheus):
+def test_annotations_mark_incidents_and_the_rollout_alone(prometheus, awkward):
     incidents, changes, notes = (
         [one["metric"] for one in prometheus.so_far(interpolated(query, __rate_interval="1s"))]
         for query in (one["expr"] for one in DASHBOARDS["overview"]["annotations"]["list"])
     )
     assert "rule" in {one["kind"] for one in incidents}
     assert changes == [{"model_version": "v2"}]
-    assert notes == []
+    assert notes == [{"id": "n1", "author": "ana", "note": awkward}]
 
 
 def test_a_table_formats_its_numbers_and_leaves_its_text_alone():
