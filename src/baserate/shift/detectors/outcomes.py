@@ -88,9 +88,7 @@ class OutcomeDetector(Detector):
             Resolution(cause.key) for cause in self.attribution.update(scan, may_open)
         ]
         for cause in list(self.attribution.causes):
-            if verdict := _review(
-                cause, step.open.get(cause.key), evidence, len(self.attribution.causes) == 1
-            ):
+            if verdict := _review(cause, step.open.get(cause.key), evidence, self.attribution):
                 findings.append(verdict)
             elif cause.key not in step.open:  # The fit did not bear the alarm out.
                 self.attribution.causes.remove(cause)
@@ -107,7 +105,7 @@ class OutcomeDetector(Detector):
 
 
 def _review(
-    cause: Cause, last: IncidentEvent | None, evidence: OutcomeEvidence, is_alone: bool
+    cause: Cause, last: IncidentEvent | None, evidence: OutcomeEvidence, attribution: Attribution
 ) -> Verdict | None:
     scan, now = evidence.scan, evidence.now
     if cause.subject == COVERAGE:
@@ -117,7 +115,9 @@ def _review(
         return coverage_verdict(cause, own.estimate, now)
     misranked = last is not None and (last.evidence.get("slope", 1) < 1 or bool(last.features))
     if last and not misranked and cause.examined_at != now:
-        _look_for_lost_ranking(cause, evidence)
+        since = max((one.calm_since or 0 for one in attribution.ended), default=0)
+        _look_for_lost_ranking(cause, evidence, min(since, cause.onset))
+    is_alone = len(attribution.causes) == 1
     # A diagnosis is not net of other causes, so beside them it needs evidence of its own.
     if last and (cause.examined_at != now or (not is_alone and cause.alarm < MOVED)):
         return None
@@ -129,11 +129,11 @@ def _review(
     return replace(verdict, news=last is not None and _corrects(verdict, last, now))
 
 
-def _look_for_lost_ranking(cause: Cause, evidence: OutcomeEvidence) -> None:
-    """A long change of odds must not hide a new loss of ranking in its own segment."""
+def _look_for_lost_ranking(cause: Cause, evidence: OutcomeEvidence, since: int) -> None:
+    """A change of odds must not hide a loss of ranking in its own segment."""
     scan = evidence.scan
     own = scan.test[:, scan.segments.indexes[cause.segment]]
-    alarm = ranking_alarms(own[:, :PRIOR]) * (scan.starts >= cause.onset)[:, None]
+    alarm = ranking_alarms(own[:, :PRIOR]) * (scan.starts >= since)[:, None]
     window, signal = np.unravel_index(alarm.argmax(), alarm.shape)
     start = int(scan.starts[window])
     if alarm.max() >= 1 and diagnose(evidence, start, cause.segment).ranking_alarm >= 1:

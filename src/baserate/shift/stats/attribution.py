@@ -54,9 +54,9 @@ class Cause:
 
     def worsen(self, scan: "Scan", start: int, signal: int, effect: float) -> None:
         """From now on it is measured from `start`, in this signal."""
-        # If that was already part of what was announced, its onset was merely put too early.
+        # If that was already part of what was announced, its onset was merely put wrong.
         self.worsened_at = scan.now if start >= self.announced_until else self.worsened_at
-        self.onset, self.signal = max(start, self.onset), signal
+        self.onset, self.signal = start, signal
         self.announced_until = scan.clocks[signal].end_of(self.onset)
         self.effect = self.announced_effect = effect
         self.examined_at, self.young_until, self.calm_since = scan.now, 0.0, None
@@ -245,7 +245,7 @@ class _Subject:
             return False
         window, worst = np.unravel_index(strength.argmax(), strength.shape)
         start, effect = int(self.scan.starts[window]), float(here.effect[window, worst])
-        cause.worsen(self.scan, start, int(self.columns[worst]), effect)
+        cause.worsen(self.scan, max(start, cause.onset), int(self.columns[worst]), effect)
         return True
 
     def _examine(self, cause: Cause, sticky: bool) -> None:
@@ -307,15 +307,16 @@ class _Subject:
             if stale.any() and cause.segment in self.segments.indexes:
                 # What has ended elsewhere must not blind a cause that stands to its own evidence.
                 others = followed is None or followed.onset >= (cause.calm_since or 0)
-                test = test.without(
-                    others & stale[:, None, None] & (self._overlap(cause, test) > 0)
-                )
+                test = test.without(others & stale[:, None, None] & self._traces(cause, test))
         indexes = [self.segments.indexes[one.segment] for one in self.causes if one is not followed]
         return explain_away(test, indexes, self.segments, wary=followed not in self.causes)
 
-    def _overlap(self, cause: Cause, test: WindowTest) -> Floats:
-        overlap = self.segments.overlap(self.segments.indexes[cause.segment])
-        return overlap[: test.weight.shape[1], None]
+    def _traces(self, cause: Cause, test: WindowTest) -> Mask:
+        """The segments in which it can have left enough to pass for another change."""
+        own, shares = self.segments.indexes[cause.segment], self.segments.shares
+        inside = (self.segments.overlap(own) * shares[own] / shares)[: test.weight.shape[1], None]
+        size = max(abs(cause.effect) / self.scan.test.min_effect[0, own, cause.signal], 1)
+        return np.asarray(inside * size >= MOVED / 2)
 
     def _column(self, cause: Cause) -> int:
         return int(np.searchsorted(self.columns, cause.signal).clip(0, len(self.columns) - 1))
