@@ -7,6 +7,7 @@ from scipy.stats import norm, poisson
 from baserate.shift.stats.attribution import Attribution, Scan
 from baserate.shift.stats.clock import Clock
 from baserate.shift.stats.null import Limits, NullDistribution, bonferroni_thresholds
+from baserate.shift.stats.regression import explain_away
 from baserate.shift.stats.seasonality import Seasonality
 from baserate.shift.stats.segments import TestedSegments as Segments
 from baserate.shift.stats.windows import (
@@ -120,7 +121,7 @@ def test_seasonality_finds_a_daily_wave_and_a_weekend_and_invents_neither():
 def test_a_clock_finds_its_windows_behind_a_fixed_delay():
     starts = np.arange(1000, 0, -1)
     clock = Clock(starts, np.maximum(281 - starts, 0).astype(float), settled=281)
-    assert clock.doubling(1).tolist() == [280, 279, 277, 273, 265, 249, 217, 153, 25, 1]
+    assert clock.windows().tolist() == [280, 278, 275, 269, 257, 233, 185, 113, 1]
     assert (clock.since(181), clock.later_part(181, 1 / 4), clock.end_of(181)) == (100, 256, 277)
 
 
@@ -200,3 +201,14 @@ def test_a_relapse_makes_a_cause_wait_longer():
     found = causes_over(lambda hour, *_: 0.6 * (hour >= 200 and hour % 200 < 20))
     waits = [ended - cause.onset - 20 for cause, ended in found]
     assert waits[1] - waits[0] == pytest.approx(12, abs=2)
+
+
+@pytest.mark.parametrize("weight_in_segment", [100, 350, 700])
+def test_a_change_leaves_nothing_in_the_whole_whatever_its_share_of_the_evidence(weight_in_segment):
+    conditions = [[], [("region", "eu")], [("region", "us")]]
+    segments = Segments(np.arange(3), ["all", *REGIONS], conditions, np.array([1, 0.35, 0.65]))
+    weight = np.array([1_000, weight_in_segment, 1_000 - weight_in_segment], float)[None, :, None]
+    residual = np.array([2, 2, 0])[:, None] * weight[:, 1:2]
+    test = WindowTest(residual, weight, weight, 0 * weight, 5 + 0 * weight, 0.3 + 0 * weight)
+    assert test.alarm[0, 0] > 0.6
+    assert explain_away(test, [1], segments, wary=False).alarm.max() == pytest.approx(0, abs=1e-9)

@@ -169,14 +169,14 @@ class Advisor:
 
     def _is_new(self, remedy: str, key: str, segment: str, judge: Judge) -> bool:
         era = judge.detectors.versions.era
-        given = f"{remedy}/{era}" in self.given.get(key, ())
+        given = _occasion(remedy, key, judge) in self.given.get(key, ())
         return not given and f"{remedy}/{segment}/{era}" not in self.asked
 
     def _ask(
         self, remedy: Remedy, key: str, hours: range, judge: Judge, details: dict[str, Any]
     ) -> Trigger:
         versions, incident = judge.detectors.versions, judge.incidents.open[key]
-        self.given.setdefault(key, []).append(f"{remedy}/{versions.era}")
+        self.given.setdefault(key, []).append(_occasion(remedy, key, judge))
         self.asked[f"{remedy}/{incident.segment}/{versions.era}"] = self.looked_at
         trigger = Trigger(
             id=stable_id(incident.id, remedy, self.looked_at),
@@ -194,6 +194,12 @@ class Advisor:
             features=[],
         )
         return replace(trigger, **details)
+
+
+def _occasion(remedy: str, key: str, judge: Judge) -> str:
+    """A remedy is asked for anew under a new version, and once the incident has got much worse."""
+    worse = "/worse" * judge.incidents.open[key].escalations
+    return f"{remedy}/{judge.detectors.versions.era}{worse}"
 
 
 def _lasts(whole: Estimate, later: Estimate) -> bool:

@@ -5,6 +5,7 @@ from math import log
 
 import numpy as np
 
+from baserate.config.kinds import Kind
 from baserate.config.time import HOUR, to_datetime
 from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
@@ -13,7 +14,13 @@ from baserate.quality.nowcast import LabelNoise
 from baserate.shift.interface import Detector, Explained, Step
 from baserate.shift.latecomers import Late
 from baserate.shift.outcomes.diagnosis import diagnose, ranking_alarms
-from baserate.shift.outcomes.evidence import COVERAGE, OUTCOME, PRIOR, OutcomeEvidence
+from baserate.shift.outcomes.evidence import (
+    COVERAGE,
+    FIRST_FEATURE,
+    OUTCOME,
+    PRIOR,
+    OutcomeEvidence,
+)
 from baserate.shift.outcomes.norm import OutcomeNorm
 from baserate.shift.outcomes.verdicts import (
     REAL_LOSS,
@@ -28,6 +35,10 @@ from baserate.shift.span import Span
 from baserate.shift.stats.accepted import less_accepted
 from baserate.shift.stats.attribution import MOVED, Attribution, Cause
 from baserate.shift.stats.windows import LONGEST
+
+# A search for lost ranking within a standing cause is costly, so it is repeated only this often.
+_SEARCH_EVERY = 6
+_PAGED_FOR_RANKING = 2
 
 
 @dataclass(eq=False)
@@ -113,10 +124,8 @@ def _review(
             return None
         own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment], cause.signal]
         return coverage_verdict(cause, own.estimate, now)
-    misranked = last is not None and (last.evidence.get("slope", 1) < 1 or bool(last.features))
-    if last and not misranked and cause.examined_at != now:
-        since = max((one.calm_since or 0 for one in attribution.ended), default=0)
-        _look_for_lost_ranking(cause, evidence, min(since, cause.onset))
+    if last and cause.examined_at != now:
+        _look_for_lost_ranking(cause, last, evidence, attribution)
     is_alone = len(attribution.causes) == 1
     # A diagnosis is not net of other causes, so beside them it needs evidence of its own.
     if last and (cause.examined_at != now or (not is_alone and cause.alarm < MOVED)):
@@ -129,18 +138,34 @@ def _review(
     return replace(verdict, news=last is not None and _corrects(verdict, last, now))
 
 
-def _look_for_lost_ranking(cause: Cause, evidence: OutcomeEvidence, since: int) -> None:
-    """A change of odds must not hide a loss of ranking in its own segment."""
-    scan = evidence.scan
-    own = scan.test[:, scan.segments.indexes[cause.segment]]
-    alarm = ranking_alarms(own[:, :PRIOR]) * (scan.starts >= since)[:, None]
-    window, signal = np.unravel_index(alarm.argmax(), alarm.shape)
-    start = int(scan.starts[window])
-    if alarm.max() >= 1 and diagnose(evidence, start, cause.segment).ranking_alarm >= 1:
-        if diagnose(evidence, cause.onset, cause.segment).ranking_alarm >= 1:
-            cause.examined_at = scan.now
-        else:
-            cause.worsen(scan, start, int(signal), float(own.effect[window, signal]))
+def _look_for_lost_ranking(
+    cause: Cause, last: IncidentEvent, evidence: OutcomeEvidence, attribution: Attribution
+) -> None:
+    """A standing cause must not hide a graver loss of ranking in its own segment."""
+    scan, gravity = evidence.scan, _gravity(last)
+    if gravity == _PAGED_FOR_RANKING or scan.now - cause.searched_at < _SEARCH_EVERY:
+        return
+    own = attribution.own_evidence(scan, cause)[:, :PRIOR]
+    alarm = ranking_alarms(own)
+    if gravity:  # Only a falling slope can make it graver.
+        alarm[:, FIRST_FEATURE:] = 0
+    if alarm.max() < 1:
+        return
+    # The clearest window is the likeliest to be all of one piece.
+    strength = (alarm >= 1) * np.abs(own.sigmas) / own.threshold
+    window, signal = np.unravel_index(strength.argmax(), alarm.shape)
+    cause.searched_at, graver = scan.now, replace(cause, onset=int(scan.starts[window]))
+    diagnosis = diagnose(evidence, graver.onset, cause.segment)
+    if diagnosis.ranking_alarm >= 1:
+        verdict = outcome_verdict(graver, Kind.CONCEPT_SHIFT, diagnosis, evidence, None)
+        if _gravity(verdict) > gravity:
+            cause.worsen(scan, graver.onset, int(signal), float(own.effect[window, signal]))
+
+
+def _gravity(said: IncidentEvent | Verdict) -> int:
+    if "roc_auc" in said.evidence and said.severity == "page":
+        return _PAGED_FOR_RANKING
+    return int(said.evidence.get("slope", 1) < 1 or bool(said.features))
 
 
 def _corrects(verdict: Verdict, last: IncidentEvent, now: int) -> bool:

@@ -42,8 +42,8 @@ class OutcomeEvidence:
         clocks = [self.clock] * len(subjects)
         clocks[PRIOR] = self._hours
         # The shortest window of labels holds about one positive's worth of information.
-        least = max(1 / max(self.reference.information.sum(), 1e-9), 1)
-        starts = falling(np.append(self.clock.doubling(least), self._hours.doubling(1.5)))
+        least = 1 / max(self.reference.information.sum(), 1e-9)
+        starts = falling(np.append(self.clock.windows(least), self._hours.windows()))
         segments, volatility = self.reference.segments, self.norm.volatility
         return Scan(
             self.now, starts, self.read(starts), self.read, subjects, clocks, segments, volatility

@@ -45,6 +45,7 @@ class Cause:
     announced_until: int = 0  # The end of the decisions on which its size was announced.
     worsened_at: int = 0  # The last hour in which it became much larger than it was announced.
     examined_at: int = 0
+    searched_at: int = 0  # For a graver change within it.
     examined_evidence: float = 0.0
     young_until: float = 0.0  # In hours' worth of evidence since its onset.
 
@@ -134,6 +135,11 @@ class Attribution:
             own.update(scan.test[..., own.columns], alarming[..., own.columns])
         return [cause for cause in before if cause not in self.causes]
 
+    def own_evidence(self, scan: Scan, cause: Cause) -> WindowTest:
+        """By window and signal: its segment's tests, net of the other causes."""
+        subject = _Subject(self, scan, cause.subject)
+        return subject.net(scan.test, scan.starts, cause)[:, scan.segments.indexes[cause.segment]]
+
     @property
     def lasting(self) -> list[Cause]:
         return [*self.causes, *(one.cause for one in self.accepted)]
@@ -179,9 +185,9 @@ class _Subject:
     def update(self, test: WindowTest, alarming: Mask) -> None:
         standing, starts = self.causes, self.scan.starts
         if alarming.any():
-            self._search(self._net(test, starts), alarming)
+            self._search(self.net(test, starts), alarming)
         for cause in standing:
-            self._follow(cause, self._net(test, starts, cause))
+            self._follow(cause, self.net(test, starts, cause))
 
     def _search(self, test: WindowTest, alarming: Mask) -> None:
         alarming &= test.alarm >= 1
@@ -298,9 +304,9 @@ class _Subject:
         return np.asarray(alarming & enough.all(axis=0))
 
     def _unexplained(self, starts: Ints, followed: Cause | None = None) -> WindowTest:
-        return self._net(self.scan.read(starts)[..., self.columns], starts, followed)
+        return self.net(self.scan.read(starts)[..., self.columns], starts, followed)
 
-    def _net(self, test: WindowTest, starts: Ints, followed: Cause | None = None) -> WindowTest:
+    def net(self, test: WindowTest, starts: Ints, followed: Cause | None = None) -> WindowTest:
         """Net of every cause but the one followed, so that one which another accounts for fades."""
         for cause in self.ended:
             stale = starts < (cause.calm_since or 0)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from baserate.arrays import Floats, Ints
+from baserate.shift.stats.windows import LONGEST, WINDOWS
 
 # Onsets are chosen among this many starts, about a fifth apart in evidence.
 _ONSETS = 30
@@ -62,10 +63,11 @@ class Clock:
             else start
         )
 
-    def doubling(self, least: float) -> Ints:
-        """The starts of windows that hold `least`, twice that, and so on to all that there is."""
-        doublings = np.log2(max(self.evidence[-1] / least, 1))
-        return falling(self.holding(least * 2.0 ** np.arange(int(doublings) + 2)))
+    def windows(self, least: float = 0) -> Ints:
+        """The starts of windows that about double in evidence, from `least` to all there is."""
+        doublings = int(np.log2(max(self.evidence[-1] / LONGEST, 1)))
+        amounts = np.append(WINDOWS, LONGEST * 2 ** np.arange(1, doublings + 2))
+        return falling(self.holding(np.maximum(amounts, least)))
 
     def onsets(self, start: int) -> Ints:
         """Where a change may have begun that shows in the window from `start`."""
