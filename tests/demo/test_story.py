@@ -9,6 +9,7 @@ from baserate.demo.story import SHIFTS, print_findings
 def test_the_demo_finds_what_it_planted_and_leaves_a_report(tmp_path):
     result = CliRunner().invoke(commands, ["demo", "--out", str(tmp_path)], catch_exceptions=False)
     assert result.stdout.count("Found after") == len(SHIFTS)
+    assert (tmp_path / "alerts.jsonl").read_text().count('"firing"') == len(SHIFTS)
     assert "Recalibrate in region=eu" in result.stdout
     assert "region=eu" in (tmp_path / "report.html").read_text()
 
