@@ -176,6 +176,24 @@ def test_a_broken_export_adds_nothing(whole, folder):
         replay(STREAM.config, decisions, labels, folder / "state")
 
 
+def test_a_thin_night_or_an_empty_one_does_not_fail_the_job(tmp_path):
+    decisions, _ = export(tmp_path, 0, 1)
+    for name, text in {
+        "bad.csv": "id,ts,label\nearlier,2026-01-05,1\nb,never,1\nc,never,1\n",
+        "header.csv": "id,ts,label\n",
+        "empty.jsonl": "",
+    }.items():
+        (tmp_path / name).write_text(text)
+        labels = [str(tmp_path / name)]
+        done = replay(STREAM.config, decisions, labels, tmp_path / "out", state=tmp_path / "state")
+        decisions = [str(tmp_path / "none.jsonl")]
+        Path(decisions[0]).touch()
+    assert done.playback.figures["fraud"].status.totals["decisions"] == len(
+        during("decisions", 0, 1)
+    )
+    assert len(read_lines(tmp_path / "out/rejected.jsonl")) == 2
+
+
 def test_labels_that_run_ahead_do_not_have_their_hours_judged_for_good(whole, folder):
     monitor = Monitor(STREAM.config, state=folder / "state")
     monitor.add(labels=during("labels", 12, NIGHTS)).add(during("decisions", 12, NIGHTS))

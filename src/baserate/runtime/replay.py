@@ -51,6 +51,10 @@ class Replayed:
     def check(self) -> None:
         """Figures from a mostly refused input, or without any of its labels, would mislead."""
         totals = [Counter(figures.status.totals) for figures in self.playback.figures.values()]
+        has_decisions = any(one["decisions"] for one in totals)
+        # A job weighs its refusals before it commits, and its first labels have no decisions.
+        if isinstance(self.playback, KeptPlayback) and has_decisions:
+            return
         for input, accepted in (
             ("decisions", ("decisions", "duplicate_decisions")),
             ("labels", ("labels",)),
@@ -62,11 +66,8 @@ class Replayed:
             if refused.total() > taken:
                 example = self.refusals.first[refused.most_common(1)[0][0]]
                 raise BaserateError(mostly_refused(refused.total(), taken, example))
-        if not any(one["decisions"] for one in totals):
+        if not has_decisions:
             raise BaserateError("the input holds no decisions")
-        # A job's first labels are for decisions from before it began.
-        if isinstance(self.playback, KeptPlayback):
-            return
         if any(one["labels"] for one in totals) and not any(one["joined_labels"] for one in totals):
             raise BaserateError(
                 "no label found its decision. Do the two inputs write ids the same way? "
