@@ -3,11 +3,12 @@ import shutil
 
 import pytest
 
+from baserate.runtime.embedded.journal import FORMAT
 from tests.serve.driving import Driver, decision
 from tests.serve.stored_formats import SAMPLES
 
 
-@pytest.mark.parametrize("version", sorted(path.name[0] for path in SAMPLES.iterdir()))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_folder_of_each_format_still_opens_and_carries_on(version, tmp_path):
     shutil.unpack_archive(SAMPLES / f"{version}.tar.xz", tmp_path, filter="data")
     facts = json.loads((tmp_path / "facts.json").read_text())

@@ -348,3 +348,18 @@ def test_a_missed_policy_asks_for_another_threshold():
     scaled = {"decisions": {"fields": {"amount": "amount"}}}
     (trigger,) = flow.watch(scaled, policy={"goal": "least_cost"}).triggers().itertuples()
     assert trigger.threshold == pytest.approx(1 / 46, rel=0.5)
+
+
+def test_a_slide_of_a_weak_models_only_feature_is_not_taken_for_a_flood_of_positives():
+    flow, random = traffic(17, 2_500, horizon_days=1), np.random.default_rng(0)
+    driver = random.normal(size=len(flow.truth)) + flow.between(16)
+    score = expit(1.5 * driver - 4.2)
+    flow.decisions = flow.decisions[["id", "ts"]].assign(driver=driver, score=score)
+    label = (random.random(len(score)) < score) * 1
+    flow.labels = flow.decisions[["id", "ts"]].assign(
+        label=label, ts=lambda rows: rows["ts"] + DAY / 2
+    )
+    monitor = flow.watch(segments=[], features={"driver": "numeric"}, threshold=0.2)
+    assert incidents(monitor)[["kind", "features"]].to_numpy().tolist() == [
+        ["covariate_shift", ["driver"]]
+    ]

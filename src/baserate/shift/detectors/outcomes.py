@@ -135,6 +135,8 @@ def _review(
     if not diagnosis.is_clear(kind):
         return None
     verdict = outcome_verdict(cause, kind, diagnosis, evidence, last)
+    if kind == Kind.PRIOR_SHIFT and abs(log(verdict.evidence["odds_ratio"])) < REAL_ODDS / 2:
+        return None  # The mix of scores and the odds at each have moved opposite ways.
     return replace(verdict, news=last is not None and _corrects(verdict, last, now))
 
 

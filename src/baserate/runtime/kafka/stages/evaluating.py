@@ -78,7 +78,8 @@ class EvaluationTask(Task):
                 self._end_restore()
             self._log_bytes += len(message.value)
             lines = self.verdicts.hear(message)
-            if lines and message.offset >= self.restore_until:
+            # An earlier release, which named no configuration, may have judged its log otherwise.
+            if lines and (message.offset >= self.restore_until or not self.note.configuration):
                 step.records += map(self._announcement, lines)
                 # Sent ahead of the commit, which is safe: any successor finds the same lines.
                 self.notifier.add(lines, step.now)
