@@ -8,22 +8,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from baserate.arrays import Ints, Mask
-from baserate.config.kinds import Kind
-from baserate.config.time import HOUR
 from baserate.counts.features import Channel
 from baserate.counts.views import View
-from baserate.incidents.registry import Finding, Resolution, Verdict
-from baserate.incidents.wording import change, where
-from baserate.shift.detectors.scores import alerts_changed
-from baserate.shift.feature_moves import Move, SegmentHistory, carried
+from baserate.incidents.registry import Finding, Resolution
+from baserate.shift.detectors.feature_review import (
+    DRIFT,
+    DRIFT_HOURS,
+    MOVES_SCORES,
+    FeatureReview,
+    found_at,
+)
+from baserate.shift.feature_moves import carried
 from baserate.shift.interface import Detector, Explained, Step
 from baserate.shift.reference import Reference
 from baserate.shift.signals.categories import mixed_fields
-from baserate.shift.signals.scores import ScoreSignal
 from baserate.shift.span import Span
 from baserate.shift.stats.accepted import less_accepted
-from baserate.shift.stats.attribution import MOVED, Attribution, Cause, Scan
-from baserate.shift.stats.estimate import Estimate
+from baserate.shift.stats.attribution import Attribution, Cause, Scan
 from baserate.shift.stats.null import Limits
 from baserate.shift.stats.scanner import WindowScanner
 from baserate.shift.stats.windows import DAY_WINDOW, LONGEST, WindowTest
@@ -33,14 +34,6 @@ from baserate.shift.stats.windows import DAY_WINDOW, LONGEST, WindowTest
 _MOST_LENIENT = 3
 # No lenience may hide a share that has moved this far.
 _GLARING_SHARE = 0.3
-# A feature's move matters to the scores from this many of their standard deviations; and pages
-# from the second, if alert volume has also changed.
-_MOVES_SCORES, _MOVES_SCORES_MUCH = 0.03, 0.08
-# A feature's nulls page from this rise in their share.
-_PAGE_MISSING = 0.2
-_DRIFT = "feature/drift"
-# A change is drift once it has lasted this long with no incident of its own.
-_DRIFT_HOURS = 72
 # The notice of drift is updated monthly at most, and ends after a season without any.
 _NOTICE_EVERY, _NOTICE_OUTLASTS = 30 * 24, 90 * 24
 
@@ -90,13 +83,11 @@ class FeatureDetector(Detector):
         self.channels = signals.channels
 
     def accept(self, key: str) -> bool:
-        drifting = [
-            one.key for one in self._loose() if self.drifted_at - one.opened >= _DRIFT_HOURS
-        ]
-        return self.attribution.accept(key, drifting if key == _DRIFT else self.groups.pop(key, []))
+        drifting = [one.key for one in self._loose() if self.drifted_at - one.opened >= DRIFT_HOURS]
+        return self.attribution.accept(key, drifting if key == DRIFT else self.groups.pop(key, []))
 
     def restore(self, key: str) -> bool:
-        if (causes := self.attribution.restore(key)) and key != _DRIFT:
+        if (causes := self.attribution.restore(key)) and key != DRIFT:
             self.groups[key] = [cause.key for cause in causes]
         return bool(causes)
 
@@ -121,7 +112,7 @@ class FeatureDetector(Detector):
         self.attribution.update(scan, watched)
         assert self.limits
         accepted = {one.cause.subject: one.incident for one in self.attribution.accepted}
-        review = _Review(step, scan, self.limits, accepted)
+        review = FeatureReview(step, scan, self.limits, accepted)
         standing = {cause.key: cause for cause in self.attribution.causes}
         findings: list[Finding] = []
         for key, members in list(self.groups.items()):
@@ -135,7 +126,7 @@ class FeatureDetector(Detector):
         for key, members in self.groups.items():
             causes = [standing[member] for member in members]
             if any(cause.examined_at == now for cause in causes):
-                if now - causes[0].opened < _DRIFT_HOURS:
+                if now - causes[0].opened < DRIFT_HOURS:
                     companions = review.companions(causes[0], self.attribution.lasting)
                     for own in (self.attribution.causes, causes):
                         own += companions
@@ -161,7 +152,7 @@ class FeatureDetector(Detector):
                 self.of_scores.get(cause.key, 0),
                 carried(features.score_link, features, cause.signal, cause.effect),
             )
-            >= _MOVES_SCORES
+            >= MOVES_SCORES
         ]
         reshaped = [
             (cause.subject, until)
@@ -181,7 +172,7 @@ class FeatureDetector(Detector):
         grouped = {member for members in self.groups.values() for member in members}
         return [cause for cause in self.attribution.causes if cause.key not in grouped]
 
-    def _group(self, cause: Cause, standing: dict[str, Cause], review: "_Review") -> None:
+    def _group(self, cause: Cause, standing: dict[str, Cause], review: FeatureReview) -> None:
         for members in self.groups.values():
             if any(_began_together(cause, standing[member]) for member in members):
                 members.append(cause.key)
@@ -195,19 +186,17 @@ class FeatureDetector(Detector):
         if review.is_news(cause, alike, recurs):
             self.groups[f"feature/{cause.key}"] = [other.key for other in alike]
 
-    def _drift(self, step: Step, review: "_Review") -> list[Finding]:
-        now, last = step.now, step.open.get(_DRIFT)
+    def _drift(self, step: Step, review: FeatureReview) -> list[Finding]:
+        now, last = step.now, step.open.get(DRIFT)
         causes = [
             cause
             for cause in self._loose()
-            if now - cause.opened >= _DRIFT_HOURS
+            if now - cause.opened >= DRIFT_HOURS
             and cause.alarm >= 1
             and not review.is_outage(cause)
         ]
         if not causes:
-            return (
-                [Resolution(_DRIFT)] if last and now - self.drifted_at >= _NOTICE_OUTLASTS else []
-            )
+            return [Resolution(DRIFT)] if last and now - self.drifted_at >= _NOTICE_OUTLASTS else []
         self.drifted_at = now
         if last and (
             now - last.at.timestamp() / 3600 < _NOTICE_EVERY
@@ -215,149 +204,6 @@ class FeatureDetector(Detector):
         ):
             return []
         return review.drift(causes)
-
-
-class _Review:
-    """One hour's reading of the standing causes."""
-
-    def __init__(self, step: Step, scan: Scan, limits: Limits, accepted: dict[str, str]) -> None:
-        self._accepted = accepted  # The key of the incident in which each such feature was.
-        self._step, self._scan, self._limits, self._now = step, scan, limits, step.now
-
-    def move(self, cause: Cause) -> Move:
-        history, start, scan = self._history(cause), self._start(cause), self._scan
-        if cause.subject in self._accepted:
-            own = scan.read(scan.since(cause))[0, scan.segments.indexes[cause.segment]]
-        else:
-            own = history.test(start, self._now)
-        return history.move(cause.signal, own, start, self._now)
-
-    def is_news(self, cause: Cause, alike: list[Cause], recurs: bool) -> bool:
-        move = self.move(cause)
-        if move.alarm < MOVED or self.is_outage(cause):
-            return False
-        if _has_gone(move) or self._harms(cause, [self.move(other) for other in alike]):
-            return True
-        if recurs or _found(cause) - cause.onset >= _DRIFT_HOURS:
-            return False
-        if self._accepted.get(cause.subject, _DRIFT) != _DRIFT:
-            return True  # Its history is against the reference, and cannot tell what is sudden.
-        return self._history(cause).is_sudden(move.signal, self._start(cause), self._now)
-
-    def companions(self, cause: Cause, standing: list[Cause]) -> list[Cause]:
-        """Features that drive the scores and have moved with this one, short of an alarm so far.
-
-        They are slower to raise one, as a change of prior would move them too.
-        """
-        history, subjects = self._history(cause), self._scan.subjects
-        test, found = history.test(self._start(cause), self._now), dict[str, Cause]()
-        known = np.isin(subjects, ["", *(one.subject for one in standing)])
-        for signal in np.flatnonzero((test.alarm >= MOVED) & ~known).tolist():
-            move = history.move(signal, test, self._start(cause), self._now)
-            if move.of_scores >= _MOVES_SCORES_MUCH:
-                subject, effect = move.channel.feature, move.effect.value
-                found[subject] = replace(
-                    cause,
-                    subject=subject,
-                    signal=move.signal,
-                    effect=effect,
-                    announced_effect=effect,
-                )
-        return list(found.values())
-
-    def is_outage(self, cause: Cause) -> bool:
-        """A segment whose decisions have stopped has its own incident, or will within a day."""
-        if cause.subject not in mixed_fields(self._step.view):
-            return False
-        start = self._start(cause)
-        if self._now - start < 24 and self._history(cause).has_lost_a_value(
-            cause.subject, start, self._now
-        ):
-            return True
-        return any(
-            said.kind == Kind.DECISIONS_STOPPED and said.segment.startswith(f"{cause.subject}=")
-            for said in self._step.open.values()
-        )
-
-    def verdict(self, key: str, causes: list[Cause]) -> Verdict:
-        ranked = self._ranked([(cause, self.move(cause)) for cause in causes])
-        (lead, move), moves = ranked[0], [move for _, move in ranked]
-        harmful, alerts = self._harms(lead, moves), self._alerts(lead)
-        is_feature = move.channel.feature not in mixed_fields(self._step.view)
-        specific = move.channel.aspect if is_feature and move.effect.value > 0 else ""
-        kind, advice = _KINDS.get(specific, _COVARIATE if is_feature else _MIX)
-        _, *others = features = list(dict.fromkeys(one.channel.feature for one in moves))
-        also = f"; {_listed(others)} moved too" if others else ""
-        return Verdict(
-            key=key,
-            kind=kind,
-            segment=lead.segment,
-            severity="page" if harmful or _has_gone(move) else "notice",
-            onset=(lead.onset if lead.worsened_at else min(cause.onset for cause in causes)) * HOUR,
-            summary=f"{self._describe(lead, move)}{also}.",
-            impact=f"Alert volume has changed by {alerts.words(change)}." if harmful else _HARMLESS,
-            advice=advice,
-            features=features,
-            evidence=move.effect.evidence("effect") | alerts.evidence("alert_rate_change"),
-            worse=lead.worsened_at == self._now and key in self._step.open,
-        )
-
-    def drift(self, causes: list[Cause]) -> list[Finding]:
-        moves = ((cause, self.move(cause)) for cause in causes)
-        if not (ranked := self._ranked([one for one in moves if one[1].alarm >= MOVED])):
-            return []
-        (lead, move), features = ranked[0], list(dict.fromkeys(one.subject for one, _ in ranked))
-        verdict = Verdict(
-            key=_DRIFT,
-            kind=Kind.COVARIATE_SHIFT,
-            segment="all",
-            severity="notice",
-            onset=lead.onset * HOUR,
-            summary=f"There is drift in {_listed(features)}. {self._describe(lead, move)}.",
-            impact=_HARMLESS,
-            advice="Nothing to do: a change that is sudden, or that matters, gets an incident of "
-            "its own. To accept the drift, run `baserate incident accept`.",
-            features=features,
-            evidence=move.effect.evidence("effect"),
-            news=True,
-        )
-        return [verdict]
-
-    def _ranked(self, moves: list[tuple[Cause, Move]]) -> list[tuple[Cause, Move]]:
-        """News comes first, then what does most to scores and outcomes, then the clearest."""
-
-        def rank(cause: Cause, move: Move) -> tuple[bool, bool, float, float]:
-            harm = move.of_scores + move.of_outcomes
-            matters = harm * (harm >= _MOVES_SCORES)
-            return cause.worsened_at != self._now, not _has_gone(move), -matters, -move.alarm
-
-        return sorted(moves, key=lambda one: rank(*one))
-
-    def _harms(self, cause: Cause, moves: list[Move]) -> bool:
-        of_scores = sum({move.channel.feature: move.of_scores for move in moves}.values())
-        return of_scores >= _MOVES_SCORES_MUCH and alerts_changed(self._alerts(cause))
-
-    def _alerts(self, cause: Cause) -> Estimate:
-        test = self._step.span.scores.test(self._now, self._scan.since(cause))
-        return test[0, self._scan.segments.indexes[cause.segment], ScoreSignal.ALERTS].estimate
-
-    def _describe(self, cause: Cause, move: Move) -> str:
-        words = self._history(cause).describe(move, self._start(cause), self._now)
-        return f"{words}{where(cause.segment)}"
-
-    def _start(self, cause: Cause) -> int:
-        return int(self._scan.since(cause)[0])
-
-    def _history(self, cause: Cause) -> SegmentHistory:
-        span, index = self._step.span, self._scan.segments.indexes[cause.segment]
-        if index not in (histories := span.once(_histories)):
-            histories[index] = SegmentHistory(span, index, self._limits)
-        return histories[index]
-
-
-def _histories(span: Span) -> dict[int, SegmentHistory]:
-    """By segment, each prepared when a cause first needs it."""
-    return {}
 
 
 def _watched(span: Span) -> Mask:
@@ -394,32 +240,7 @@ def _resolution(key: str, step: Step) -> Resolution:
 def _began_together(cause: Cause, other: Cause) -> bool:
     """Features whose moves begin within a day, in one segment, have one cause."""
     close = (
-        abs(other.onset - cause.onset) <= 24 and abs(_found(other) - _found(cause)) < _DRIFT_HOURS
+        abs(other.onset - cause.onset) <= 24
+        and abs(found_at(other) - found_at(cause)) < DRIFT_HOURS
     )
     return other.segment == cause.segment and close
-
-
-def _found(cause: Cause) -> int:
-    return cause.worsened_at or cause.opened
-
-
-def _has_gone(move: Move) -> bool:
-    return move.channel.aspect == "missing" and move.effect.value >= _PAGE_MISSING
-
-
-def _listed(names: list[str]) -> str:
-    """A summary is one line; the incident's `features` has them all."""
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
-_HARMLESS = "No material effect on alerts so far; labels will show any on accuracy."
-_ACCEPT = "If the change is real and lasting, run `baserate incident accept`."
-_COVARIATE = (
-    Kind.COVARIATE_SHIFT,
-    f"Check the feature's source for a change of unit or meaning. {_ACCEPT}",
-)
-_MIX = Kind.COVARIATE_SHIFT, f"Check what has changed the mix of traffic. {_ACCEPT}"
-_KINDS = {
-    "missing": (Kind.FEATURE_MISSING, "Check the service that supplies the feature."),
-    "unseen": (Kind.NEW_CATEGORY, "Check how the model treats a category that it has never seen."),
-}

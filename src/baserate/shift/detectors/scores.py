@@ -104,8 +104,11 @@ def _verdict(cause: Cause, scan: Scan) -> Verdict:
     else:
         kind = Kind.COVARIATE_SHIFT
         page = alerts_changed(alerts) or abs(level.value) >= _PAGE_SCORE_MOVE
-        summary = f"Scores have moved by {level.words('{:+.2f}'.format, ' standard deviations')}"
-        summary += f", and their variance by {spread.words(lambda by: change(by - level.value**2))}"
+        variance = spread.words(lambda by: change(by - level.value**2))
+        moved = level.words("{:+.2f}".format, " standard deviations")
+        summary = f"Scores have moved by {moved}, and their variance by {variance}"
+        if not level.at_least:
+            summary = f"The scores' variance has changed by {variance}"
         advice = "No monitored feature explains it: check the model's other inputs and its serving."
     return Verdict(
         key=cause.key,

@@ -56,7 +56,7 @@ class ScoreSignals:
         def separation(values: Floats) -> Floats:
             return moments(values, positives)[0] - moments(values, negatives)[0]
 
-        # The second term cancels a slide of the whole histogram, which feature wobble causes.
+        # The second term cancels a slide of the whole histogram, which feature swings cause.
         prior = chance - moments(chance * (1 - chance), sizes)[0][:, None] * log_odds
         prior = ratio(prior, separation(prior)[:, None] * rate * (1 - rate), 0)
         mean, variance, _ = moments(CELL_LOG_ODDS, sizes)
