@@ -212,3 +212,9 @@ def test_a_change_leaves_nothing_in_the_whole_whatever_its_share_of_the_evidence
     test = WindowTest(residual, weight, weight, 0 * weight, 5 + 0 * weight, 0.3 + 0 * weight)
     assert test.alarm[0, 0] > 0.6
     assert explain_away(test, [1], segments, wary=False).alarm.max() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_short_window_needs_more_where_decisions_come_in_clumps():
+    plain, clumped = (fitted(*hourly(5, clump=one)).limits(BUDGET, LEAST, 0) for one in (1, 6))
+    factor = (clumped.threshold / plain.threshold).mean(axis=(1, 2))
+    assert factor[[0, -1]] == pytest.approx([1.5, 1], abs=0.1)

@@ -58,8 +58,12 @@ class OutcomeNorm:
         label_limits.threshold[: DAY_WINDOW + 1, :, LabelSignal.COVERAGE] = np.inf
         features = feature_limits = None
         if crossing := reference.crossing:
+            # A customer who repeats has the same features each time, as well as the same outcome.
+            clumps = labels.dispersion[: totals.features.shape[1], _OFFSET]
             features = fitted(
-                NullDistribution.fit(lambda *ends: between(*ends).of_features(crossing), hours)
+                NullDistribution.fit(
+                    lambda *ends: between(*ends).of_features(crossing), hours, clumps
+                )
             )
             each = np.array(part / max(1, len(crossing.columns)))
             feature_limits = features.limits(each, _MIN_FEATURE_EFFECT, volatility)

@@ -37,6 +37,8 @@ _STEADY_UP_TO = 0.4
 # Volatile signals have episodes far beyond any that the reference saw, so a short window's
 # threshold rises by this power of its shortness.
 _EPISODE_POWER = 0.4
+# From this dispersion on, a few decisions at a time are as one.
+_CLUMPY = 2.5
 # A shorter reference is itself too uncertain for normal quantiles.
 _TRUSTED_HOURS = 21 * 24
 
@@ -59,11 +61,11 @@ class NullDistribution:
     hours: int
 
     @classmethod
-    def fit(cls, between: Between, hours: int) -> Self:
+    def fit(cls, between: Between, hours: int, least_dispersion: Floats | float = 1) -> Self:
         whole = between(np.array([0]), np.array([hours]))
         mean = ratio(whole.residual, whole.weight, 0)
         backtests = [_Backtest(between, mean, one, hours) for one in WINDOWS if 2 * one <= hours]
-        dispersion = _dispersion(backtests, mean.shape[1:])
+        dispersion = np.maximum(_dispersion(backtests, mean.shape[1:]), least_dispersion)
         shape = (len(WINDOWS), *mean.shape[1:])
         excess, extreme = np.zeros(shape), np.zeros(shape)
         sure, slow = np.zeros(shape[2]), np.zeros(shape[2])
@@ -102,6 +104,9 @@ class NullDistribution:
             bonferroni_thresholds(alarms_per_hour, len(self.mean)), _TAIL_MARGIN * self.extreme
         )
         threshold *= 1 + max(0, _TRUSTED_HOURS / self.hours - 1) / 4
+        # Clumps differ in size, and a short window's tail is that of its largest one.
+        clumpiness = (self.dispersion / _CLUMPY - 1).clip(0, 1)
+        threshold *= 1 + clumpiness / 2 / np.sqrt(WINDOWS[:, None, None])
         power = _EPISODE_POWER * np.maximum(self.volatility(min_effect[0, 0]), volatility)
         return Limits(threshold * (LONGEST / WINDOWS[:, None, None]) ** power, min_effect)
 
