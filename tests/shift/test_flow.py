@@ -146,10 +146,10 @@ def test_a_day_in_the_calendar_is_not_judged_and_not_learned_from():
 def test_a_payday_is_no_news_after_two_months_but_another_days_move_is():
     rows = scored(steady(105, 400))
     payday = (START + pd.to_timedelta(rows["day"], unit="D")).dt.day == 15
-    moved = payday | rows["day"].between(90, 91)
+    moved = payday | rows["day"].between(94, 95)  # Over three weeks after a payday.
     rows["paid"] = np.random.default_rng(2).normal(size=len(rows)) + moved
     lines = told(rows, ["covariate_shift"], features={"paid": "numeric"}, reference={"first": "9d"})
-    assert [day for _, status, day in lines if status == "firing"] == [10, 41, 90]
+    assert [day for _, status, day in lines if status == "firing"] == [10, 41, 94]
 
 
 class Live:

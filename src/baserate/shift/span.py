@@ -23,10 +23,6 @@ _SCORE_SEGMENT_HOURS = 200_000
 # A trickle is judged each time that this many have come, and at the end of each day.
 _DECISION_LOT, _LABEL_LOT = 50, 10
 
-# To a weak model, a slide of all its scores looks like thirty times the positives. Only so many
-# more are believed as an excuse for moves of features and scores.
-_PLAUSIBLE_PRIOR_CHANGE = 6
-
 _Prepared = TypeVar("_Prepared")
 
 
@@ -96,8 +92,7 @@ class Span:
     def prior_change(self) -> Floats:
         """What the scores imply, by segment and for each hour up to the span's end."""
         assert self.reference
-        implied = prior_change(self._score_series, self.reference.score_baseline)
-        return np.minimum(implied, _PLAUSIBLE_PRIOR_CHANGE)
+        return prior_change(self._score_series, self.reference.score_baseline)
 
     @cached_property
     def _score_series(self) -> Series:

@@ -34,6 +34,9 @@ from baserate.shift.stats.windows import DAY_WINDOW, LONGEST, WindowTest
 _MOST_LENIENT = 3
 # No lenience may hide a share that has moved this far.
 _GLARING_SHARE = 0.3
+# When a feature that all but makes the score slides, the scores imply thirty times the positives.
+# Only so many more are believed as an excuse for its move.
+_SOLE_DRIVER, _PLAUSIBLE_PRIOR_CHANGE = 0.85, 6
 # The notice of drift is updated monthly at most, and ends after a season without any.
 _NOTICE_EVERY, _NOTICE_OUTLASTS = 30 * 24, 90 * 24
 
@@ -220,7 +223,9 @@ def _scanner(span: Span) -> WindowScanner:
     rate = reference.scores.positive_rate
     series = features.signals.series(span.view, reference.segments, range(first, span.hours.stop))
     hours, segments, _ = series.sums.shape
-    moved = (span.prior_change * rate * (1 - rate))[-hours:, :segments, None]
+    most = np.where(np.abs(features.score_link) >= _SOLE_DRIVER, _PLAUSIBLE_PRIOR_CHANGE, np.inf)
+    moved = np.minimum(span.prior_change[-hours:, :segments, None], most)
+    moved *= (rate * (1 - rate))[:segments, None]
     by_prior = series.counts * moved * features.by_prior
     return WindowScanner(
         replace(series, by_prior=by_prior), features.baseline, span.monthly("features")
