@@ -4,7 +4,7 @@ LOWEST := .cache/lowest
 # Between them, these use every dependency.
 QUICK_TESTS := $(addprefix tests/,config counts events join onboarding produce quality replay webhooks \
 	advice/test_commands.py engine/test_python_api.py outputs/test_prometheus.py serve/test_api.py \
-	serve/test_guard.py shift/test_watches.py test_leaks.py)
+	serve/test_guard.py shift/test_rules.py test_leaks.py)
 
 .PHONY: bench generated demo test test-lowest lint chaos
 
