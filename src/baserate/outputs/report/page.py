@@ -55,7 +55,8 @@ def render_report(
 @cache
 def _template() -> Template:
     own = files(__package__) / "templates"
-    sources = files("plotly") / "package_data/plotly.min.js", own / "charts.js", own / "page.js"
+    plotly = files(__package__) / "vendor/plotly-basic.min.js"  # npm's plotly.js-basic-dist-min.
+    sources = plotly, own / "charts.js", own / "page.js"
     scripts = [Markup(source.read_text(encoding="utf-8")) for source in sources]
     digests = (base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts)
     templates = Environment(
