@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
+from urllib.parse import urlencode
 
 from baserate.incidents.events import IncidentEvent
 from baserate.remedy.trigger import Trigger
@@ -33,6 +34,12 @@ class Facts:
             return cls(f"trigger-{line.id}", line.remedy, "notice", False)
         resolved = line.status == "resolved"
         return cls(f"incident-{line.id}-{line.sequence}", line.kind, line.severity, resolved)
+
+
+def link_to(monitor: str, line: Line) -> str:
+    """The incident's own view on the status page, which has its triggers too."""
+    incident = line.incident if isinstance(line, Trigger) else line.id
+    return f"{monitor}/?{urlencode({'model': line.model, 'incident': incident})}"
 
 
 def is_escalation(line: Line, previous: IncidentEvent | None) -> bool:
