@@ -1,6 +1,8 @@
 """Decisions by score, with the outcomes that they are expected to end up with."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +36,43 @@ class Outcomes:
     raw: "Outcomes | None" = None  # The same decisions by `raw_score`, without their amounts.
     served: Floats | None = None  # In `raw`: each bin's mean `score`.
 
+    @classmethod
+    def of(
+        cls,
+        positives: Floats,
+        negatives: Floats,
+        unknown: Floats,
+        days: float,
+        known_share: float,
+        mean_amount: Floats | float = 1,
+        served: Floats | None = None,
+    ) -> Self:
+        """From counts by side and score bin. `served` is by bin alone."""
+        occupied = (positives + negatives + unknown).sum(axis=0) > 0
+        amount, positives, negatives, unknown = (
+            one[:, occupied] for one in (positives * mean_amount, positives, negatives, unknown)
+        )
+        return cls(
+            lower=RANK_LOWER[occupied],
+            score=RANK_SCORE[occupied],
+            positives=positives.sum(axis=0),
+            negatives=negatives.sum(axis=0),
+            alerted_positives=positives[ALERTED],
+            alerted_negatives=negatives[ALERTED],
+            positive_amount=amount.sum(axis=0),
+            unknown=unknown.sum(axis=0),
+            alerted_unknown=unknown[ALERTED],
+            days=days,
+            known_share=known_share,
+            served=None if served is None else served[occupied],
+        )
+
+
+def cell_totals(sheet: Sheet, factor: Floats, column: Sum = Sum.COUNT) -> Floats:
+    """By side and score cell."""
+    place = sheet.alerted.astype(np.int64), sheet.cells.bin
+    return grid_total(place, factor * sheet.cells.sums[:, column], (2, CELLS))
+
 
 def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
     """Spread the sheet's score cells over the fine bins in `ranks`, which cover the same decisions.
@@ -41,26 +80,24 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
     Labels go to their own bins where `ranks` has them. Whatever is only expected is spread in
     proportion to the decisions and, for positives, their scores.
     """
-    cells, alerting = sheet.cells, sheet.view.alerting
+    by_cell, alerting = partial(cell_totals, sheet), sheet.view.alerting
 
-    def by_cell(factor: Floats, column: Sum = Sum.COUNT) -> Floats:
-        place = sheet.alerted.astype(np.int64), cells.bin
-        return grid_total(place, factor * cells.sums[:, column], (2, CELLS))
+    def in_cell(by_bin: Floats) -> Floats:
+        return np.array([total(CELL_OF_RANK, side, CELLS) for side in by_bin])
 
-    def spread(cell_totals: Floats, weights: Floats) -> Floats:
-        in_cell = np.array([total(CELL_OF_RANK, side, CELLS) for side in weights])
-        return weights * ratio(cell_totals, in_cell, 0)[:, CELL_OF_RANK]
+    def spread(totals: Floats, placed: Floats, weights: Floats) -> Floats:
+        """What each cell has beyond the `placed`, shared among its bins."""
+        rest = np.maximum(totals - in_cell(placed), 0)
+        return weights * ratio(rest, in_cell(weights), 0)[:, CELL_OF_RANK]
 
     place = ranks.outcome, alerting[ranks.action].astype(np.int64), RANK_OF_CODE[ranks.bin]
     decided, negatives, positives = grid_total(place, ranks.count, (3, 2, len(RANK_LOWER)))
     unlabelled = np.maximum(decided - negatives - positives, 0)
     positive = sheet.positive + sheet.coming_positive
     negative = sheet.negative + sheet.coming_negative
-    unplaced = by_cell(positive) - [total(CELL_OF_RANK, side, CELLS) for side in positives]
-    expected = spread(np.maximum(unplaced, 0), unlabelled * RANK_SCORE)
-    unplaced = by_cell(negative) - [total(CELL_OF_RANK, side, CELLS) for side in negatives]
-    negatives = negatives + spread(np.maximum(unplaced, 0), np.maximum(unlabelled - expected, 0))
-    positives = positives + expected
+    expected = spread(by_cell(positive), positives, unlabelled * RANK_SCORE)
+    negatives += spread(by_cell(negative), negatives, np.maximum(unlabelled - expected, 0))
+    positives += expected
 
     # Under `label_propensity`, a label also stands for the decisions that get none.
     weighted = by_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0
@@ -69,19 +106,6 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
     negatives = np.where(weighted[:, CELL_OF_RANK], np.maximum(decided - positives, 0), negatives)
 
     amount = ratio(by_cell(positive, Sum.AMOUNT), by_cell(positive), 1)[:, CELL_OF_RANK]
-    settled = [total(CELL_OF_RANK, side, CELLS) for side in positives + negatives]
-    unknown = spread(np.maximum(by_cell(sheet.decided) - settled, 0), unlabelled)
-    occupied = (positives + negatives + unknown).sum(axis=0) > 0
-    return Outcomes(
-        lower=RANK_LOWER[occupied],
-        score=RANK_SCORE[occupied],
-        positives=positives.sum(axis=0)[occupied],
-        negatives=negatives.sum(axis=0)[occupied],
-        alerted_positives=positives[ALERTED, occupied],
-        alerted_negatives=negatives[ALERTED, occupied],
-        positive_amount=(positives * amount).sum(axis=0)[occupied],
-        unknown=unknown.sum(axis=0)[occupied],
-        alerted_unknown=unknown[ALERTED, occupied],
-        days=days,
-        known_share=float(ratio(by_cell(sheet.positive).sum(), positives.sum(), 0).clip(0, 1)),
-    )
+    unknown = spread(by_cell(sheet.decided), positives + negatives, unlabelled)
+    known_share = float(ratio(by_cell(sheet.positive).sum(), positives.sum(), 0).clip(0, 1))
+    return Outcomes.of(positives, negatives, unknown, days, known_share, amount)

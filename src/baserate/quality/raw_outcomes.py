@@ -9,8 +9,7 @@ from baserate.counts.bins import CELL_OF_RANK, CELLS, RANK_LOWER, RANK_SCORE, ra
 from baserate.counts.rows import DECIDED
 from baserate.counts.tallies import Sum
 from baserate.counts.views import Tally
-from baserate.quality.estimates import ALERTED
-from baserate.quality.outcomes import Outcomes
+from baserate.quality.outcomes import Outcomes, cell_totals
 from baserate.quality.sheet import Sheet
 
 # Decisions without a raw score, such as those of a fallback, may be this share of all.
@@ -34,26 +33,20 @@ def with_raw_outcomes(outcomes: Outcomes, sheet: Sheet, raw: Tally, ranks: Tally
     cell = CELL_OF_RANK[rank_bin(served.ravel())].reshape(served.shape)
 
     def in_cell(factor: Floats, column: Sum = Sum.COUNT) -> Floats:
-        sums = sheet.cells.sums[:, column]
-        by_cell = grid_total((sheet.alerted * 1, sheet.cells.bin), factor * sums, (2, CELLS))
-        return np.take_along_axis(by_cell, cell, axis=1)
+        return np.take_along_axis(cell_totals(sheet, factor, column), cell, axis=1)
 
-    def cell_totals(values: Floats) -> Floats:
+    def over_cell(values: Floats) -> Floats:
         return np.array([total(*side, CELLS)[side[0]] for side in zip(cell, values, strict=True)])
 
-    positive, negative = (
-        sheet.positive + sheet.coming_positive,
-        sheet.negative + sheet.coming_negative,
-    )
-    labelled, placed = (
-        sheet.positive + sheet.labelled_negative,
-        bool((raw.outcome != DECIDED).any()),
-    )
+    positive = sheet.positive + sheet.coming_positive
+    negative = sheet.negative + sheet.coming_negative
+    labelled = sheet.positive + sheet.labelled_negative
+    placed = bool((raw.outcome != DECIDED).any())
     unplaced, rest = decided - negatives - positives, in_cell(sheet.decided - placed * labelled)
     chance = ratio(in_cell(positive - placed * sheet.positive), rest, 0).clip(0, 1)
     settling = ratio(in_cell(positive + negative - placed * labelled), rest, 0).clip(0, 1)
     # Within a cell, the chances rise as the raw scores do.
-    shape = RANK_SCORE * ratio(cell_totals(unplaced), cell_totals(unplaced * RANK_SCORE), 0)
+    shape = RANK_SCORE * ratio(over_cell(unplaced), over_cell(unplaced * RANK_SCORE), 0)
     expected = unplaced * np.minimum(chance * shape, settling)
     positives, negatives = positives + expected, negatives + unplaced * settling - expected
 
@@ -62,18 +55,8 @@ def with_raw_outcomes(outcomes: Outcomes, sheet: Sheet, raw: Tally, ranks: Tally
     weighted = in_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0
     negatives = np.where(weighted, decided - positives, negatives).clip(0)
     unknown = (decided - positives - negatives).clip(0)
-    used = decided.sum(axis=0) > 0
-    by_raw = replace(
-        outcomes,
-        lower=RANK_LOWER[used],
-        score=RANK_SCORE[used],
-        positives=positives.sum(axis=0)[used],
-        negatives=negatives.sum(axis=0)[used],
-        alerted_positives=positives[ALERTED, used],
-        alerted_negatives=negatives[ALERTED, used],
-        positive_amount=positives.sum(axis=0)[used],
-        unknown=unknown.sum(axis=0)[used],
-        alerted_unknown=unknown[ALERTED, used],
-        served=ratio(scores[DECIDED].sum(axis=0), decided.sum(axis=0))[used],
+    mean_served = ratio(scores[DECIDED].sum(axis=0), decided.sum(axis=0))
+    by_raw = Outcomes.of(
+        positives, negatives, unknown, outcomes.days, outcomes.known_share, served=mean_served
     )
     return replace(outcomes, raw=by_raw)
