@@ -26,6 +26,7 @@ def test_a_full_decision_becomes_its_row():
             "ts": parse_instant(record["ts"]),
             "source": "test",
             "position": 1,
+            "id": "a",
             "score": 0.25,
             "action": "allow",
             "model_version": "1.0",

@@ -18,8 +18,12 @@ MAX_SEGMENTATIONS = 16
 MAX_CLASSES = 100
 MAX_SEGMENTS = 30_000
 MAX_KEEP = 1095 * DAY
+MAX_EMBEDDINGS = 8
+# However quick the labels are, a slice takes this many matured days to show.
+_SAMPLED_PAST_HORIZON = 2 * WEEK
 
 Missing = Literal["negative", "unknown"]
+FeatureType = Literal["numeric", "categorical", "embedding"]
 Crossing = Annotated[
     tuple[str, ...],
     BeforeValidator(lambda item: [item] if isinstance(item, str) else item),
@@ -71,10 +75,17 @@ class Costs(Section):
     false_negative: float = Field(1.0, ge=0)
 
 
+class Sample(Section):
+    """Rows that are kept for explanations. What is left out follows from the model."""
+
+    per_day: int | None = Field(default=None, ge=0)  # Of each stratum; 0 keeps none.
+    keep: Duration | None = None
+
+
 class Model(Section):
     labels: Labels
     segments: tuple[Crossing, ...] = Field((), max_length=MAX_SEGMENTATIONS)
-    features: dict[str, Literal["numeric", "categorical"]] = Field({}, max_length=MAX_FEATURES)
+    features: dict[str, FeatureType] = Field({}, max_length=MAX_FEATURES)
     alert_actions: tuple[str, ...] = Field(("review", "block"), min_length=1)
     threshold: float | dict[str, float] | None = None
     classes: tuple[str, ...] = Field((), max_length=MAX_CLASSES)
@@ -96,6 +107,9 @@ class Model(Section):
     history: Duration = 400 * DAY
     false_alarm_every: Duration = 30 * DAY
     max_segments: int = Field(12_000, gt=0, le=MAX_SEGMENTS)
+    sample: Annotated[
+        Sample, BeforeValidator(lambda given: {"per_day": 0} if given is False else given)
+    ] = Sample()
     rules: tuple[Rule, ...] = ()
     detectors: tuple[Detector, ...] = ()
 
@@ -109,6 +123,10 @@ class Model(Section):
             raise ValueError("a `threshold` per class must name each of `classes`, and no other")
         if self.raw_score and self.classes:
             raise ValueError("`raw_score` is for a model with one score; remove it or `classes`")
+        if len(self.embeddings) > MAX_EMBEDDINGS:
+            raise ValueError(f"at most {MAX_EMBEDDINGS} features can be of type `embedding`")
+        if self.embeddings and not self.is_sampled:
+            raise ValueError("an `embedding` is watched through the `sample`, which is off")
         if self.policy:
             self.policy.check_fits(self.alert_actions, self.review_capacity)
         numeric = [name for name, kind in self.features.items() if kind == "numeric"]
@@ -119,6 +137,23 @@ class Model(Section):
     @property
     def segment_fields(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(field for crossing in self.segments for field in crossing))
+
+    @property
+    def counted_features(self) -> list[str]:
+        return [name for name, kind in self.features.items() if kind != "embedding"]
+
+    @property
+    def embeddings(self) -> list[str]:
+        return [name for name, kind in self.features.items() if kind == "embedding"]
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.sample.per_day != 0
+
+    @property
+    def sample_kept_for(self) -> int:
+        usual = max(self.labels.keep, self.labels.horizon + _SAMPLED_PAST_HORIZON)
+        return self.sample.keep or usual
 
     def missing_is_negative(self, action: str) -> bool:
         """Whether a decision with this action is a negative once its horizon passes unlabelled."""

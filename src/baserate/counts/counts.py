@@ -12,6 +12,7 @@ from baserate.config import Model
 from baserate.config.time import DAY, HOUR
 from baserate.counts.frontier import Frontier
 from baserate.counts.rows import Rows, Vocabulary
+from baserate.counts.sample import Sample
 from baserate.counts.tallies import Tallies
 from baserate.counts.timeline import VALIDATION_HOUR, Timeline
 from baserate.events.batches import concat, take
@@ -45,6 +46,7 @@ class Counts:
     notes: dict[str, int] = field(default_factory=dict)
     # Rows that reach the timeline once their features have scales.
     waiting: list[pa.Table] = field(default_factory=list)
+    sample: Sample = field(default_factory=Sample)
 
     @property
     def start(self) -> int | None:
@@ -75,6 +77,9 @@ class Counts:
 
     def add(self, changes: Changes, model: Model) -> None:
         notes = Counter(changes.notes)
+        if self.sample.since is None and model.is_sampled:
+            latest = self.latest_decisions.time()
+            self.sample.since = 0 if latest is None else (latest // DAY + 1) * DAY
         if changes.decisions is not None:
             signs = changes.decisions["sign"].to_numpy()
             times = changes.decisions["ts"].to_numpy()[signs > 0]
@@ -97,13 +102,18 @@ class Counts:
             if rows.time.min() < _FIRST_TIME:
                 table = table.filter(rows.time >= _FIRST_TIME)
                 rows = Rows.of(table, self.vocabulary, model)
-            if model.features and not self.timeline.features:
+            self.add_to_sample(rows, model)
+            if model.counted_features and not self.timeline.features:
                 self.waiting.append(table)
             elif len(table):
                 self.timeline.add(rows)
         waiting = sum(map(len, self.waiting))
         if waiting > _MAX_WAITING_ROWS or waiting * len(model.features) > _MAX_WAITING_CELLS:
             self.complete_until(np.iinfo(np.int64).max, model)
+
+    def add_to_sample(self, rows: Rows, model: Model) -> None:
+        if model.is_sampled and rows.has("key"):  # The logs of format 1 have no keys.
+            self.sample.add(rows.table, self.vocabulary.alerting(model)[rows.action], model)
 
     def expire_unmatched(self, before: int) -> None:
         """Pool the old days' labels that never found a decision, under day 0."""
@@ -113,7 +123,7 @@ class Counts:
     def complete_until(self, time: int, model: Model) -> None:
         """Note that every earlier decision is in. Scales then come from a sample that order and
         sharding cannot change."""
-        if self.waiting and (not model.features or self._scale_features(time, model)):
+        if self.waiting and (not model.counted_features or self._scale_features(time, model)):
             for table in _in_pieces(self.waiting, model):
                 self.timeline.add(Rows.of(table, self.vocabulary, model))
             self.waiting = []

@@ -97,7 +97,7 @@ class Timeline:
 
     def unscaled(self, model: Model) -> list[str]:
         scaled = {feature.name for feature in self.features}
-        return [name for name in model.features if name not in scaled]
+        return [name for name in model.counted_features if name not in scaled]
 
     def follow(self, model: Model, from_hour: int) -> None:
         """A feature that is taken out of the configuration is absent, which is not missing."""
@@ -109,7 +109,7 @@ class Timeline:
 
     def scale_features(self, model: Model, sample: pa.Table, from_hour: int) -> None:
         """Start to count the features that are not counted yet."""
-        if model.features and not self.features:
+        if model.counted_features and not self.features:
             self.watched_segments = max(1, _WATCHED_PAIRS // len(model.features))
             self.crossed_segments = max(1, _CROSSED_PAIRS // len(model.features))
         for name in self.unscaled(model):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from baserate.arrays import Floats, Ints, Mask, expit
 from baserate.config import Model
@@ -97,6 +98,12 @@ class View:
 
     def raw(self, start: int, end: int, segment: int | None = None) -> Tally:
         return self._read(self.counts.tallies.raw, start, end, segment)
+
+    def sampled_decisions(self, start: int, end: int) -> pa.Table:
+        return self.counts.sample.decisions(self.model, start, end, self.clock)
+
+    def sampled_outcomes(self, start: int, end: int) -> pa.Table:
+        return self.counts.sample.outcomes(self.model, start, end, self.clock)
 
     def arrivals(self, start: int) -> Entries:
         return self.counts.timeline.arrivals.between(ARRIVAL, start // HOUR, self.clock // HOUR + 1)

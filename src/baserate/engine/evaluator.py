@@ -86,14 +86,16 @@ class Evaluator:
     def validate_against(self, changes: Changes) -> None:
         """Take a validation file's joined rows as the reference, before anything is counted."""
         counts = self._state.counts
-        if self._model.features:
+        if self._model.counted_features:
             counts.timeline.scale_features(self._model, changes.decisions, 0)
         for table in (changes.decisions, changes.labels):
             if table is not None:
                 hour = pa.array(np.full(len(table), VALIDATION_HOUR * HOUR))
                 for name in {"ts", "known"} & set(table.column_names):
                     table = table.set_column(table.column_names.index(name), name, hour)
-                counts.timeline.add(Rows.of(table, counts.vocabulary, self._model))
+                rows = Rows.of(table, counts.vocabulary, self._model)
+                counts.timeline.add(rows)
+                counts.add_to_sample(rows, self._model)
         counts.timeline.settle(VALIDATION_HOUR + 1)
 
     def advance(self, judge_until: int, forget_before: int) -> list[IncidentEvent | Trigger]:
@@ -162,9 +164,11 @@ class Evaluator:
         state, model = self._state, self._model
         counts, tallies = state.counts, state.counts.tallies
         clock = counts.clock(model)
+        counts.sample.judged_hour = (state.judge.next_hour or 1) - 1
         if self._keep_detail or clock is None:
             return
         now = min(judge_until, clock)
+        counts.sample.expire(model, min(state.judge.now, clock), state.judge.sampled_periods())
         by_bucket = counts.buckets_from(model, now)
         if by_bucket > tallies.others_daily_before:
             mature_before = (

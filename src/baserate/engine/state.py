@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from baserate.config import Classifier, Model
 from baserate.config.time import DAY, HOUR, WEEK, format_duration, to_datetime
 from baserate.counts.counts import Counts
+from baserate.counts.sample import Sample
 from baserate.counts.tallies import END_OF_TIME, Tallies
 from baserate.counts.timeline import HOURLY
 from baserate.counts.views import View
@@ -74,6 +75,8 @@ class State:
                     "Change it back, or start afresh under another model name or data folder."
                 )
         self.counted_under |= settings
+        if not classifier.model.is_sampled:
+            self.counts.sample = Sample()
         latest = self.counts.latest_decisions.time() or 0
         self.counts.timeline.follow(classifier.model, latest // HOUR + 1)
 

@@ -101,7 +101,9 @@ def _add_decisions(batch: Batch, records: Records, routes: dict[str, Mask], conf
         if not scales_costs(config, model):
             own.columns = {field: one for field, one in own.columns.items() if field != "amount"}
         optional, notes = context(own, model, config.inputs.decisions)
-        shared = {column: values for column, values in own.checked.items() if column != "id"}
+        shared = own.checked.copy()
+        if not model.is_sampled:
+            del shared["id"]
         for classifier, verdict in zip(_classifiers(config, name), found, strict=True):
             batch.decisions[classifier] = _table(shared | verdict | optional, own.accepted)
             if notes:

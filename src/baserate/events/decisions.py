@@ -12,8 +12,9 @@ from baserate.config.score import Score
 from baserate.config.time import SECOND
 from baserate.events.fields import CLASS_SCORE, VERSIONS
 from baserate.events.records import Records
-from baserate.events.rows import FEATURE, SEGMENT
+from baserate.events.rows import EMBEDDING, FEATURE, SEGMENT
 from baserate.events.values.cells import Mask, is_present
+from baserate.events.values.embeddings import read_embeddings
 from baserate.events.values.numbers import read_numbers, why_no_number
 from baserate.events.values.times import NO_TIME, read_times
 from baserate.events.values.words import read_words, spelt_as, text_column
@@ -100,6 +101,12 @@ def context(records: Records, model: Model, settings: Format) -> tuple[Columns, 
     }
     read |= {
         name: _measure(records, name) for name in (*_VALID, *numbers) if name in records.columns
+    }
+    embeddings = [EMBEDDING + name for name in model.embeddings]
+    read |= {
+        name: read_embeddings(records.columns[name])
+        for name in embeddings
+        if name in records.columns
     }
     if model.raw_score and "raw_score" in records.columns:
         read["raw_score"] = _raw_scores(records, model.raw_score)

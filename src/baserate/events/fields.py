@@ -8,9 +8,9 @@ from typing import Literal
 
 from baserate.config import Config, Model
 from baserate.config.inputs import ARRIVAL, KEY, POSITIVE, ROW, TIMESTAMP, Fields, Format, Group
-from baserate.events.rows import FEATURE, SEGMENT, Input
+from baserate.events.rows import EMBEDDING, FEATURE, SEGMENT, Input
 
-Kind = Literal["text", "number", "score", "label"]
+Kind = Literal["text", "number", "score", "label", "embedding"]
 Path = tuple[str, ...]
 
 CLASS_SCORE = "score:"
@@ -138,10 +138,12 @@ def _grouped_fields(config: Config) -> list[Field]:
             places = _places(name, segments, features)
             fields[SEGMENT + name] = Field(SEGMENT + name, "text", places)
         for name, kind in model.features.items():
+            places = _places(name, features, segments)
+            if kind == "embedding":
+                fields[EMBEDDING + name] = Field(EMBEDDING + name, kind, places)
             # Text serves a feature that is numeric in one model and categorical in another.
-            if kind == "categorical" or FEATURE + name not in fields:
+            elif kind == "categorical" or FEATURE + name not in fields:
                 read_as: Kind = "number" if kind == "numeric" else "text"
-                places = _places(name, features, segments)
                 fields[FEATURE + name] = Field(FEATURE + name, read_as, places)
         for name in model.classes:
             places = _places(name, (mapped.scores, "scores"))

@@ -4,6 +4,7 @@ MAX_RECORD_BYTES = 1 << 20  # Kafka's own default limit.
 MAX_ROW_LINES = 1_000  # Of a CSV row with line breaks in its cells.
 MAX_ID_BYTES = 512
 MAX_TEXT_LENGTH = 256  # Of an action, a version, a segment value or a category.
+MAX_EMBEDDING_LENGTH = 4_096
 MAX_DOCUMENT_BYTES = 64 << 20  # Of what cannot be streamed, such as one JSON array.
 MAX_UPLOAD_BYTES = 256 << 20  # Of an HTTP body, also once it is unpacked.
 MAX_UPLOAD_RECORDS = 2_000_000

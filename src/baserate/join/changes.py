@@ -15,7 +15,7 @@ class Changes:
     """One classifier's changes. They commute: any order gives the same counts.
 
     Both tables hold a decision's slim columns and a `sign` of 1 or -1. `labels` adds the `label`
-    and when it became `known`.
+    and when it became `known`; it has no embeddings, and an `id` only for a positive.
     """
 
     decisions: pa.Table | None = None

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from baserate.config.model import Labels as LabelSettings
 from baserate.config.time import DAY, format_duration
 from baserate.events.batches import concat, take
-from baserate.events.rows import Input, Rejected
+from baserate.events.rows import EMBEDDING, Input, Rejected
 from baserate.join.changes import Changes
 from baserate.join.lookup import Probe
 from baserate.join.retention import Retention, days_of
@@ -128,7 +128,10 @@ class _Step:
         probe = Probe(keys[np.diff(keys, prepend=~keys[:1]) != 0])
         stored = [*ledger.decisions.find(probe), *ledger.forgotten.find(probe)]
         stored = [_remembered(table, ledger) for table in stored]
-        self.decisions = concat([*stored, decisions])
+        # These are handed on with a new decision, and not remembered.
+        passing = [name for name in decisions.column_names if name.startswith(("id", EMBEDDING))]
+        self.passing, self.new_labels = decisions.select(passing), labels
+        self.decisions = concat([*stored, decisions.drop_columns(passing)])
         self.labels = concat([*ledger.labels.find(probe), labels.select(_LABEL_COLUMNS)])
         self.stored_decisions = len(self.decisions) - len(decisions)
         self.stored_labels = len(self.labels) - len(labels)
@@ -136,6 +139,7 @@ class _Step:
         (ids, self.label_ids), count = number_ids(self.decisions, self.labels)
         self.new_label_ids = self.label_ids[self.stored_labels :]
         old = self.stored_decisions
+        self.decision_ids, self.new_decision_ids = ids, ids[old:]
         self.before = standing_decisions(self.decisions.slice(0, old), ids[:old], count)
         self.after = standing_decisions(self.decisions, ids, count)
         # The extra entry is the one that NO_DECISION indexes.
@@ -152,6 +156,10 @@ class _Step:
         added = take(self.decisions, self.after[replaced])
         removed = self.before[replaced & (self.before != NO_DECISION)]
         self.ledger.decisions.add(added)
+        for name, column in zip(self.passing.column_names, self.passing.columns, strict=True):
+            added = added.append_column(
+                name, column.take(self.after[replaced] - self.stored_decisions)
+            )
         both = concat([added, take(self.decisions, removed)]) if len(removed) else added
         changes.decisions = _signed(both, [(len(added), 1), (len(removed), -1)])
         offered = len(self.decisions) - self.stored_decisions
@@ -170,13 +178,29 @@ class _Step:
             *self._contribute(labels.where(touched[labels.id]), self.after, 1, changes),
             *self._contribute(labels.where(touched[labels.id] & ~new), self.before, -1, changes),
         ]
+        rows, values, known = (
+            np.concatenate([part[column] for part in parts]) for column in (0, 2, 3)
+        )
         changes.labels = _signed(
-            take(self.decisions, np.concatenate([rows for rows, _, _, _ in parts])),
+            take(self.decisions, rows),
             [(len(rows), sign) for rows, sign, _, _ in parts],
-            label=np.concatenate([value for _, _, value, _ in parts]),
-            known=np.concatenate([known for _, _, _, known in parts]),
+            label=values,
+            known=known,
+            id=self._written_ids(self.decision_ids[rows], wanted=values == 1),
         )
         return changes
+
+    def _written_ids(self, ids: Rows, wanted: Mask) -> pa.Array:
+        """Only hashes are remembered, but each id that a step touches has a new record."""
+        written, rows = [pa.nulls(1, pa.string())], np.zeros(len(self.after), np.intp)
+        for table, own in (
+            (self.passing, self.new_decision_ids),
+            (self.new_labels, self.new_label_ids),
+        ):
+            if "id" in table.column_names:
+                rows[own] = sum(map(len, written)) + np.arange(len(own))
+                written += table["id"].chunks
+        return pa.concat_arrays(written).take(rows[ids] * wanted)
 
     def _contribute(
         self, labels: Labels, standing: Rows, sign: int, changes: Changes
@@ -208,15 +232,15 @@ class _Step:
 
 
 def _signed(
-    decisions: pa.Table, stretches: list[tuple[int, int]], **columns: NDArray[np.integer]
+    decisions: pa.Table, stretches: list[tuple[int, int]], **columns: NDArray[np.integer] | pa.Array
 ) -> pa.Table | None:
     """`stretches` gives the rows' signs, as so many of each in turn."""
     if not len(decisions):
         return None
     signs = np.concatenate([np.full(count, sign, np.int8) for count, sign in stretches])
-    table = decisions.drop_columns(["key", "check"])
+    table = decisions.drop_columns("check")
     for name, values in {"sign": signs, **columns}.items():
-        table = table.append_column(name, pa.array(values))
+        table = table.append_column(name, [values])
     return table
 
 

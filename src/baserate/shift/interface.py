@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 
-from baserate.arrays import Ints, Mask
+from baserate.arrays import Floats, Ints, Mask
 from baserate.config import Model
 from baserate.counts.counts import Counts
 from baserate.counts.views import JudgedView, View
@@ -96,6 +97,13 @@ class Detector(ABC):
     def restore(self, key: str) -> bool:
         """Undo `accept`. False if nothing of this incident is accepted here."""
         return False
+
+    def unusual(self, key: str, rows: pa.Table) -> Floats | None:
+        """How plainly each sampled decision shows this incident's change; above 0 if it does.
+
+        None if the incident is not its own, or if slices of the features say it better.
+        """
+        return None
 
     @abstractmethod
     def update(self, step: Step, explained: Explained) -> list[Finding]:

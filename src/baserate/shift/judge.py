@@ -9,7 +9,7 @@ from baserate.config import Model
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
 from baserate.counts.counts import Counts
-from baserate.counts.timeline import PULSE
+from baserate.counts.timeline import PULSE, VALIDATION_HOUR
 from baserate.counts.views import JudgedView
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
@@ -168,6 +168,13 @@ class Judge:
         recent = ((self.next_hour or 0) - max(LOOK_BACK, reach)) // 24 * 24
         recent = min(recent, self.replaced.needed_from) if self.replaced else recent
         return min([recent, *self.schedule.needed_from(model, self.detectors.versions)])
+
+    def sampled_periods(self) -> list[tuple[int, int]]:
+        """Those whose rows are, or may become, what later ones are set against."""
+        schedules = [self.schedule, *([self.replaced.schedule] if self.replaced else [])]
+        periods = [Period(VALIDATION_HOUR, VALIDATION_HOUR + 1)]
+        periods += [period for one in schedules for period in one.periods(self.detectors.versions)]
+        return [(period.first * HOUR, period.end * HOUR) for period in periods]
 
     def _view(self, counts: Counts, model: Model, now: int) -> JudgedView:
         clock, feed = (now + 1) * HOUR - 1, self.detectors.label_feed

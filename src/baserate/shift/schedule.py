@@ -97,6 +97,10 @@ class Schedule:
             return Period.configured(model, (counts.start or 0) // HOUR)
         return self.period
 
+    def periods(self, versions: VersionDetector) -> list[Period]:
+        """The reference's, and any that is to follow it."""
+        return [period for period in (self.period, self._successor(versions)) if period]
+
     def needed_from(self, model: Model, versions: VersionDetector) -> list[int]:
         """The first hours of the periods that are still to be fitted."""
         own = None if self.is_mature(model) else self.period

@@ -32,6 +32,7 @@ _TEXT_TYPES = (
     pa.large_binary(),
     pa.binary_view(),
 )
+_EXPECTED_TYPES = {"text": pa.string(), "number": pa.float64(), "embedding": pa.list_(pa.float32())}
 _NONE = type(None)
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -56,8 +57,8 @@ def is_present(column: pa.Array) -> Mask:
 def from_python(values: Sequence[Any], kind: Kind) -> pa.Array:
     """Decoded JSON values as one array: of their own type if they share one, else as text."""
     try:
-        if kind in ("text", "number"):
-            return pa.array(values, pa.string() if kind == "text" else pa.float64())
+        if kind in _EXPECTED_TYPES:
+            return pa.array(values, _EXPECTED_TYPES[kind])
     except (pa.ArrowException, OverflowError):
         pass
     types = set(map(type, values)) - {_NONE}
@@ -80,7 +81,8 @@ def _write(value: object, kind: Kind) -> str:
         return str(value).lower()
     if isinstance(value, dict) and value.keys() == {"scale", "value"}:
         return connect_decimal(value["value"], value["scale"])
-    if kind == "label" and isinstance(value, list) and all(type(v) in _ARROW_TYPES for v in value):
+    may_be_list = kind in ("label", "embedding")
+    if may_be_list and isinstance(value, list) and all(type(v) in _ARROW_TYPES for v in value):
         return msgspec.json.encode(value).decode()
     return NOT_A_VALUE
 
