@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .cache/lowest
 # Between them, these use every dependency.
-QUICK_TESTS := $(addprefix tests/,config counts events join onboarding produce quality replay webhooks \
+QUICK_TESTS := $(addprefix tests/,client config counts events join onboarding produce quality replay webhooks \
 	advice/test_commands.py engine/test_python_api.py outputs/test_prometheus.py serve/test_api.py \
 	serve/test_guard.py shift/test_rules.py test_leaks.py)
 
-.PHONY: bench generated demo test test-lowest lint chaos
+.PHONY: bench generated demo test test-lowest test-installed lint chaos
 
 demo: .venv/.installed
 	$(BIN)/baserate demo --out out/demo
@@ -21,6 +21,10 @@ test-lowest: .venv/.installed-dev
 	$(BIN)/uv pip install --quiet --python $(LOWEST) duckdb hypothesis polars pytest pytest-timeout pytest-xdist
 	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba OPENBLAS_NUM_THREADS=1 \
 		$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
+
+# Both packages, from wheels and from a git URL, away from the checkout.
+test-installed: .venv/.installed-dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/installed/run
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos.run --faults $(or $(FAULTS),100) --seed $(or $(SEED),0)
@@ -44,5 +48,5 @@ generated: .venv/.installed
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]' --editable client
 	touch $@

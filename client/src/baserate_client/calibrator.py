@@ -1,0 +1,1 @@
+../../../src/baserate/calibrator.py
