@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from baserate.config.time import HOUR, parse_instant
 from baserate.config.webhooks import Webhook
 from baserate.incidents.log import Entry
@@ -24,9 +26,27 @@ def test_a_silence_set_ahead_holds_what_matches_and_delivers_what_outlasts_it(re
     notifier.follow(now + 2 * HOUR, {"fraud": now + 2 * HOUR}, heard=True)
     assert (notifier.depths, notifier.version) == ({"hook": 2}, 0)
     notifier.follow(now + 3 * HOUR, {"fraud": now + 3 * HOUR}, heard=True)
-    with notifier.running():
-        told = [one.json["data"]["id"] for one in receiver.wait_for(4)]
+    assert notifier.deliver_all() == {}
+    told = [one.json["data"]["id"] for one in receiver.delivered]
     assert told == ["early", "other", "lasting", "t-lasting"]
+
+
+@pytest.mark.parametrize(
+    ("silenced", "segment", "covered"),
+    [
+        ("region=eu", "product=card,region=eu", True),
+        ("region=eu,product=card", "product=card,region=eu", True),
+        ("region=eu,product=card", "region=eu", False),
+        ("region=eu", "region=eu, west", False),
+        ("region=eu", r"shop=a\,region=eu", False),
+        ("all", "region=eu", False),
+    ],
+)
+def test_a_segments_silence_covers_the_segments_within_it(silenced, segment, covered):
+    line = alert(segment=segment)
+    end = line.at + timedelta(hours=1)
+    silence = Entry("s", "silence", "fraud", "ana", line.at, end=end, segment=silenced)
+    assert silence.silences(line, line.at) == covered
 
 
 def test_an_acknowledgement_reaches_pagerduty_once_and_slack_as_plain_text():

@@ -68,7 +68,8 @@ def describe(entry: dict[str, Any]) -> str:
     about = [entry[name] for name in ("incident", "undoes", "kind", "segment", "feature")]
     period = " to ".join(moment(entry[name]) for name in ("start", "end") if entry[name])
     what = " ".join(filter(None, [entry["verb"], *about, f"in {entry['model']}", period]))
-    ending = f": {entry['note']}" * bool(entry["note"]) + " (undone)" * entry["undone"]
+    said = " ".join(entry["note"].split())  # An entry is one line.
+    ending = f": {said}" * bool(said) + " (undone)" * entry["undone"]
     return f"{entry['id']}  {moment(entry['at'])}  {entry['by']}  {what}{ending}"
 
 

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -53,8 +54,8 @@ def show(id: Id, as_json: AsJson = False, url: Url = DEFAULT_URL, state: State =
         print(json.dumps(found, indent=2))
         return
     say(f"{_heading(found, found['silence'])}\n  {found['impact']}\n  {found['advice']}\n\nHistory")
-    for line in found["lines"]:
-        say(f"  {moment(line['at'])}  {line['status']}: {line['severity']}, {line['kind']}")
+    for before, line in pairwise([dict[str, Any](), *found["lines"]]):
+        say(f"  {moment(line['at'])}  {_news(line, before)}")
     if found["commands"]:
         say("\n  ".join(["\nCommands", *map(describe, found["commands"])]))
 
@@ -115,6 +116,16 @@ def silence(
 
 def _path(id: str) -> str:
     return f"/v1/incidents/{quote(id, safe='')}"
+
+
+def _news(line: dict[str, Any], before: dict[str, Any]) -> str:
+    if line["status"] == "resolved":
+        return f"resolved: {line['impact']}"
+    if line["silenced_until"]:
+        return f"silenced until {moment(line['silenced_until'])}"
+    if line["acknowledged_by"] not in (None, before.get("acknowledged_by")):
+        return f"acknowledged by {line['acknowledged_by']}"
+    return f"{line['status']}: {line['severity']}, {line['kind']}. {line['summary']}"
 
 
 def _heading(line: dict[str, Any], silence: dict[str, Any] | None) -> str:

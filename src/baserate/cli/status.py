@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from baserate.cli.acting import AsJson, moment
-from baserate.cli.address import DEFAULT_URL, Url, connect
+from baserate.cli.address import DEFAULT_URL, State, Url, connect
 from baserate.console import say
 
 _REFERENCE = {
@@ -19,14 +19,11 @@ _REFERENCE = {
 }
 
 
-def status(
-    url: Url = DEFAULT_URL,
-    as_json: AsJson = False,
-) -> None:
+def status(url: Url = DEFAULT_URL, as_json: AsJson = False, state: State = None) -> None:
     """Show how a running monitor and its models stand. Exits 1 if it is not ready."""
     from baserate.runtime.http.client import RefusedError
 
-    client = connect(url)
+    client = connect(state or url)
     found = {"process": client.get("/v1/status"), "models": [], "incidents": []}
     try:
         found |= {name: client.get(f"/v1/{name}") for name in ("models", "incidents")}
@@ -35,13 +32,13 @@ def status(
     if as_json:
         print(json.dumps(found, indent=2))
     else:
-        say("\n".join(_describe(client.url, found)))
+        say("\n".join(_describe(str(state or client.url), found)))
     raise typer.Exit(0 if found["process"]["ready"] and "error" not in found else 1)
 
 
-def _describe(url: str, found: dict[str, Any]) -> Iterator[str]:
+def _describe(place: str, found: dict[str, Any]) -> Iterator[str]:
     process = found["process"]
-    yield f"{url} is {'ready' if process['ready'] else 'not ready'}"
+    yield f"{place} is {'ready' if process['ready'] else 'not ready'}"
     yield from (f"  {line}" for line in _process_lines(process))
     if "error" in found:
         yield f"  {found['error']}"

@@ -38,7 +38,7 @@ class _Command(msgspec.Struct, tag=True, frozen=True, kw_only=True):
                 self._apply(evaluator, state)
                 if self.id:
                     state.commands.add(entry)
-            elif (earlier.verb, earlier.incident) != (entry.verb, entry.incident):
+            elif not entry.repeats(earlier):
                 raise BaserateError(f"another command has the id {self.id}")
 
     def _apply(self, evaluator: Evaluator, state: State) -> None:

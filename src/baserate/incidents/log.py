@@ -1,12 +1,21 @@
 """What people have told a monitor: who, when and what. Silences and notes are entries of it."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from baserate.incidents.events import IncidentEvent
 
 # Years of being on call. Silences that have yet to end are kept besides, up to as many.
 KEPT = 1_000
+
+
+def conditions_of(segment: str) -> set[str]:
+    """
+    >>> sorted(conditions_of("region=eu,shop=Salt, Inc"))
+    ['region=eu', 'shop=Salt, Inc']
+    """
+    return set(re.split(r"(?<!\\),(?=[^,=]+=)", segment))
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,11 @@ class Entry:
     undoes: str | None = None
     undone: bool = False
 
+    def repeats(self, earlier: "Entry") -> bool:
+        """Times are left out, as those that the caller does not give follow the clock."""
+        since = {name: getattr(earlier, name) for name in ("at", "start", "end", "undone")}
+        return replace(self, **since) == earlier
+
     def is_silence_beyond(self, moment: datetime) -> bool:
         return self.verb == "silence" and not self.undone and moment < (self.end or moment)
 
@@ -37,7 +51,7 @@ class Entry:
             and (self.start or moment) <= moment
             and self.model == event.model
             and self.incident in (None, event.id)
-            and self.segment in (None, event.segment)
+            and (not self.segment or conditions_of(self.segment) <= conditions_of(event.segment))
             and self.kind in (None, event.kind)
             and self.feature in (None, *event.features)
         )

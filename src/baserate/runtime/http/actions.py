@@ -29,6 +29,7 @@ from baserate.engine.commands import (
 )
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
+from baserate.incidents.log import Entry, conditions_of
 from baserate.runtime.http.queries import LOCAL, Queries, encode, instant, json_response
 from baserate.runtime.process import wall_time
 
@@ -152,17 +153,18 @@ class Actions(Queries):
         if not (segment or kind or feature or request.query_params.get("model")):
             raise BaserateError("give `model`, `segment`, `kind` or `feature`")
         models = [self._backend.config.classifiers[name].model for name in self._chosen(request)]
-        fields = {field for model in models for field in model.segments}
+        features = {name for model in models for name in (*model.features, *model.segment_fields)}
+        crossings = [fields for model in models for fields in model.segments]
+        named = {
+            one.partition("=")[0] if "=" in one else "" for one in conditions_of(segment or "")
+        }
         if kind and kind not in list(Kind):
             raise BaserateError(f"`kind` must be one of {', '.join(Kind)}")
-        if feature and feature not in fields.union(*(model.features for model in models)):
+        if feature and feature not in features:
             raise BaserateError(f"there is no feature {feature!r}")
-        if (
-            segment
-            and segment != "all"
-            and not segment.startswith(tuple(f"{one}=" for one in fields))
-        ):
-            raise BaserateError("`segment` must be `all`, or a field of `segments` as FIELD=VALUE")
+        if segment not in (None, "all") and not any(map(named.issubset, crossings)):
+            forms = (",".join(f"{field}=VALUE" for field in fields) for fields in crossings)
+            raise BaserateError(f"`segment` must be one of {'; '.join(['all', *forms])}")
 
     def _note(self, request: Request) -> Response:
         if not request.query_params.get("note", "").strip():
@@ -201,9 +203,8 @@ class Actions(Queries):
 
         def part(name: str) -> bytes:
             command, effects = self._read(name, plan)
-            if dry_run == "false":
-                self._backend.command(command)
-            return encode([asdict(command.entry) | effects])
+            entry = command.entry if dry_run == "true" else self._carry_out(command)
+            return encode([asdict(entry) | effects])
 
         return json_response(self._gather(request, part, (*_COMMON, "start", "end", "dry_run")))
 
@@ -214,12 +215,22 @@ class Actions(Queries):
         allowed: Iterable[str] = (),
     ) -> Response:
         def part(name: str) -> bytes:
-            if not (command := make(_signature(request, name))):
-                return b"[]"
-            self._backend.command(command)
-            return encode([command.entry])
+            command = make(_signature(request, name))
+            return encode([self._carry_out(command)] if command else [])
 
         return json_response(self._gather(request, part, (*_COMMON, *allowed)))
+
+    def _carry_out(self, command: Command) -> Entry:
+        """Its entry in the log, which for a repeat is the first one's."""
+        self._backend.command(command)
+        if logged := self._read(
+            command.classifier, lambda one: one.commands.entries.get(command.id)
+        ):
+            return logged
+        # Something came between its check and its turn, and now the check says what. Or else a
+        # worker is behind, and has yet to come to it.
+        self._backend.command(command)
+        return command.entry
 
 
 def _post(path: str, handler: Handler) -> Route:
