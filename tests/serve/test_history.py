@@ -83,6 +83,19 @@ def test_history_loads_after_weeks_of_live_traffic_and_counts_once(tmp_path, mod
         assert sum(totals) == refused.total()
 
 
+def test_a_model_that_is_removed_after_a_crash_has_all_its_posts_when_it_is_back(tmp_path):
+    with Driver(TWO, tmp_path / "data", LIVE) as driver:
+        live(driver, range(2))
+        driver.wait(DAY)
+        for post in posts("b", 2, 1):
+            driver.post(*post)
+        image = driver.crash_image(tmp_path / "image")
+    with Driver(ONE, image, driver.now):
+        pass
+    with Driver(TWO, image, driver.now) as driver:
+        assert counted(driver, "b") == truth(*each_day("b", range(3)))
+
+
 def test_history_may_complete_the_day_on_which_live_traffic_began(tmp_path):
     quick = {"models": {"a": SHORT | {"labels": {"horizon": "1h", "missing": "negative"}}}}
     (_, decisions), (_, labels) = whole = posts("a", 0, 1)

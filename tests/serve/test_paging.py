@@ -1,6 +1,7 @@
 """What reaches the webhooks from `serve`."""
 
 import logging
+import time
 
 from baserate.config.time import DAY, HOUR, MINUTE, SECOND
 from baserate.outputs.webhooks.backfill import Backfill
@@ -67,13 +68,29 @@ def test_the_incidents_of_a_model_that_is_removed_are_resolved(past, receiver, t
     with Driver(settings, tmp_path) as driver:
         for post in past.posts:
             driver.post(*post)
-        for _ in range(2):  # To count, and then to find the inputs quiet.
+        for _ in range(3):  # To count, to find the inputs quiet, and to commit that.
             driver.wait()
         wait_until_sent(driver)
     with Driver(settings | {"models": {"next": settings["models"]["fraud"]}}, tmp_path) as driver:
         wait_until_sent(driver)
     resolved = {line["id"] for line in incidents(receiver) if line["status"] == "resolved"}
     assert resolved == past.still_open
+
+
+def test_a_crash_as_a_backfill_is_released_leaves_no_page_without_its_end(past, receiver, tmp_path):
+    settings = with_webhook(past, receiver.url)
+    with Driver(settings, tmp_path / "data") as driver:
+        for post in past.posts:
+            driver.post(*post)
+        while driver.monitor.notifier.depths == {"hook": 0} and not receiver.attempts:
+            driver.wait()
+        image = driver.crash_image(tmp_path / "image")
+        time.sleep(0.3)  # For a sender that does not wait for the commit.
+        told = {line["id"] for line in incidents(receiver)}
+    receiver.delivered.clear()
+    with Driver(settings | {"models": {"next": settings["models"]["fraud"]}}, image) as driver:
+        wait_until_sent(driver)
+    assert told <= {line["id"] for line in incidents(receiver) if line["status"] == "resolved"}
 
 
 def test_a_feed_that_is_always_days_behind_is_not_a_backfill_for_ever():

@@ -56,6 +56,7 @@ def test_an_incident_fires_is_kept_alive_sharpens_and_resolves(alertmanager, rec
     with made.running():
         made.add([opening], wall_time())
         made.release(wall_time())
+        made.follow(wall_time(), {}, heard=True)  # As after the commit.
         first = wait_until(active)["prior_shift"]
         [passed_on] = receiver.wait_for(1)[0].json["alerts"]
         assert passed_on["labels"]["segment"] == opening.segment

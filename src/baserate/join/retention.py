@@ -35,7 +35,9 @@ class Retention:
     latest_label: int = 0  # Of those that found their decision; others may be another model's.
     decided_at: int = 0  # The wall time of the latest decision.
     seen: set[int] = field(default_factory=set)
-    seen_before: int = 0  # For state from before `seen` was kept.
+    # For state from before `seen` was kept: any day from the one until the other may have been.
+    seen_from: int = 0
+    seen_before: int = 0
     held: dict[int, int] = field(default_factory=dict)  # Each day, and the `now` of its first row.
 
     def advance(self, forget_before: int, now: int) -> None:
@@ -97,7 +99,7 @@ class Retention:
         return not since or self.now - since < HISTORY_HELD_FOR
 
     def _has_seen(self, day: int) -> bool:
-        return day < self.seen_before or day in self.seen
+        return self.seen_from <= day < self.seen_before or day in self.seen
 
     def _labelled_until(self, forget_before: int) -> int:
         if not self._has_decisions or self.now - self.decided_at > _RETIRED_AFTER:

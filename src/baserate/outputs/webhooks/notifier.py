@@ -61,6 +61,7 @@ class Notifier:
         self._outbox.keep_only(webhooks)
         self._changed = threading.Condition()
         self._stopping = threading.Event()
+        self._awaits_commit = False
         self.version = 0
         self._attempts = Counter[tuple[str, str]]()
 
@@ -94,20 +95,25 @@ class Notifier:
             self._outbox.add(lines, self._webhooks, now, is_silenced)
 
     def follow(self, now: int, judged_until: Mapping[str, int], heard: bool) -> None:
-        """Call after each step. Once a backfill or a silence is over, what it left open is sent.
+        """Call between commits. Once a backfill or a silence is over, what it left open is sent.
 
         `heard` says that the inputs brought records, or are known to have more.
         """
+        self._resume()
         if self._backfill.is_over(now, judged_until, heard):
             self.release(now)
 
     def release(self, now: int) -> None:
+        """Nothing is sent until this is committed: after a crash, a receiver that had been told
+        would be taken to know nothing, and never hear of the end."""
         if self._outbox.can_release(is_silenced := self._silenced_at(now)):
             with self._changing():
                 self._outbox.release(self._webhooks, now, is_silenced)
+                self._awaits_commit = True
 
     def deliver_all(self) -> dict[str, int]:
-        """For a job that is about to end. Returns how many messages each receiver is still owed."""
+        """After a job's commit. Returns how many messages each receiver is still owed."""
+        self._resume()
         with self.running(), self._changed:
             while any(self.depths.values()) and self._changed.wait(JOB_PATIENCE_SECONDS):
                 pass
@@ -118,6 +124,7 @@ class Notifier:
         with self._changing():
             self._outbox, self._attempts = _load(earlier.saved()), earlier._attempts.copy()
             self._outbox.keep_only(self._webhooks)
+            self._awaits_commit = True
 
     def end_others(self, still_open: Iterable[IncidentEvent], now: int) -> None:
         """Resolve incidents that nothing follows any more, such as those of a removed model."""
@@ -146,6 +153,12 @@ class Notifier:
             for thread in threads:
                 thread.join(max(0, deadline - time.monotonic()))
 
+    def _resume(self) -> None:
+        if self._awaits_commit:
+            with self._changed:
+                self._awaits_commit = False
+                self._changed.notify_all()
+
     def _silenced_at(self, now: int) -> IsSilenced:
         """The receivers' threads go by the latest answer, as they may not read the evaluators."""
         silences, moment = self._silences(now), to_datetime(now)
@@ -164,7 +177,7 @@ class Notifier:
         reminds = sender.webhook.format == "alertmanager"
         while not self._stopping.is_set():
             with self._changed:
-                message = queue.messages[0] if queue.messages else None
+                message = queue.messages[0] if queue.messages and not self._awaits_commit else None
                 still_open = [one for one in queue.told.values() if not self._is_silenced(one)]
                 if not (message or (reminds and reminders.are_due) or self._stopping.is_set()):
                     self._changed.wait(reminders.seconds_left if reminds else None)

@@ -14,11 +14,10 @@ from baserate.config import Config
 from baserate.engine.commands import Command
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
-from baserate.events.parser import INPUTS
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.prometheus import RuntimeMetrics
 from baserate.runtime.embedded.journal import FILE_NAME, Journal
-from baserate.runtime.embedded.store import Store, stored_config
+from baserate.runtime.embedded.store import Store, finish_removed, stored_config
 from baserate.runtime.process import locked_folder, wall_time
 
 log = logging.getLogger(__name__)
@@ -34,13 +33,13 @@ def opened(folder: Path, config: Config | None = None) -> Iterator[tuple[Store, 
         raise BaserateError(f"{folder} is not a folder of `replay --state` or `serve`")
     try:
         with locked_folder(folder), closing(Journal(folder)) as journal:
-            config = config or stored_config(journal)
+            if not (config := config or stored_config(journal)):
+                raise BaserateError(f"first run `replay --state` or `serve` on {folder}")
             journal.upgrade()
             link = config.http.public_url or USUAL_URL
+            finish_removed(config, folder, journal, wall_time())
             store = Store(config, folder, journal, link, wall_time())
-            # A `serve` that was killed may have left posts that it had acknowledged.
-            if posts := store.restore(lambda _: None):
-                store.step(posts, INPUTS, wall_time(), None)
+            store.catch_up(wall_time())
             yield store, journal
     except (OSError, sqlite3.Error) as error:
         raise BaserateError(f"cannot use the state in {folder}: {error}") from None
@@ -49,7 +48,7 @@ def opened(folder: Path, config: Config | None = None) -> Iterator[tuple[Store, 
 def send_webhooks(store: Store) -> dict[str, int]:
     """Call after a commit. Returns how many messages each receiver is still owed."""
     store.notifier.release(wall_time())
-    store.commit(wall_time())  # A receiver that is told must later hear of the end.
+    store.commit(wall_time())
     owed = store.notifier.deliver_all()
     store.commit(wall_time())
     return owed

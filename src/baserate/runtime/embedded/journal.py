@@ -96,6 +96,11 @@ class Journal:
     def has_history(self) -> bool:
         return bool(self._query("SELECT 1 FROM sqlite_sequence") or self.saved(SOURCES))
 
+    @property
+    def has_unfinished(self) -> bool:
+        """Posts or steps since the checkpoint."""
+        return bool(self._query("SELECT 1 FROM posts UNION ALL SELECT 1 FROM steps LIMIT 1"))
+
     def add_post(self, at: int, batch: bytes) -> int:
         return (
             self._database.execute("INSERT INTO posts VALUES (NULL, ?, ?)", (at, batch)).lastrowid

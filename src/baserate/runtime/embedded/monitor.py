@@ -21,7 +21,7 @@ from baserate.outputs.prometheus import RuntimeMetrics
 from baserate.outputs.webhooks.notifier import Notifier
 from baserate.runtime.embedded.intake import Intake
 from baserate.runtime.embedded.journal import Journal
-from baserate.runtime.embedded.store import Store
+from baserate.runtime.embedded.store import Store, finish_removed
 from baserate.runtime.http.backend import OverloadedError, UnavailableError
 from baserate.runtime.http.ingest import Receipt, Upload
 from baserate.runtime.process import folder_bytes, wall_time
@@ -42,6 +42,7 @@ class Monitor:
         self._folder, self._url, self._clock = folder, url, clock
         self._journal = Journal(folder)
         self._journal.upgrade()
+        finish_removed(config, folder, self._journal, clock())
         self._intake = Intake(config, self._journal, clock)
         self._store = self._open(config)
         self._sending = ExitStack()
@@ -114,7 +115,8 @@ class Monitor:
             self._commit(now)
             ended = self._clock()
             self._store.was_busy(now, ended)
-            self.notifier.follow(ended, self._evaluators.judged_until, bool(posts or lagging))
+            if not self._blocked:
+                self.notifier.follow(ended, self._evaluators.judged_until, bool(posts or lagging))
 
     def submit(self, upload: Upload) -> Future[Receipt]:
         if not self.ready:

@@ -6,10 +6,12 @@ from pathlib import Path
 import msgspec
 
 from baserate.config import Config
+from baserate.config.time import DAY
 from baserate.engine.evaluators import Evaluators, Watermark
 from baserate.engine.pace import Pace
 from baserate.events.rows import Batch, Rejected
 from baserate.join.join import Join
+from baserate.join.retention import EVERY_DAY
 from baserate.outputs.webhooks.formats import Line
 from baserate.runtime.embedded.journal import Journal, Step
 from baserate.runtime.evaluators import open_evaluator
@@ -29,6 +31,10 @@ class Pipeline:
             open_evaluator(one, journal.saved(_key(name)) if has_history else None)
             for name, one in config.classifiers.items()
         ]
+        for one in evaluators:
+            retention = self.join.retentions[one.classifier.name]
+            if retention.seen_before == EVERY_DAY:  # Format 1, whose counts know its first day.
+                retention.seen_from = -max(one.counts.earliest_decisions.latest, default=0) // DAY
         paces = msgspec.json.decode(journal.saved(_PACES) or b"{}", type=dict[str, Pace])
         self.evaluators = Evaluators(evaluators, config.inputs.load_pause, paces)
 

@@ -5,6 +5,7 @@ rejects and outbox; only then is any of them written out or sent. A checkpoint r
 and steps before it, and only then are the join's old files deleted.
 """
 
+import json
 import logging
 import time
 from collections import Counter
@@ -19,8 +20,8 @@ from baserate.config import Config
 from baserate.config.time import AS_HELD, HOUR, MINUTE
 from baserate.engine.commands import Command
 from baserate.engine.watermarks import IDLE_AFTER, Watermarks, feed_name
-from baserate.errors import BaserateError
 from baserate.events.batches import decode, merge
+from baserate.events.parser import INPUTS
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.webhooks.formats import Line, headline
@@ -120,6 +121,11 @@ class Store:
             self._announce(self._unknown(found))
         unread = self._journal.posts(self._last.last_post)
         return [Post(id, at, decode(data), len(data)) for id, at, data in unread]
+
+    def catch_up(self, now: int) -> None:
+        """Restore, and count every post that was acknowledged, with no input taken for silent."""
+        if posts := self.restore(lambda _: None):
+            self.step(posts, INPUTS, now, None)
 
     def step(
         self, posts: list[Post], lagging: Collection[Input], now: int, command: Command | None
@@ -236,10 +242,20 @@ class Store:
         return [line for line in lines if (line.id, getattr(line, "sequence", None)) not in known]
 
 
-def stored_config(journal: Journal) -> Config:
-    if not (settings := journal.saved("settings")):
-        raise BaserateError("first run `replay --state` or `serve` of this release on the folder")
-    return Config.model_validate(msgspec.json.decode(settings), context=AS_HELD)
+def stored_config(journal: Journal) -> Config | None:
+    """That of the last checkpoint. Format 1 kept none."""
+    settings = journal.saved("settings")
+    return Config.model_validate(json.loads(settings), context=AS_HELD) if settings else None
+
+
+def finish_removed(config: Config, folder: Path, journal: Journal, now: int) -> None:
+    """Call before opening a `Store`. After a crash, a model that has since left `config` has posts
+    and commands that no checkpoint holds, and the next would drop them."""
+    earlier = stored_config(journal) if journal.has_unfinished else None
+    if earlier and earlier.classifiers.keys() - config.classifiers.keys():
+        store = Store(earlier, folder, journal, "", now)
+        store.catch_up(now)
+        store.commit(now)
 
 
 def _hours(step: Step) -> tuple[int, int]:
