@@ -7,7 +7,7 @@ from baserate.config.time import SECOND
 
 # Scores from one in nine million to as near 1. Beyond, only the ranking metrics tell them apart.
 _LOG_ODDS_LIMIT = 16
-# Steps of 0.025 keep ROC-AUC within 0.002 of its exact value. Cells of 0.5 do for all else.
+# Steps of 0.025 keep ROC-AUC within 0.002, unless scores are narrow. Cells of 0.5 do for all else.
 _RANK_STEPS = 40
 _CELL_STEPS = 2
 
@@ -46,6 +46,9 @@ _CODE_LOWER = np.concatenate([RANK_LOWER, _TAIL_LOWER])
 _CODES_BY_SCORE = np.argsort(_CODE_LOWER)
 PLACE_OF_CODE = np.argsort(_CODES_BY_SCORE)
 RANK_OF_CODE = np.searchsorted(RANK_LOWER, _CODE_LOWER, side="right") - 1
+_CODE_WIDTH = np.diff(_CODE_LOWER[_CODES_BY_SCORE], append=np.inf)[PLACE_OF_CODE]
+# On this grid, positions and their squares add exactly, in any order.
+_POSITION_GRID = 2.0**15
 
 # Eight bins to a doubling give a delay's quantiles to within 5%.
 _ELAPSED_STEPS = 8
@@ -69,6 +72,17 @@ def rank_code(score: Floats, bin: Ints) -> Ints:
     place = np.searchsorted(_CODE_LOWER, score[in_tail], side="right", sorter=_CODES_BY_SCORE) - 1
     code[in_tail] = _CODES_BY_SCORE[place]
     return code
+
+
+def position_sums(score: Floats, code: Ints) -> Floats:
+    """For each score: 1, how far up its bin it lies, and that squared.
+
+    >>> position_sums(np.array([0.5, 0.503125]), rank_bin(np.array([0.5, 0.5]))).round(2).tolist()
+    [[1.0, 0.0, 0.0], [1.0, 0.5, 0.25]]
+    """
+    position = (score - _CODE_LOWER.take(code)) / _CODE_WIDTH.take(code)
+    position = np.rint(position * _POSITION_GRID) / _POSITION_GRID
+    return np.column_stack([np.ones(len(score)), position, position**2])
 
 
 def elapsed_bin(microseconds: Floats | Ints) -> Ints:

@@ -1,6 +1,7 @@
 """Figures that read each group's bins in order: ranking metrics and quantiles."""
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from baserate.arrays import Floats, Ints, ratio, total
 from baserate.counts.bins import PLACE_OF_CODE
@@ -8,6 +9,10 @@ from baserate.counts.table import Grouping, Layout
 from baserate.quality.rates import Columns
 
 _PLACE = Layout(group=40, bin=12)
+# The positives of a bin at which its precision is taken.
+_QUANTILES = (np.arange(32)[:, None] + 0.5) / 32
+# Mean positions that differ by less are one score, weighted in two ways.
+_ROUNDING = 1e-9
 
 
 class Curves:
@@ -15,7 +20,7 @@ class Curves:
 
     def __init__(self, group: Ints, bin: Ints, weights: Floats, groups: int) -> None:
         merged = Grouping(_PLACE.pack(group=group, bin=bin), np.ones(len(bin))).sum(weights)
-        self.groups = groups
+        self.groups, self.keys = groups, merged.keys
         self.group, self.bin = (_PLACE.unpack(merged.keys, name) for name in ("group", "bin"))
         self.counts = merged.sums.T
         self.totals = np.array([self.sum(column) for column in self.counts])
@@ -42,15 +47,21 @@ def by_falling_score(group: Ints, rank: Ints, weights: Floats, groups: int) -> C
     return Curves(group, len(PLACE_OF_CODE) - rank, weights, groups)
 
 
-def ranking_metrics(curves: Curves, fixed_fpr: float) -> Columns:
-    """Scores in one bin count as tied."""
+def ranking_metrics(curves: Curves, fixed_fpr: float, positions: Curves | None = None) -> Columns:
+    """Scores in one bin count as tied, unless `positions` tells them apart.
+
+    It has the `position_sums` of each bin's negatives, and then those of its positives.
+    """
     _, negatives, positives = curves.counts
     _, false_alerts, hits = curves.running
     _, all_negatives, all_positives = curves.totals
     recall = ratio(hits, all_positives[curves.group])
     fpr = ratio(false_alerts, all_negatives[curves.group])
-    pairs_in_order = curves.sum(negatives * (hits - positives / 2))
-    precision = ratio(hits, hits + false_alerts, 0)
+    in_order, precision = np.full(len(hits), 0.5), ratio(hits, hits + false_alerts, 0)
+    if positions is not None:
+        bins, mean, deviation = _untied(curves, positions)
+        in_order[bins], precision[bins] = _binormal(curves, bins, mean, deviation)
+    pairs_in_order = curves.sum(negatives * (hits - positives * (1 - in_order)))
     metrics = {
         "roc_auc": ratio(pairs_in_order, all_positives * all_negatives),
         "average_precision": ratio(curves.sum(positives * precision), all_positives),
@@ -59,6 +70,31 @@ def ranking_metrics(curves: Curves, fixed_fpr: float) -> Columns:
     }
     ranked = (all_positives > 0) & (all_negatives > 0)
     return {name: np.where(ranked, values, np.nan) for name, values in metrics.items()}
+
+
+def _untied(curves: Curves, positions: Curves) -> tuple[Ints, Floats, Floats]:
+    """The bins whose negatives and positives lie apart, with a row for each of their moments.
+
+    A bin stays tied if some of its decisions were stored without their positions.
+    """
+    _, bins, rows = np.intersect1d(curves.keys, positions.keys, True, return_indices=True)
+    count, *sums = positions.counts[:, rows].reshape(2, 3, -1).swapaxes(0, 1)
+    mean, mean_square = ratio(sums, count, 0)
+    deviation = np.sqrt(np.maximum(mean_square - mean**2, _ROUNDING**2))
+    is_whole = (np.isclose(curves.counts[1:, bins], count) & (count > 0)).all(axis=0)
+    apart = is_whole & (np.abs(mean[1] - mean[0]) > _ROUNDING)
+    return bins[apart], mean[:, apart], deviation[:, apart]
+
+
+def _binormal(curves: Curves, bins: Ints, mean: Floats, deviation: Floats) -> tuple[Floats, Floats]:
+    """Each bin's share of pairs in order and mean precision, if both classes are normal in it."""
+    _, negatives, positives = curves.counts[:, bins]
+    _, false_alerts, hits = curves.running[:, bins]
+    position = mean[1] + deviation[1] * ndtri(_QUANTILES)
+    hits = hits - np.maximum(positives - 1, 0) * _QUANTILES
+    false_alerts = false_alerts - negatives * ndtr((position - mean[0]) / deviation[0])
+    in_order = ndtr((mean[1] - mean[0]) / np.hypot(*deviation))
+    return in_order, ratio(hits, hits + false_alerts, 0).mean(axis=0)
 
 
 def capacity_metrics(curves: Curves, segments: int, capacity: Floats) -> Columns:
