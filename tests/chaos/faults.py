@@ -10,15 +10,16 @@ from functools import partial
 from itertools import cycle
 from random import Random
 
-import httpx
-
 from baserate.config.time import SECOND
+from tests.chaos.on_call import SCRIPT, OnCall, until_answered
 from tests.chaos.rigged import STEPS
 from tests.kafka.fleet import Fleet, eventually
 from tests.kafka.rolling import NARROW, OTHER, WIDE, Guest
 from tests.support.kafka import Broker
 
 MOST_WORKERS = 3
+# About as long as each takes.
+COMMAND_SECONDS, RELOAD_SECONDS = 0.4, 3
 POISON = [None, b"", b'{"id": "torn', b"\xff\xfe\x00", b"[" * 50_000, b'{"id": "x", "score": 7}']
 
 
@@ -26,9 +27,9 @@ POISON = [None, b"", b'{"id": "torn', b"\xff\xfe\x00", b"[" * 50_000, b'{"id": "
 class Faults:
     fleet: Fleet
     broker: Broker
+    on_call: OnCall
     chance: Random
     poisoned: list = field(default_factory=list)
-    commands: list = field(default_factory=list)
 
     def __post_init__(self):
         self.guest = Guest(self.fleet)
@@ -38,9 +39,10 @@ class Faults:
         self._kill_steps, self._freeze_steps = (
             cycle(self.chance.sample(list(STEPS), len(STEPS))) for _ in range(2)
         )
+        self._commands = cycle(self.chance.sample(range(len(SCRIPT)), len(SCRIPT)))
 
     def deck(self):
-        """Every kind once, then those that have steps to cover again."""
+        """The main kinds once, then the others and those that have more steps to cover."""
         kinds = [
             self.kill,
             self.kill_in_a_commit,
@@ -53,8 +55,9 @@ class Faults:
             self.poison,
             self.reconfigure,
         ]
-        again = [self.reconfigure, self.kill_in_a_commit, self.lose_the_disk, self.rebalance]
-        return self.chance.sample(kinds, len(kinds)) + again
+        later = [self.reconfigure, self.kill_in_a_commit, self.lose_the_disk, self.rebalance]
+        later += [self.kill_in_a_reload, *[self.kill_in_a_command] * 4]
+        return self.chance.sample(kinds, len(kinds)) + later
 
     def kill(self):
         time.sleep(self.chance.uniform(0, 2))
@@ -70,31 +73,22 @@ class Faults:
         return f"kill -9 {step}"
 
     def kill_in_a_command(self):
-        """Each is sent until it is answered. None changes a verdict, so replay still compares."""
-        model = self.chance.choice(list(self.fleet.settings["models"]))
-        note, silence, undo = (f"c{len(self.commands) + one}" for one in range(3))
-        posts = [
-            ("/v1/notes", {"id": note, "note": "A deploy"}),
-            ("/v1/silences", {"id": silence, "start": "2100-01-01", "for": "1h"}),
-            (f"/v1/commands/{silence}/undo", {"id": undo}),
-        ]
-        asked, victim = self._victim(), self._victim()
+        struck = next(self._commands)
+        for index, send in enumerate(self.on_call.script(self._victim())):
+            if index == struck:
+                self._kill_during(send, self.on_call.evaluated_by(), COMMAND_SECONDS)
+            else:
+                send()
+        what = f"the undo of {SCRIPT[struck - 1]}" if SCRIPT[struck] == "undo" else SCRIPT[struck]
+        return f"kill -9 in {what}"
 
-        def send(path, body):
-            post = partial(httpx.post, asked.url + path, json=body | {"model": model}, timeout=30)
-            eventually(lambda: post().is_success, f"{path} to be answered")
-
-        with ThreadPoolExecutor(1) as sender:
-            sent = [sender.submit(send, *post) for post in posts]
-            # Within the second or so that the next command takes.
-            sent[self.chance.randrange(2)].result()
-            time.sleep(self.chance.uniform(0, 0.3))
-            victim.stop(signal.SIGKILL)
-            victim.start()
-            for one in sent:
-                one.result()
-        self.commands += [(note, False), (silence, True), (undo, False)]
-        return "kill -9 in a command"
+    def kill_in_a_reload(self):
+        self._await_all()  # One that is still starting could read either file.
+        shows_it, asked = self.on_call.add_a_window(), self._victim()
+        reload = partial(until_answered, f"{asked.url}/v1/reload")
+        self._kill_during(reload, self._victim(), RELOAD_SECONDS)
+        eventually(lambda: shows_it(asked), "the reload to show")
+        return "kill -9 in a reload"
 
     def freeze(self):
         worker, step = self._trap(next(self._freeze_steps), "SIGSTOP")
@@ -103,8 +97,7 @@ class Faults:
         return f"frozen {step}"
 
     def restart_broker(self):
-        for worker in (worker for worker in self.fleet.workers if worker.running):
-            worker.await_ready()  # One that is still starting would exit, as it should.
+        self._await_all()  # One that is still starting would exit, as it should.
         gently = self.chance.random() < 0.5
         self.broker.restart(gently)
         return f"broker {'restarted' if gently else 'killed'}"
@@ -119,8 +112,7 @@ class Faults:
 
     def reconfigure(self):
         how, shapes = self.chance.choice([signal.SIGTERM, signal.SIGKILL]), next(self._rollouts)
-        for worker in (worker for worker in self.fleet.workers if worker.running):
-            worker.await_ready()  # One that is still starting could read either file.
+        self._await_all()  # One that is still starting could read either file.
         done = "changed" if self.guest.is_configured else "added"
         for shape in shapes:
             self.guest.roll(shape, how)
@@ -171,6 +163,18 @@ class Faults:
         for input in ("decisions", "labels"):
             self.poisoned += [self.fleet.send_raw(input, value) for value in POISON]
         return "poison records and tombstones"
+
+    def _kill_during(self, call, victim, seconds):
+        with ThreadPoolExecutor(1) as caller:
+            called = caller.submit(call)
+            time.sleep(self.chance.uniform(0, seconds))
+            victim.stop(signal.SIGKILL)
+            victim.start()
+            called.result()
+
+    def _await_all(self):
+        for worker in (worker for worker in self.fleet.workers if worker.running):
+            worker.await_ready()
 
     def _victim(self):
         running = [worker for worker in self.fleet.workers if worker.running]

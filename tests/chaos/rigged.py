@@ -1,4 +1,4 @@
-"""`baserate`, but that it signals itself at a chosen step of a commit.
+"""`baserate`, but that it forgets in seconds, and signals itself at a chosen step of a commit.
 
 The choice is a file beside the data folder, named as it is with `.trap`: a step and a signal.
 """
@@ -11,6 +11,8 @@ from pathlib import Path
 from kafka import KafkaAdminClient, KafkaProducer
 
 from baserate.cli import app
+from baserate.config.time import SECOND
+from baserate.join import retention
 from baserate.join.join import Join
 
 # In their order within a commit: the call, and whether the trap springs before or after it.
@@ -49,6 +51,7 @@ def rig(trap, step, owner, method, when):
 
 if __name__ == "__main__":
     folder = next(one.removeprefix("--data=") for one in sys.argv if one.startswith("--data="))
+    retention.FORGET_AFTER, retention.HISTORY_HELD_FOR = SECOND, 12 * SECOND
     for step, call in STEPS.items():
         rig(Path(folder).with_suffix(".trap"), step, *call)
     app()

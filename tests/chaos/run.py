@@ -7,13 +7,16 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from pathlib import Path
 from random import Random
 
+from kafka import KafkaConsumer, TopicPartition
+
 from tests.chaos.faults import Faults
+from tests.chaos.on_call import ANSWERED, OnCall, model_beside
 from tests.kafka.fleet import Fleet, eventually
 from tests.kafka.history import History, outline
 from tests.kafka.receiver import Receiver
@@ -43,16 +46,18 @@ class Outcome:
 
 def run(folder, history, count, seed, say=print):
     with Broker(folder / "broker") as broker, Receiver() as receiver:
-        log = {"url": receiver.url, "history": True, "models": list(history.settings["models"])}
-        settings = history.settings | {"webhooks": {"log": log}}
+        models = history.settings["models"]
+        models = models | {ANSWERED: model_beside(models["fraud"])}
+        log = {"url": receiver.url, "history": True, "models": list(models)}
+        settings = {"models": models, "webhooks": {"log": log}}
         timing = {"session_timeout": "4s", "checkpoint_every": "2s"}
         with Fleet(broker.servers, folder, settings, "tests.chaos.rigged", **timing) as fleet:
-            faults = Faults(fleet, broker, Random(seed))
+            faults = Faults(fleet, broker, OnCall(fleet, history.events[0][0]), Random(seed))
             fleet.add()
             fleet.add()
             survived = strike(faults, history, receiver, count, say)
             problems = disagreements(faults, history, receiver)
-            return Outcome(survived, *history.lost_and_doubled(fleet.daily()), problems)
+            return Outcome(survived, *history.lost_and_doubled(replayed_daily(fleet)), problems)
 
 
 def strike(faults, history, receiver, count, say):
@@ -61,7 +66,7 @@ def strike(faults, history, receiver, count, say):
 
     def feed():
         for burst in islice(bursts, BURSTS):
-            fleet.send(burst)
+            fleet.send(list(faults.on_call.with_copies(burst)))
             time.sleep(BURST_EVERY_SECONDS)
 
     def has_caught_up():
@@ -92,33 +97,43 @@ def strike(faults, history, receiver, count, say):
     return number
 
 
+def replayed_daily(fleet):
+    return fleet.daily().drop(ANSWERED, level="model")
+
+
+def is_trimmed(faults):
+    rows = TopicPartition(faults.fleet.topics.rows, 0)
+    with closing(KafkaConsumer(bootstrap_servers=faults.broker.servers)) as consumer:
+        return consumer.beginning_offsets([rows])[rows] > 0
+
+
 def disagreements(faults, history, receiver):
-    fleet, guest = faults.fleet, faults.guest
+    fleet, guest, on_call = faults.fleet, faults.guest, faults.on_call
 
     def published(topic):
-        return [line for line in fleet.published(topic) if line["model"] != GUEST]
+        return [line for line in fleet.published(topic) if line["model"] not in (GUEST, ANSWERED)]
 
     def rejected():
         places = map(place_of, fleet.published(fleet.topics.rejected))
         return Counter(place for place in places if place not in guest.doubtful)
 
-    def commands():
-        """A model's classes each log the same command."""
-        log = next(one for one in fleet.workers if one.running).get("/v1/commands").json()
-        return {(entry["id"], entry["undone"]) for entry in log}
+    def is_delivered():
+        """A repeat under another id would show here as a second line."""
+        answered = on_call.lines(fleet.topics.alerts) + on_call.lines(fleet.topics.triggers)
+        return outline(receiver.lines("/")) == outline(history.alerts + history.triggers + answered)
 
-    expected = outline(history.alerts + history.triggers)
+    # The first decision is long forgotten, so it must be refused, and not taken for a new one.
+    faults.poisoned.append(fleet.send_raw("decisions", history.events[0][-1]))
     checks = {
-        "daily rows": lambda: history.agrees_with(fleet.daily()),
+        "daily rows": lambda: history.agrees_with(replayed_daily(fleet)),
         "incidents": lambda: outline(published(fleet.topics.alerts)) == outline(history.alerts),
         "triggers": lambda: outline(published(fleet.topics.triggers)) == outline(history.triggers),
         "calibrators or thresholds": lambda: history.has_the_fixes_of(
             published(fleet.topics.triggers)
         ),
-        "commands": lambda: commands() == set(faults.commands),
+        "commands": on_call.is_accounted_for,
         "rejects": lambda: rejected() == Counter(faults.poisoned),
-        # A repeat under another id would show here as a second line.
-        "webhooks": lambda: outline(receiver.lines("/")) == expected,
+        "webhooks": is_delivered,
     }
     with suppress(AssertionError):
         eventually(lambda: all(check() for check in checks.values()), "the end")
@@ -128,6 +143,7 @@ def disagreements(faults, history, receiver):
     for fix in ("calibrator", "threshold"):
         if not any(trigger[fix] for trigger in history.triggers):
             problems.append(f"the stream gave no {fix} to compare")
+    problems += ["the log of rows was never trimmed"] * (not is_trimmed(faults))
     return problems + ["the receiver's outage met no delivery"] * (not receiver.refusals)
 
 
