@@ -7,12 +7,14 @@ import sys
 import fastavro
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from baserate.errors import BaserateError
 from baserate.events import parser as parser_module
 from baserate.events.batches import merge
-from baserate.events.files import read_files
+from baserate.events.fields import Field
+from baserate.events.files import read_files, read_raw
 from baserate.events.formats import streams
 from baserate.events.sources import total_bytes
 from tests.support.parsing import column, content, decision, lines, parse, parser
@@ -96,3 +98,14 @@ def test_an_upload_that_unpacks_past_a_limit_is_refused(monkeypatch, limit, valu
     for name in ("a.jsonl.gz", "a.jsonl.zst"):
         with pytest.raises(BaserateError, match="split it"):
             parser().upload("decisions", FILES[name], "", "body")
+
+
+def test_parquet_with_long_lists_is_read_in_fewer_rows_at_once(tmp_path):
+    vectors = pa.FixedSizeListArray.from_arrays(pa.repeat(0.5, 3_000 * 4_096), 4_096)
+    pq.write_table(pa.table({"id": range(3_000), "text": vectors}), path := tmp_path / "a.parquet")
+
+    def sizes(name):
+        chunks = read_raw([str(path)], [Field(name, "text", (name,))])
+        return [len(chunk.positions) for _, chunk in chunks]
+
+    assert (sizes("text"), sizes("id")) == ([2_048, 952], [3_000])

@@ -2,6 +2,7 @@ import base64
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -292,3 +293,33 @@ def test_a_status_is_the_label_only_if_it_goes_with_the_score(run, payments):
     labels.assign(status=payments["label"].map(words)).to_csv("l.csv", index=False)
     run("init", "d.csv", "l.csv")
     assert labels_read("d.csv", "l.csv") == payments["label"].tolist()
+
+
+WRITINGS = {
+    "log.parquet": lambda vector: vector,
+    "log.jsonl": list,
+    "json.csv": lambda vector: json.dumps(vector.tolist()),
+    "numpy.csv": str,
+    "postgres.csv": lambda vector: "{" + ",".join(map(str, vector)) + "}",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "length"),
+    [*((path, length) for path in WRITINGS for length in (3, 96)), ("log.parquet", 4096)],
+)
+def test_lists_of_numbers_of_one_length_are_an_embedding(run, payments, path, length):
+    table, random = payments[["id", "ts", "score", "size"]][::50], np.random.default_rng(0)
+    table = table.assign(
+        text=[WRITINGS[path](one) for one in random.normal(size=(len(table), length))],
+        clicks=[WRITINGS[path](np.arange(one)) for one in random.integers(2, 9, len(table))],
+    )
+    if path.endswith("jsonl"):
+        table.to_json(path, orient="records", lines=True, date_format="iso")
+    else:
+        getattr(table, f"to_{path.partition('.')[2]}")(path, index=False)
+    output = run("init", path).output
+    features = written()[1].features
+    assert (features["size"], features["text"]) == ("numeric", "embedding")
+    assert features.get("clicks") != "embedding"
+    assert "text." not in output and "`text`" not in output

@@ -14,7 +14,7 @@ from baserate.config.time import DAY, HOUR, MINUTE
 from baserate.counts.names import MISSING
 from baserate.events.checking import ASSUMED_LABEL_TIME
 from baserate.events.decisions import BAD_VALUES
-from baserate.events.rows import FEATURE, SEGMENT, Input
+from baserate.events.rows import EMBEDDING, FEATURE, SEGMENT, Input
 from baserate.onboarding.association import Association
 from baserate.onboarding.survey import Intake, Seen, Survey
 
@@ -105,7 +105,8 @@ def _of_decisions(seen: Seen, classifier: Classifier) -> Iterator[tuple[Level, s
             ),
         )
     columns = [SEGMENT + name for name in model.segment_fields]
-    for column in columns + [FEATURE + name for name in model.features]:
+    columns += [FEATURE + name for name in model.counted_features]
+    for column in columns + [EMBEDDING + name for name in model.embeddings]:
         (kind, name), bad = column.split(":", 1), seen.notes[BAD_VALUES + column]
         if bad:
             yield (
@@ -117,7 +118,7 @@ def _of_decisions(seen: Seen, classifier: Classifier) -> Iterator[tuple[Level, s
                 "warning",
                 (
                     f"{kind} `{name}` is in no decision; correct its name, or map it under "
-                    f"inputs.decisions.fields.{kind}s"
+                    f"inputs.decisions.fields.{'segments' if kind == 'segment' else 'features'}"
                 ),
             )
         if len(seen.segments.get(column, ())) > model.max_segments:

@@ -4,9 +4,10 @@ import math
 import re
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.config.model import MAX_FEATURES
+from baserate.config.model import MAX_EMBEDDINGS, MAX_FEATURES, FeatureType
 from baserate.events.fields import fold
 from baserate.onboarding.draft import Draft, Key
 from baserate.onboarding.roles import (
@@ -16,8 +17,9 @@ from baserate.onboarding.roles import (
     is_bookkeeping,
     is_identifier,
     is_time,
+    is_wrapping,
 )
-from baserate.onboarding.sample import NEARLY_ALL, Column, Sample
+from baserate.onboarding.sample import LONGEST_ROW, NEARLY_ALL, Column, Sample
 
 MAX_GUESSED_SEGMENTS = 3
 MAX_SEGMENT_VALUES = 30
@@ -26,6 +28,8 @@ USUAL_ALERT_SHARE = 0.01
 _SOUNDS_LIKE_AN_ALERT = re.compile(
     r"review|block|declin|den[yi]|reject|flag|alert|hold|challeng|refer|escalat|^(1|true|yes|y)$"
 )
+# What model servers call a request's row, whose numbers are features one by one.
+_ROW_NAMES = {"data", "features", "input", "inputs", "instances", "ndarray", "request", "values"}
 _NO_ACTION = "No column looks like an action. Put your real threshold here."
 _MAPPING = ("inputs", "decisions", "fields")
 
@@ -38,12 +42,29 @@ def guess_model(draft: Draft, name: str, sample: Sample, fields: dict[str, Colum
     if "score" in fields and fields["score"].name.isdecimal():  # The other class's is no feature.
         its_list = fields["score"].path.rpartition(".")[0]
         free = [one for one in free if one.path.rpartition(".")[0] != its_list]
-    used = _guess_segments_and_features(draft, model, sample, free)
+    embeddings = _embeddings(sample, [*fields.values(), *classes])
+    free = [one for one in free if not any(_is_within(one, its.path) for its in embeddings)]
+    used = _guess_segments_and_features(draft, model, sample, free, embeddings)
     if classes:
         _guess_classes(draft, model, classes)
     else:
         _guess_alerts(draft, name, fields)
     return used + classes
+
+
+def _embeddings(sample: Sample, taken: list[Column]) -> list[Column]:
+    """Each as a column with no values."""
+    found = []
+    for path, length in sample.lists.items():
+        column = Column(path, pa.array([], pa.string()), None)
+        is_row = length <= LONGEST_ROW and column.words <= _ROW_NAMES
+        if not (is_row or is_wrapping(column) or any(_is_within(one, path) for one in taken)):
+            found.append(column)
+    return found[:MAX_EMBEDDINGS]
+
+
+def _is_within(column: Column, path: str) -> bool:
+    return path in (column.path, column.path.rpartition(".")[0])
 
 
 def _guess_alerts(draft: Draft, name: str, fields: dict[str, Column]) -> None:
@@ -105,7 +126,7 @@ def _guess_alert_actions(
 
 
 def _guess_segments_and_features(
-    draft: Draft, model: Key, sample: Sample, free: list[Column]
+    draft: Draft, model: Key, sample: Sample, free: list[Column], embeddings: list[Column]
 ) -> list[Column]:
     """Columns under `segments` and `features` are taken at their word."""
     segments, features = (_under(free, group) for group in ("segments", "features"))
@@ -124,14 +145,13 @@ def _guess_segments_and_features(
     features = [
         one for one in features if one.numbers is not None or len(one.counts) <= MAX_CATEGORIES
     ]
+    features = features[: MAX_FEATURES - len(embeddings)] + embeddings
     if named := _by_name(segments):
         sizes = ", ".join(f"{name} has {len(one.counts)}" for name, one in named.items())
         draft.set((*model, "segments"), list(named), f"Columns with few values: {sizes}.")
         _map_group(draft, "segments", named)
-    if named := _by_name(features[:MAX_FEATURES]):
-        kinds = {
-            name: "categorical" if one.numbers is None else "numeric" for name, one in named.items()
-        }
+    if named := _by_name(features):
+        kinds = {name: _kind(one, embeddings) for name, one in named.items()}
         reason = "Watched for drift. Remove any that the model does not use."
         if "amount" in map(fold, named):
             reason += (
@@ -139,7 +159,13 @@ def _guess_segments_and_features(
             )
         draft.set((*model, "features"), kinds, reason)
         _map_group(draft, "features", named)
-    return segments + features[:MAX_FEATURES]
+    return segments + features
+
+
+def _kind(feature: Column, embeddings: list[Column]) -> FeatureType:
+    if feature in embeddings:
+        return "embedding"
+    return "categorical" if feature.numbers is None else "numeric"
 
 
 def _under(columns: list[Column], group: str) -> list[Column]:
@@ -148,8 +174,18 @@ def _under(columns: list[Column], group: str) -> list[Column]:
 
 def left_out(sample: Sample, used: list[Column]) -> dict[str, list[str]]:
     """The paths that the configuration does not read, by the reason."""
-    reasons = {"empty, or no plain value": list(sample.unusable)}
-    for column in (one for one in candidates(sample) if one not in used):
+    read = {one.path for one in used}
+    reasons = {
+        "empty, or no plain value": list(sample.unusable),
+        "one embedding too many": [
+            path
+            for path, length in sample.lists.items()
+            if length > LONGEST_ROW and path not in read
+        ],
+    }
+    for column in candidates(sample):
+        if any(_is_within(column, path) for path in read):
+            continue
         reason = _why_no_attribute(column, sample) or "not taken for a segment or a feature"
         reasons.setdefault(reason, []).append(column.path)
     return {reason: paths for reason, paths in reasons.items() if paths}

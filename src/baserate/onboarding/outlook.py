@@ -74,7 +74,7 @@ def _of_model(seen: Seen, model: Model, survey: Survey) -> list[str]:
     said = [f"decisions come {_rhythm(times)}"]
     period = Period.configured(model, 0)
     reference_hours, wait = min(max(period.end - period.first, DAY), FLOW_HOURS), _wait(hourly)
-    if model.features:
+    if model.counted_features:
         power = Power(np.array([len(times) / _covered(hourly)]), np.array([wait]), reference_hours)
         said.append(
             f"a feature's move by {_MOVE} standard deviations {_when(power, _MOVE)}; the smallest "

@@ -44,7 +44,11 @@ def best(columns: Iterable[Column], rank: Callable[[Column], tuple[float, ...]])
 
 
 def candidates(sample: Sample) -> list[Column]:
-    return [one for one in sample.columns if not _WRAPPING & set(one.path.split(".")[:-1])]
+    return [one for one in sample.columns if not is_wrapping(one)]
+
+
+def is_wrapping(column: Column) -> bool:
+    return not _WRAPPING.isdisjoint(column.path.split(".")[:-1])
 
 
 def is_bookkeeping(column: Column, sample: Sample) -> bool:

@@ -16,18 +16,22 @@ from baserate.config.inputs import Format
 from baserate.errors import BaserateError
 from baserate.events.fields import Field
 from baserate.events.files import read_raw
+from baserate.events.formats.chunks import Chunk
 from baserate.events.formats.json_columns import JsonColumns
 from baserate.events.formats.json_dialects import decode_embedded, decode_leniently
 from baserate.events.sources import expand
 from baserate.events.values.cells import NOT_A_VALUE, as_text
 from baserate.events.values.numbers import decimal_mark, from_base64, read_numbers
 from baserate.events.values.times import NO_TIME, Times, read_times
+from baserate.onboarding.lists import find_lists
 from baserate.text import category
 
 SAMPLE_RECORDS = 20_000
+_SAMPLE_BYTES = 100 << 20  # Records with long embeddings are fewer.
+_MEASURED_RECORDS = 100
 _SEARCHED_RECORDS = 1_000_000
 _SEARCHED_FILES = 200
-_LONGEST_LIST = 64  # A longer one is an embedding, whose numbers mean nothing one by one.
+LONGEST_ROW = 64  # A longer one is an embedding, whose numbers mean nothing one by one.
 NEARLY_ALL = 0.9
 _RECORDS_SEARCHED_FOR_KEYS = 2_000
 _MAX_COLUMNS = 2_000
@@ -114,6 +118,7 @@ class Sample:
     size: int
     columns: list[Column]
     unusable: list[str]  # The paths that are always empty, or hold no plain value.
+    lists: dict[str, int]  # The paths that hold lists of numbers, all of this length.
 
 
 def read_sample(path: str, encoding: str) -> Sample:
@@ -122,14 +127,16 @@ def read_sample(path: str, encoding: str) -> Sample:
         raise BaserateError(f"{path} has no records")
     paths: dict[str, None] = {}
     scales: dict[str, int] = {}
-    for text in texts[:: len(texts) // _RECORDS_SEARCHED_FOR_KEYS + 1]:
+    for text in (searched := texts[:: len(texts) // _RECORDS_SEARCHED_FOR_KEYS + 1]):
         with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
             record = decode_leniently(text)
             if record.keys() == {"schema", "payload"}:
                 scales |= dict(_decimal_scales(record.pop("schema") or {}, "payload"))
             paths |= dict.fromkeys(_paths(record, ()))
     parents = {path[:at] for path in paths for at, letter in enumerate(path) if letter == "."}
-    fields = [Field(path, "label", (path,)) for path in paths if path not in parents][:_MAX_COLUMNS]
+    leaves = [path for path in paths if path not in parents][:_MAX_COLUMNS]
+    lists = find_lists([path.removesuffix(".0") for path in leaves], searched)
+    fields = [Field(one, "label", (one,)) for one in leaves if lists.get(one, 0) <= LONGEST_ROW]
     found = JsonColumns(fields).read(pa.array(texts, pa.large_binary()))[0]
     written = {field.name: as_text(found[field.name]) for field in fields if field.name in found}
     if not written:
@@ -140,7 +147,8 @@ def read_sample(path: str, encoding: str) -> Sample:
     decimal = decimal_mark(pa.concat_arrays([column[:100] for column in written.values()]))
     columns = [Column(name, column, decimal, scales.get(name)) for name, column in written.items()]
     usable = [one for one in columns if one.counts and NOT_A_VALUE not in one.counts]
-    return Sample(path, len(texts), usable, [one.path for one in columns if one not in usable])
+    unusable = [one.path for one in columns if one not in usable]
+    return Sample(path, len(texts), usable, unusable, lists)
 
 
 def _some_records(path: str, encoding: str) -> list[bytes]:
@@ -149,18 +157,25 @@ def _some_records(path: str, encoding: str) -> list[bytes]:
     random, sources = np.random.default_rng(0), expand([path])
     sources = sources[:: len(sources) // _SEARCHED_FILES + 1]
     texts: list[bytes] = []
-    lots, read = np.empty(0), 0
+    lots, read, size = np.empty(0), 0, 0
     for number, source in enumerate(sources, 1):
         for _, chunk in read_raw([source], [], encoding):
+            size = size or _sample_size(chunk)
             drawn = random.random(len(chunk.positions))
-            drawn[: max(SAMPLE_RECORDS // 2 - read, 0)] = 0
+            drawn[: max(size // 2 - read, 0)] = 0
             lots, read = np.append(lots, drawn), read + len(drawn)
-            kept = np.sort(np.argsort(lots, kind="stable")[:SAMPLE_RECORDS])
+            kept = np.sort(np.argsort(lots, kind="stable")[:size])
             old, new = kept[kept < len(texts)], kept[kept >= len(texts)] - len(texts)
             texts, lots = [*(texts[row] for row in old), *chunk.take(new).as_json()], lots[kept]
             if read >= _SEARCHED_RECORDS * number / len(sources):
                 break
     return texts
+
+
+def _sample_size(chunk: Chunk) -> int:
+    """0 for an empty chunk."""
+    some = chunk.take(np.arange(min(len(chunk.positions), _MEASURED_RECORDS))).as_json()
+    return min(SAMPLE_RECORDS, _SAMPLE_BYTES * len(some) // max(sum(map(len, some)), 1))
 
 
 def _paths(value: object, above: tuple[str, ...]) -> Iterator[str]:
@@ -169,9 +184,7 @@ def _paths(value: object, above: tuple[str, ...]) -> Iterator[str]:
             value = decode_embedded(value)
     # A list of words or whole numbers is one value: the classes of a label.
     if isinstance(value, list) and any(isinstance(one, float | dict | list) for one in value):
-        value = (
-            {str(at): one for at, one in enumerate(value)} if len(value) <= _LONGEST_LIST else []
-        )
+        value = {str(at): one for at, one in enumerate(value)} if len(value) <= LONGEST_ROW else []
     if not isinstance(value, dict) or value.keys() == {"scale", "value"}:
         if above and all(step and step.isprintable() for step in above):
             yield ".".join(above)

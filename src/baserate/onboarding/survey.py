@@ -14,7 +14,7 @@ from baserate.events.checking import check
 from baserate.events.files import read_raw
 from baserate.events.formats.chunks import Chunk
 from baserate.events.parser import Parser
-from baserate.events.rows import FEATURE, SEGMENT, Batch, Input, Rejected
+from baserate.events.rows import EMBEDDING, FEATURE, SEGMENT, Batch, Input, Rejected
 from baserate.events.values.words import distinct
 from baserate.onboarding.association import Association, compare
 
@@ -124,7 +124,7 @@ class Survey:
         seen.decisions.append(table.select(["key", "ts", "action", "score"]).to_pandas())
         seen.actions.update(table["action"].to_pylist())
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if name.startswith((SEGMENT, FEATURE)):
+            if name.startswith((SEGMENT, FEATURE, EMBEDDING)):
                 seen.filled[name] += int(np.sum(~column.is_null(nan_is_null=True).to_numpy()))
             if (
                 name.startswith(SEGMENT)

@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from dataclasses import dataclass
+from itertools import accumulate, compress, pairwise
 
 from baserate.errors import BaserateError
 from baserate.events.fields import Field, fold
@@ -24,15 +25,18 @@ class Header:
 def find_header(lines: list[bytes], fields: list[Field], source: str) -> Header:
     """The line that names the most fields, or else that looks most like a header."""
     texts = [line[:MAX_RECORD_BYTES].decode(errors="replace").rstrip("\r") for line in lines]
+    # A line that begins or ends inside quotes is only part of a row.
+    in_quotes = [count % 2 for count in accumulate((text.count('"') for text in texts), initial=0)]
+    is_whole = [not (before or after) for before, after in pairwise(in_quotes)]
     candidates = []
     for separator in SEPARATORS:
         rows = [_cells(text, separator) for text in texts]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+        widths = Counter(len(row) for row in compress(rows, is_whole) if len(row) > 1)
         for line, row in enumerate(rows):
             known = len({fold(name) for name in needed_columns(fields, row)})
             words = len({cell for cell in row if cell and not cell[0].isdigit()})
             usual = widths[len(row)] > 1 or len(widths) == 1
-            rank = (known, usual and len(row) > 1, words, -line)
+            rank = (known, is_whole[line] and usual and len(row) > 1, words, -line)
             candidates.append((rank, Header(line, separator, row)))
     header = max(candidates, key=lambda candidate: candidate[0])[1]
     if "\ufffd" in "".join(header.names):

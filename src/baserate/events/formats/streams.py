@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ TextFormat = Literal["json", "csv"]
 
 BLOCK_BYTES = 8 << 20
 ROWS_AT_ONCE = 65_536
+_TABLE_BYTES = 64 << 20  # With long embeddings, that is far fewer rows.
 _TELLING_BYTES = 4096
 # Even of the largest records, this many fit in memory.
 _MEASURED_AT_ONCE = 64
@@ -102,7 +104,7 @@ def _parquet_chunks(
 ) -> Iterator[TableChunk]:
     import pyarrow.parquet
 
-    from baserate.events.formats.parquet_size import unpacks_to_over
+    from baserate.events.formats.parquet_size import row_bytes, unpacks_to_over
 
     # Parquet's index is at its end, which a pipe or a compressed file cannot go back from.
     whole = (
@@ -117,7 +119,9 @@ def _parquet_chunks(
         raise too_many(source, max_records)
     if max_unpacked and unpacks_to_over(max_unpacked, whole, columns or names):
         raise _too_large(source, max_unpacked)
-    return table_chunks(file.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False), names)
+    fitting = _TABLE_BYTES / max(row_bytes(file.metadata, columns or names), 1)
+    rows = min(math.ceil(fitting), ROWS_AT_ONCE)
+    return table_chunks(file.iter_batches(rows, columns=columns, use_threads=False), names)
 
 
 def _avro_chunks(
