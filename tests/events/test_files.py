@@ -2,11 +2,14 @@ import bz2
 import gzip
 import io
 import json
+import lzma
 import sys
 
 import fastavro
 import pandas as pd
 import pyarrow as pa
+import pyarrow.feather
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
@@ -17,15 +20,16 @@ from baserate.events.fields import Field
 from baserate.events.files import read_files, read_raw
 from baserate.events.formats import streams
 from baserate.events.sources import total_bytes
-from tests.support.parsing import column, content, decision, lines, parse, parser
+from tests.support.parsing import column, content, decision, lines, parse, parser, reasons
 
 RECORDS = [decision(id=f"tx{number}", score=number / 100, region="eu") for number in range(100)]
 
 
-def avro():
+def avro(codec="null"):
     fields = [{"name": name, "type": ["string", "double"]} for name in RECORDS[0]]
     stream = io.BytesIO()
-    fastavro.writer(stream, {"type": "record", "name": "decision", "fields": fields}, RECORDS)
+    schema = {"type": "record", "name": "decision", "fields": fields}
+    fastavro.writer(stream, schema, RECORDS, codec)
     return stream.getvalue()
 
 
@@ -43,6 +47,7 @@ FILES |= {
     for name in ("a.jsonl", "a.parquet")
     for suffix, codec in (("zst", "zstd"), ("lz4", "lz4"))
 } | {"a.csv.bz2": bz2.compress(FILES["a.csv"])}
+FILES |= {f"{codec}.avro": avro(codec) for codec in ("deflate", "snappy")}
 
 
 def read(*paths):
@@ -109,3 +114,37 @@ def test_parquet_with_long_lists_is_read_in_fewer_rows_at_once(tmp_path):
         return [len(chunk.positions) for _, chunk in chunks]
 
     assert (sizes("text"), sizes("id")) == ([2_048, 952], [3_000])
+
+
+@pytest.mark.parametrize("as_array", [True, False])
+def test_pythons_nan_in_indented_json_costs_only_its_value(as_array):
+    records = [RECORDS[0] | {"size": float("nan")}, RECORDS[1] | {"score": float("inf")}]
+    parts = [records] if as_array else records
+    body = "\n".join(json.dumps(one, indent=2) for one in parts).encode()
+    batch = parser().upload("decisions", body, "", "body")
+    assert (column(batch, "position"), reasons(batch)) == ([1], [(2, "bad_score")])
+
+
+def test_an_array_among_lines_is_refused_alone():
+    batch = parser().upload("decisions", lines([b'[{"id": 1}]', RECORDS[0]]), "", "body")
+    assert (column(batch, "position"), reasons(batch)) == ([2], [(1, "invalid_json")])
+
+
+def written_by(write):
+    write(pa.Table.from_pylist(RECORDS), stream := io.BytesIO())
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (FILES["a.json"].replace(b'"eu"', b'"eu",', 1), "not valid JSON.*line [78]"),
+        (lzma.compress(FILES["a.csv"]), "compressed with xz"),
+        (written_by(pyarrow.feather.write_feather), "Arrow or ORC"),
+        (written_by(pyarrow.orc.write_table), "Arrow or ORC"),
+    ],
+    ids=["json", "xz", "arrow", "orc"],
+)
+def test_what_cannot_be_read_is_named(body, cause):
+    with pytest.raises(BaserateError, match=cause):
+        parser().upload("decisions", body, "", "body")

@@ -83,7 +83,7 @@ def test_a_delta_table_gives_only_its_current_rows(tmp_path, vectors):
 def test_without_the_extra_a_delta_table_is_refused(tmp_path, monkeypatch):
     with_a_rescored_row(tmp_path)
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(BaserateError, match=r"baserate\[delta\]"):
+    with pytest.raises(BaserateError, match=r"extra.*\[delta\]"):
         read(tmp_path)
 
 

@@ -27,6 +27,7 @@ from baserate.onboarding.roles import (
     find_decision_fields,
     find_label_fields,
     find_score,
+    hinted,
     may_be_an_outcome,
 )
 from baserate.onboarding.sample import Column, Sample, read_sample
@@ -121,9 +122,30 @@ def _find_fields(
         found = choose_label(rest, scores, in_label_file=labels is not None)
     if found:
         label_fields["label"] = found
+    elif labels and not label:
+        _refuse_an_empty_label(labels)
     if action := find_action(free(decisions, fields)):
         fields["action"] = action
     return fields, label_fields, scores
+
+
+def _refuse_an_empty_label(labels: Sample) -> None:
+    """Without a label's column, every row would count as a positive."""
+    for path in labels.unusable:
+        if hinted(Column.named(path), "label"):
+            raise BaserateError(
+                f"`{path}` in {labels.source} has no value to read a label from; export it again, "
+                f"or give `--label {NO_LABEL}` if every row is a positive"
+            )
+
+
+def _refuse_replaced_rows(sample: Sample) -> None:
+    for column in sample.columns:
+        if column.name == "_change_type" and column.counts.keys() & {"update_preimage", "delete"}:
+            raise BaserateError(
+                f"{sample.source} is a change feed, with rows that were replaced or deleted; keep "
+                "those whose `_change_type` is insert or update_postimage, or give the table itself"
+            )
 
 
 def _column(sample: Sample, path: str) -> Column:
@@ -140,6 +162,8 @@ def _sort_out(
     if "-" in paths:
         raise BaserateError("`init` reads its samples twice, so it needs files, not standard input")
     samples = {path: read_sample(path, encoding) for path in paths}
+    for sample in samples.values():
+        _refuse_replaced_rows(sample)
     scored = [one for one in samples.values() if class_scores(one) or find_score(candidates(one))]
     if score:
         scored = [one for one in samples.values() if any(score == its.path for its in one.columns)]

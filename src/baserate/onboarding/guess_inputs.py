@@ -57,11 +57,23 @@ def guess_mapping(
         draft.set(
             (*section, "fields", "model"), None, "The `model` column names no monitored model."
         )
+    _doubt_the_time(draft, sample, fields)
     _guess_time_format(
         draft, section, [fields[role] for role in ("ts", "label_ts") if role in fields]
     )
     if encoding != "utf-8":
         draft.set((*section, "encoding"), encoding)
+
+
+def _doubt_the_time(draft: Draft, sample: Sample, fields: dict[str, Column]) -> None:
+    if "ts" not in fields or ":" in next(iter(fields["ts"].counts)):
+        return
+    for column in sample.columns:
+        if re.fullmatch(r"\d\d?:\d\d(:\d\d\S*)?( [AP]M)?", next(iter(column.counts))):
+            draft.remarks.append(
+                f"CHECK THIS: {column.path} is a time of day, and only {fields['ts'].path} is "
+                "read. If they belong together, export them as one column."
+            )
 
 
 def _guess_time_format(draft: Draft, section: tuple[str, str], columns: list[Column]) -> None:

@@ -27,6 +27,8 @@ _SOUNDS: dict[Side, str] = {
     "negative": r"^(not?|non)(\b|_|fraud)|legit|genuine|good|^ok|clean|^normal|^ham|benign|false",
     "positive": r"fraud|chargeback|spam|^bad|default|churn|abuse|confirmed|malignant",
 }
+_DENIAL = re.compile(r"(?:non|not?|un)[\s_-]*(.+)")
+_OPPOSITE: dict[Side | None, Side] = {"positive": "negative", "negative": "positive"}
 # Other hints, such as `class` and `result`, name many things besides.
 _SURE_NAMES = {"label", "target", "truth", "actual", "y", "outcome"}
 _OTHER_THINGS = {"reason", "code", "amount", "type", "count", "predicted", "prediction", "pred"}
@@ -110,11 +112,25 @@ def _side(value: str) -> Side | None:
     return _STANDARD.get(value) or next(sounds, None)
 
 
+def _sides(words: list[str]) -> dict[str, Side | None]:
+    """By their sound, where that is telling beside the others.
+
+    >>> _sides(["ok", "not ok"]), _sides(["show", "no-show"])
+    ({'ok': 'negative', 'not ok': 'positive'}, {'show': None, 'no-show': None})
+    """
+    sides = {value: _side(value) for value in words}
+    for value in words:
+        if (denial := _DENIAL.fullmatch(value)) and denial[1] in sides:
+            sides[value] = _OPPOSITE.get(sides[denial[1]])
+    if set(words) == {"1", "2"}:  # Levels counted from 1, where 1 need not mean yes.
+        sides["1"] = None
+    are_marks = len(words) == 2 and not re.search(r"\w", "".join(words))
+    return dict.fromkeys(words) if are_marks else sides
+
+
 def guess_label_words(draft: Draft, column: Column, scores: Floats) -> None:
     counts = _words(column)
-    sides = {value: _side(value) for value, _ in counts.most_common()}
-    if set(sides) == {"1", "2"}:  # Levels counted from 1, where 1 need not mean yes.
-        sides["1"] = None
+    sides = _sides([value for value, _ in counts.most_common()])
     unclear = [value for value, side in sides.items() if side is None]
     # Beside both a plain yes and a plain no, anything else is a stray, whatever its scores.
     if unclear and {_STANDARD.get(value) for value in sides} < {"positive", "negative", None}:

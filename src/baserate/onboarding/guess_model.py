@@ -4,13 +4,14 @@ import math
 import re
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from baserate.config.model import MAX_EMBEDDINGS, MAX_FEATURES, FeatureType
 from baserate.events.fields import fold
 from baserate.onboarding.draft import Draft, Key
 from baserate.onboarding.roles import (
+    ROUNDING,
+    are_complements,
     candidates,
     class_scores,
     hinted,
@@ -39,9 +40,8 @@ def guess_model(draft: Draft, name: str, sample: Sample, fields: dict[str, Colum
     model = ("models", name)
     classes = class_scores(sample)
     free = [one for one in candidates(sample) if one not in (*fields.values(), *classes)]
-    if "score" in fields and fields["score"].name.isdecimal():  # The other class's is no feature.
-        its_list = fields["score"].path.rpartition(".")[0]
-        free = [one for one in free if one.path.rpartition(".")[0] != its_list]
+    if score := fields.get("score"):  # The other class's is no feature.
+        free = [one for one in free if not are_complements(one, score)]
     embeddings = _embeddings(sample, [*fields.values(), *classes])
     free = [one for one in free if not any(_is_within(one, its.path) for its in embeddings)]
     used = _guess_segments_and_features(draft, model, sample, free, embeddings)
@@ -53,10 +53,9 @@ def guess_model(draft: Draft, name: str, sample: Sample, fields: dict[str, Colum
 
 
 def _embeddings(sample: Sample, taken: list[Column]) -> list[Column]:
-    """Each as a column with no values."""
     found = []
     for path, length in sample.lists.items():
-        column = Column(path, pa.array([], pa.string()), None)
+        column = Column.named(path)
         is_row = length <= LONGEST_ROW and column.words <= _ROW_NAMES
         if not (is_row or is_wrapping(column) or any(_is_within(one, path) for one in taken)):
             found.append(column)
@@ -90,7 +89,7 @@ def _guess_classes(draft: Draft, model: Key, columns: list[Column]) -> None:
     draft.set((*model, "classes"), [column.name for column in columns], "Each has a score.")
     _map_group(draft, "scores", {column.name: column for column in columns})
     totals = np.sum([np.asarray(column.numbers) for column in columns], axis=0)
-    if np.mean(np.abs(totals - 1) < 0.02) < NEARLY_ALL:
+    if np.mean(np.abs(totals - 1) < ROUNDING) < NEARLY_ALL:
         draft.set((*model, "multilabel"), True, "The scores do not add up to 1.")
 
 
@@ -221,5 +220,7 @@ def _map_group(draft: Draft, group: str, columns: dict[str, Column]) -> None:
     }
     parents = {path.removesuffix(f".{name}") for name, path in paths.items()}
     if paths:
-        shared = len(parents) == 1 and len(paths) == len(columns)
+        shared = (
+            len(parents) == 1 and len(paths) == len(columns) and parents.isdisjoint(paths.values())
+        )
         draft.set((*_MAPPING, group), parents.pop() if shared else paths)

@@ -15,7 +15,7 @@ _HINTS = {
     "ts": "decided scored predicted ts timestamp created time datetime date at when",
     "label_ts": "label labeled labelled outcome resolved reported confirmed chargeback closed",
     "score": "proba probability probabilities prob score scores risk confidence p prediction "
-    "predictions pred",
+    "predictions pred pd propensity likelihood output",
     "action": "action decision verdict alert alerted flagged flag predicted prediction pred status",
     "label": "label target truth actual y outcome fraud chargeback class default churn result",
     "segment": "segment region country market product channel type category platform tier",
@@ -24,8 +24,16 @@ _OPTIONAL = (*VERSIONS, "decided_by", "degraded", "feature_ts", "label_propensit
 # Parts of an envelope that describe the message, or the row as it was, and not the event.
 _WRAPPING = {"schema", "before", "source"}
 # A change stream puts one of these beside its own time, which is when the row was copied.
-_CHANGE_MARKS = ("op", "operation", "table")
+_CHANGE_MARKS = ("op", "operation", "table", "offset")
+_ROW_HOLDERS = ("after.", "data.", "payload.")
+# Times of something else than the decision.
+_OTHER_MOMENTS = re.compile(
+    r"ingest|^_?load|insert|updat|modif|sync|extract|export|etl|^(read|source|last)"
+    r"|sign.?up|regist|birth|dob|expir|(account|customer|user).?(creat|open)",
+    re.IGNORECASE,
+)
 FEW = 10
+ROUNDING = 0.02  # How far from 1 the logged chances of all classes may add up.
 _LETS_THROUGH = re.compile("allow|approve|accept", re.IGNORECASE)
 
 
@@ -53,9 +61,9 @@ def is_wrapping(column: Column) -> bool:
 
 def is_bookkeeping(column: Column, sample: Sample) -> bool:
     """Whether a change stream or a loader added it, as with `ts_ms` or `_commit_timestamp`."""
-    outside = column.path.removesuffix(column.name)
+    outside = "".join(column.path.rpartition(".")[:2])
     beside = [one.path.removeprefix(outside) for one in sample.columns]
-    holds_a_row = any(path.startswith(("after.", "data.")) for path in beside)
+    holds_a_row = any(path.startswith(_ROW_HOLDERS) for path in beside)
     return column.name.startswith("_") or (holds_a_row and any(map(beside.count, _CHANGE_MARKS)))
 
 
@@ -91,14 +99,21 @@ def find_score(columns: list[Column]) -> Column | None:
     def rank(column: Column) -> tuple[float, ...]:
         is_standard = fold(column.name) == "score"
         # Of a probability and its complement, the positives' is the smaller.
-        is_rare = bool(np.nanmean(np.asarray(column.numbers)) < 0.5) and column.name.isdecimal()
+        is_common = np.nanmean(np.asarray(column.numbers)) > 0.5
+        is_negatives = is_common and any(are_complements(column, other) for other in varied)
         hint = hinted(column, "score")
-        return is_standard, _is_probability(column), hint, is_rare, len(column.counts)
+        return is_standard, _is_probability(column), not is_negatives, hint, len(column.counts)
 
     numeric = [one for one in columns if one.numbers is not None and not is_time(one)]
     varied = [one for one in numeric if set(one.counts) - {"0", "1"} and "id" not in one.words]
     named = [one for one in varied if hinted(one, "score")]
     return best(named or filter(_is_probability, varied), rank)
+
+
+def are_complements(one: Column, other: Column) -> bool:
+    if one.numbers is None or other.numbers is None:
+        return False
+    return bool(np.mean(np.abs(one.numbers + other.numbers - 1) < ROUNDING) >= NEARLY_ALL)
 
 
 def _is_probability(column: Column) -> bool:
@@ -124,13 +139,18 @@ def find_decision_fields(
         claim(role, _named(free, role))
     claim("model", _named(free, "model", "model_name"))
     times = own_times(free, sample)
-    claim("ts", best(times, lambda one: (not hinted(one, "label_ts"), hinted(one, "ts"))))
+    claim("ts", best(times, _as_decision_time))
     if not class_scores(sample):
         claim("score", find_score(free))
     if with_label:
         later = (one for one in times if one in free and hinted(one, "label_ts"))
         claim("label_ts", best(later, lambda one: (hinted(one, "label_ts"),)))
     return found
+
+
+def _as_decision_time(column: Column) -> tuple[float, ...]:
+    is_another = hinted(column, "label_ts") or _OTHER_MOMENTS.search(column.name)
+    return not is_another, hinted(column, "ts")
 
 
 def find_action(free: list[Column]) -> Column | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,10 @@ _RECORDS_SEARCHED_FOR_KEYS = 2_000
 _MAX_COLUMNS = 2_000
 _MAX_DEPTH = 8
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+# Rows in a list, or a column's cells by their row numbers.
+_WHOLE_TABLE = re.compile(rb'\}\s*,\s*\{|\]\s*,\s*\[\s*"|\{\s*"0"\s*:[^{}]*,\s*"2"\s*:')
+# DynamoDB, MongoDB and Avro's JSON put a value under the name of its type.
+_TYPE_TAG = re.compile(r"(\.(S|N|BOOL|\$\w+|string|int|long|float|double|boolean))+$")
 # From 2000 to 2040, the two ways to count days cannot be taken for each other.
 DAY_COUNTS = {"days": (10_957, 25_567), "spreadsheet": (36_526, 51_136)}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -50,6 +54,16 @@ _DATES = (
     "%d.%m.%y",
     "%Y%m%d",
 )
+# As Go, web servers, `date`, Oracle, SAS and Db2 write a time.
+_OTHER_TIMES = (
+    "%Y-%m-%d %H:%M:%S %z UTC",
+    "%Y-%m-%d %H:%M:%S.%f %z UTC",
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%a %b %d %H:%M:%S UTC %Y",
+    "%d-%b-%y %I.%M.%S.%f %p",
+    "%d%b%Y:%H:%M:%S",
+    "%Y-%m-%d-%H.%M.%S.%f",
+)
 
 
 @dataclass(eq=False)
@@ -59,14 +73,20 @@ class Column:
     decimal: str | None
     base64_scale: int | None = None
 
+    @classmethod
+    def named(cls, path: str) -> Self:
+        """With no values."""
+        return cls(path, pa.array([], pa.string()), None)
+
     @property
     def name(self) -> str:
-        return self.path.rpartition(".")[2]
+        return _TYPE_TAG.sub("", self.path).rpartition(".")[2]
 
     @cached_property
     def words(self) -> set[str]:
         """Those of its name: `txnCreated_at` has txn, created and at."""
-        name = re.sub(r"(\.\d+)+$", "", self.path).rpartition(".")[2]  # A list's, for its items.
+        name = re.sub(r"(\.\d+)+$", "", _TYPE_TAG.sub("", self.path))  # A list's, for its items.
+        name = name.rpartition(".")[2]
         return set(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
     @cached_property
@@ -91,6 +111,8 @@ class Column:
         forms: list[str | None] = [None] if re.search(r"\d{4}", first) else []
         if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d|\d{8}$", first):
             forms += [date + clock for date in _DATES for clock in _CLOCKS]
+        forms += _OTHER_TIMES if re.search(r"\d\d[:.]\d\d[:.]\d\d", first) else []
+        forms += ["%Y%m%d%H%M%S"] if re.fullmatch(r"20\d{12}", first) else []
         forms += ["%Y-%m"] if re.fullmatch(r"\d{4}-\d\d", first) else []
         if self.numbers is not None:
             low, high = np.nanquantile(self.numbers, [1 - NEARLY_ALL, NEARLY_ALL])
@@ -125,6 +147,11 @@ def read_sample(path: str, encoding: str) -> Sample:
     texts = _some_records(path, encoding)
     if not texts:
         raise BaserateError(f"{path} has no records")
+    if len(texts) == 1 and _WHOLE_TABLE.search(texts[0]):
+        raise BaserateError(
+            f"{path} is one JSON object that holds a whole table; write a record on each line, as "
+            "`jq -c '.data[]'` or pandas's `to_json(orient='records', lines=True)` does"
+        )
     paths: dict[str, None] = {}
     scales: dict[str, int] = {}
     for text in (searched := texts[:: len(texts) // _RECORDS_SEARCHED_FOR_KEYS + 1]):

@@ -18,7 +18,7 @@ def delta_chunks(path: str, fields: list[Field]) -> Iterator[TableChunk]:
         from deltalake import DeltaTable
     except ImportError:
         raise BaserateError(
-            f"{path} is a Delta table; to read it, install `baserate[delta]`"
+            f"{path} is a Delta table; to read it, install the extra: pip install '.[delta]'"
         ) from None
     try:
         table = DeltaTable(path)

@@ -3,10 +3,12 @@
 import codecs
 import gzip
 import io
+import json
 import math
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, Literal
 
@@ -17,6 +19,7 @@ from baserate.errors import BaserateError
 from baserate.events.fields import Field
 from baserate.events.formats.chunks import Chunk, JsonChunk, TableChunk, split_lines, table_chunks
 from baserate.events.formats.csv_chunks import csv_chunks
+from baserate.events.formats.json_dialects import decode_leniently
 from baserate.events.formats.table_columns import needed_columns
 from baserate.events.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES
 from baserate.events.values.cells import NOT_UTF8_TEXT
@@ -30,7 +33,12 @@ _TELLING_BYTES = 4096
 # Even of the largest records, this many fit in memory.
 _MEASURED_AT_ONCE = 64
 _JSON_DOCUMENT = re.compile(rb'\[\s*\{|\{\s*\n\s+"')
-_PARQUET, _AVRO, _GZIP, _ZIP = b"PAR1", b"Obj\x01", b"\x1f\x8b", b"PK\x03\x04"
+_PARQUET, _AVRO, _GZIP = b"PAR1", b"Obj\x01", b"\x1f\x8b"
+_NOT_READ = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive; save it as CSV",
+    rb"\xfd7zXZ": "compressed with xz; unpack it, or use gzip or zstd",
+    rb"ARROW1|ORC[^\0]*\0": "an Arrow or ORC file; write it as Parquet, or use the Python API",
+}
 _CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"BZh": "bz2"}
 # Where one JSON object ends and the next begins. Inside a string, `}{"` would be its end, and only
 # these marks could follow.
@@ -56,8 +64,8 @@ def read_stream(
             yield from _parquet_chunks(plain, source, fields, max_unpacked, max_records)
         elif start.startswith(_AVRO):
             yield from _avro_chunks(plain, source, max_unpacked)
-        elif start.startswith(_ZIP):
-            raise BaserateError(f"{source} is a workbook or a zip archive; save it as CSV")
+        elif kinds := [kind for magic, kind in _NOT_READ.items() if re.match(magic, start)]:
+            raise BaserateError(f"{source} is {kinds[0]}")
         else:
             yield from _text_chunks(_blocks(plain, encoding), source, fields, text_format)
     except UnicodeError as error:
@@ -192,7 +200,7 @@ def _text_chunks(
         return
     if _JSON_DOCUMENT.match(start):
         document = _whole(blocks, source)
-        if texts := _items(document):
+        if texts := _items(document, source):
             yield JsonChunk.of(texts, 1)
             return
         blocks = iter([document])
@@ -214,11 +222,18 @@ def _whole(blocks: Iterator[bytes], source: str) -> bytes:
     return bytes(document)
 
 
-def _items(document: bytes) -> list[bytes] | None:
-    """The records of an array, or of indented objects one after another."""
-    try:
-        if document.lstrip().startswith(b"["):
+def _items(document: bytes, source: str) -> list[bytes] | None:
+    """The records of an array, or of indented objects one after another. None if it is lines."""
+    is_array = document.lstrip().startswith(b"[")
+    with suppress(ValueError, RecursionError):
+        if is_array:
             return list(map(bytes, msgspec.json.decode(document, type=list[msgspec.Raw])))
         return list(map(bytes, msgspec.json.Decoder(msgspec.Raw).decode_lines(document)))
-    except (ValueError, RecursionError):
-        return None
+    if not is_array:
+        document = b"[%s]" % re.sub(rb"(?m)^\}(?=\s*\{)", b"},", document)
+    try:
+        return [json.dumps(record).encode() for record in decode_leniently(document)]
+    except (ValueError, RecursionError) as error:
+        if is_array and "Extra data" in str(error):  # An array on the first of many lines.
+            return None
+        raise BaserateError(f"{source} is not valid JSON: {error}") from None
