@@ -8,7 +8,7 @@ import numpy as np
 
 from baserate.arrays import Floats, Ints
 from baserate.config.time import DAY, SECOND
-from baserate.counts.bins import elapsed_bin, rank_bin
+from baserate.counts.bins import elapsed_bin, position_sums, rank_bin
 from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import POSITIVE, Rows
@@ -56,6 +56,7 @@ class Tallies:
     # Coarse score cells with every sum, fine score bins with counts alone, and all the rest.
     cells: Table = field(default_factory=lambda: Table(len(Sum)))
     ranks: Table = field(default_factory=Table)
+    positions: Table = field(default_factory=lambda: Table(3))  # Within `ranks`, in segment `all`.
     tags: Table = field(default_factory=Table)
     raw: Table = field(default_factory=lambda: Table(2))  # `ranks` by `raw_score`, with `SCORE`.
     vintages: Table = field(default_factory=Table)
@@ -83,6 +84,8 @@ class Tallies:
         place |= self._bucket_keys(rows.time, self.others_daily_before)
         rank = TALLY.pack(action=rows.action, bin=rows.rank)
         self.ranks.add(Grouping(place | rank, rows.sign).count())
+        within = position_sums(rows.score, rows.rank)
+        self.positions.add(Grouping(place[0] | rank, rows.sign).sum(within))
         if rows.has("raw_score"):
             raw = numbers(rows.table, "raw_score").astype(np.float64)
             keys = place | TALLY.pack(action=rows.action, bin=rank_bin(np.nan_to_num(raw)))
@@ -104,6 +107,7 @@ class Tallies:
         for table, start, end in (
             (self.cells, self.cells_daily_before, cells_before),
             (self.ranks, self.others_daily_before, others_before),
+            (self.positions, self.others_daily_before, others_before),
             (self.tags, self.others_daily_before, others_before),
             (self.raw, self.others_daily_before, others_before),
         ):
@@ -113,7 +117,7 @@ class Tallies:
         self.others_daily_before = max(self.others_daily_before, others_before)
 
     def drop_before(self, time: int) -> None:
-        for table in (self.cells, self.ranks, self.tags, self.raw):
+        for table in (self.cells, self.ranks, self.positions, self.tags, self.raw):
             table.remove(TALLY, 0, time // self.bucket)
 
     def _add_arrivals(self, rows: Rows, place: Ints) -> None:
@@ -185,7 +189,7 @@ class Tallies:
             old = TALLY.unpack(keys, "version")
             return TALLY.replace(keys, "version", np.where(old == code, 0, old))
 
-        for table in (self.cells, self.ranks, self.tags, self.raw):
+        for table in (self.cells, self.ranks, self.positions, self.tags, self.raw):
             table.move(TALLY, 0, END_OF_TIME, as_other, table)
 
 

@@ -93,6 +93,9 @@ class View:
     def ranks(self, start: int, end: int, segment: int | None = None) -> Tally:
         return self._read(self.counts.tallies.ranks, start, end, segment)
 
+    def positions(self, start: int, end: int, segment: int | None = None) -> Tally:
+        return self._read(self.counts.tallies.positions, start, end, segment)
+
     def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
         return self._read(self.counts.tallies.tags, start, end, segment)
 
@@ -144,6 +147,10 @@ class JudgedView(View):
     def ranks(self, start: int, end: int, segment: int | None = None) -> Tally:
         counted = self._counts(start, end, segment)
         return replace(counted, bin=np.searchsorted(RANK_LOWER, CELL_LOWER)[counted.bin])
+
+    def positions(self, start: int, end: int, segment: int | None = None) -> Tally:
+        """None: scores in one cell tie."""
+        return super().positions(start, start, segment)
 
     def tags(self, start: int, end: int, segment: int | None = None) -> Tally:
         """Delays are those of the labels that came in the period, as later ones must not show."""

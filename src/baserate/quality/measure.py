@@ -124,7 +124,7 @@ class Measurement:
             case "estimates":
                 return self._estimates.columns()
             case "ranking":
-                return _ranking(view, *self._grouped(view.ranks), self._periods, self._segments)
+                return self._ranking()
             case "tags":
                 return _tagged(view, *self._grouped(view.tags), self._observed["decisions"])
             case "money":
@@ -132,6 +132,20 @@ class Measurement:
             case "approved":
                 return _approved(sheet) | self._estimates.approved()
         return gaps(self._observed, self._segments)
+
+    def _ranking(self) -> Columns:
+        view, periods, segments = self._view, self._periods, self._segments
+        groups = periods.count * segments
+        ranks, group = self._grouped(view.ranks)
+        weights = _by_outcome(view, ranks) * ranks.count[:, None]
+        curves = by_falling_score(group, PLACE_OF_CODE[ranks.bin], weights, groups)
+        within, group = self._grouped(view.positions)
+        factors = _by_outcome(view, within)
+        weights = np.hstack([factors[:, [one]] * within.sums for one in (NEGATIVE, POSITIVE)])
+        positions = by_falling_score(group, PLACE_OF_CODE[within.bin], weights, groups)
+        metrics = ranking_metrics(curves, view.model.fixed_fpr, positions)
+        capacity = (view.model.review_capacity or np.nan) * periods.length / DAY
+        return metrics | capacity_metrics(curves, segments, np.full(periods.count, capacity))
 
     def _is_undefined(self, name: str) -> Mask | bool:
         sheet, counts = self._sheet, self._observed
@@ -231,18 +245,15 @@ def _approved(sheet: Sheet) -> Columns:
     }
 
 
-def _ranking(view: View, ranks: Tally, group: Ints, periods: Periods, segments: int) -> Columns:
-    weights = np.empty((len(group), 3))
+def _by_outcome(view: View, ranks: Tally) -> Floats:
+    """The factor by which each entry adds to the decisions, the negatives and the positives."""
+    factors = np.empty((len(ranks.outcome), 3))
     for outcome in (DECIDED, NEGATIVE, POSITIVE):
-        np.multiply(ranks.count, ranks.outcome == outcome, out=weights[:, outcome])
+        factors[:, outcome] = ranks.outcome == outcome
     if view.negative_if_missing.any():
         assumed = view.negative_if_missing.take(ranks.action) * view.mature_share(ranks)
-        weights[:, NEGATIVE] += ranks.unlabelled * assumed * ranks.count
-    curves = by_falling_score(group, PLACE_OF_CODE[ranks.bin], weights, periods.count * segments)
-    capacity = (view.model.review_capacity or np.nan) * periods.length / DAY
-    return ranking_metrics(curves, view.model.fixed_fpr) | capacity_metrics(
-        curves, segments, np.full(periods.count, capacity)
-    )
+        factors[:, NEGATIVE] += ranks.unlabelled * assumed
+    return factors
 
 
 def _tagged(view: View, tags: Tally, group: Ints, decisions: Floats) -> Columns:
