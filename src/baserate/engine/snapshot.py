@@ -3,7 +3,6 @@
 import io
 from typing import Any, TypeVar
 
-import lz4.frame
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -18,15 +17,14 @@ _State = TypeVar("_State")
 
 
 def dump(state: object) -> bytes:
-    return bytes([FORMAT]) + bytes(
-        lz4.frame.compress(msgspec.msgpack.encode(state, enc_hook=_encode))
-    )
+    packed = msgspec.msgpack.encode(state, enc_hook=_encode)
+    return bytes([FORMAT]) + bytes(pa.compress(packed, "lz4"))
 
 
 def load(data: bytes, kind: type[_State]) -> _State:
     if data[0] > FORMAT:
         raise BaserateError("the stored counts were written by a later version of baserate")
-    packed = lz4.frame.decompress(memoryview(data)[1:])
+    packed = pa.input_stream(memoryview(data)[1:], "lz4").read()
     stored = msgspec.msgpack.decode(packed, ext_hook=_decode)
     for version in range(data[0], FORMAT):
         STEPS[version](stored)

@@ -29,7 +29,7 @@ class KafkaSink:
             kafka,
             acks="all",
             max_block_ms=_TOPIC_WAIT_MS,
-            compression_type="lz4",
+            compression_type="snappy",
             linger_ms=50,
             batch_size=_BATCH_BYTES,
         )

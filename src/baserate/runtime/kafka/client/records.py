@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import cramjam
 import numba
 import numpy as np
 import pyarrow as pa
@@ -36,8 +37,8 @@ _DECOMPRESSORS: dict[int, Callable[[Any], Any]] = {
     0: memoryview,
     1: codec.gzip_decode,
     2: lambda body: codec.snappy_decode(bytes(body)),
-    3: codec.lz4_decode,
-    4: codec.zstd_decode,
+    3: cramjam.lz4.decompress,
+    4: cramjam.zstd.decompress,
 }
 _MICROSECONDS_PER_MILLISECOND = 1000
 _NULL = -1
