@@ -3,7 +3,12 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.kafka", "tests.support.receiver", "tests.support.serve"]
+pytest_plugins = [
+    "tests.support.kafka",
+    "tests.support.receiver",
+    "tests.support.serve",
+    "tests.support.browser",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

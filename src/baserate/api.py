@@ -1,5 +1,6 @@
 """The Python API: pandas or an Arrow stream in, pandas out, over the commands' own engine."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -19,6 +20,8 @@ from baserate.errors import BaserateError
 from baserate.events.parser import Parser
 from baserate.events.rows import Batch, Input, Rejected
 from baserate.incidents.events import IncidentEvent
+from baserate.outputs.report import notebook, render_report
+from baserate.private_files import private
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.embedded.kept import KeptPlayback
 from baserate.runtime.playback import Playback, Played, combined
@@ -64,8 +67,9 @@ class Monitor:
         self._parsers = {alone: Parser(config, label_column=alone) for alone in (False, True)}
         self._rejected: list[Rejected] = []
         self._playback: Played
-        if state is not None:
-            self._playback = KeptPlayback(config, Path(state), self._rejected.extend, notify)
+        self._state = None if state is None else Path(state)
+        if self._state:
+            self._playback = KeptPlayback(config, self._state, self._rejected.extend, notify)
             self._playback.play([])
         elif notify:
             raise BaserateError("`notify` needs `state`, which remembers what was sent")
@@ -149,6 +153,29 @@ class Monitor:
         if model not in figures:
             raise BaserateError(f"there is no model {model!r}; there are {', '.join(figures)}")
         return figures[model]
+
+    def report(self, path: str | Path | None = None) -> str:
+        """The text of `report.html`, which is also written to `path` if that is given.
+
+        As a cell's last value, the monitor itself shows this report in a notebook.
+        """
+        rejected = Counter((one.input, one.reason) for one in self._rejected)
+        page = render_report(self._playback.figures, rejected=rejected, state=self._state)
+        if path is not None:
+            try:
+                private(Path(path)).write_text(page, encoding="utf-8")
+            except OSError as error:
+                raise BaserateError(f"cannot write to {path}: {error.strerror}") from None
+        return page
+
+    def charts(
+        self, model: str, segment: str = "all", period: str | None = None
+    ) -> dict[str, notebook.Plot]:
+        """The report's charts, by title. Those over time are of `segment`, and by `period`."""
+        return notebook.plots(self.figures(model), segment, period)
+
+    def _repr_html_(self) -> str:
+        return notebook.framed(self.report(), notebook.REPORT_HEIGHT)
 
     def close(self) -> None:
         self._is_closed = True

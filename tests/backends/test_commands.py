@@ -62,7 +62,7 @@ def test_a_night_on_call_survives_a_kill(monitor, receiver):
     monitor.start(settings)
     assert baserate("log") == log and open_ids() == {"quiet": ids["quiet"]}
     assert 'note="Payments 4.2 deployed"' in httpx.get(f"{monitor.url}/metrics", timeout=60).text
-    assert "Payments 4.2 deployed (" in httpx.get(f"{monitor.url}/?model=ours", timeout=60).text
+    assert "Payments 4.2 deployed" in httpx.get(f"{monitor.url}/?model=ours", timeout=60).text
     assert titles("quiet") == []
     baserate(f"undo {silence}")
     eventually(lambda: titles("quiet"), "what outlasted the silence")

@@ -37,3 +37,8 @@ def monitor():
 @pytest.fixture(scope="session")
 def figures(monitor):
     return {"fraud": monitor.figures("fraud")}
+
+
+@pytest.fixture(scope="session")
+def page(monitor):
+    return monitor.report()

@@ -1,33 +1,21 @@
 import html
 import json
 import re
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from scipy.stats import binomtest
 
 from baserate import Monitor
+from baserate.config.time import DAY, parse_instant
 from baserate.demo.simulation import simulate
+from baserate.engine.trends import Grid
 from baserate.outputs.report import render_report
 from baserate.outputs.report.history import weekly
 from baserate.outputs.report.words import number
 from baserate.quality.measure import AMONG_SEGMENTS
 from baserate.runtime.replay import replay
-from tests.support.prometheus import program
 
-QUIET_BROWSER = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 LABELS = {"horizon": "1d", "missing": "unknown"}
 
 
@@ -36,8 +24,9 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
-def data(page):
-    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+def embedded(page, name):
+    """The JSON of each `data-` attribute of that name."""
+    return [json.loads(one) for one in re.findall(f"data-{name}='(.*?)'", page)]
 
 
 def report(model, decisions=None, labels=None):
@@ -67,20 +56,20 @@ def test_replay_writes_the_report_with_its_rejects(tmp_path):
     assert "Refused: 1 decision" in text
 
 
-def test_the_verdict_comes_first_and_faults_in_the_data_are_named(figures, awkward):
-    text = words(render_report(figures))
+def test_the_verdict_comes_first_and_faults_in_the_data_are_named(page, awkward):
+    text = words(page)
     told = ["Needs attention", f"Rule in region={awkward}", "Always null", "Recall"]
     assert sorted(told, key=text.index) == told
     assert "not watched: never_sent." in text
     assert "1 orphan label never" in text
 
 
-def test_a_segment_that_is_not_judged_has_insufficient_data(figures):
-    segments = data(render_report(figures))["fraud"]["segments"]
+def test_a_segment_that_is_not_judged_has_insufficient_data(page):
+    [segments] = embedded(page, "segments")
     verdicts = dict(zip(segments["name"], segments["verdict"], strict=True))
     assert len(verdicts) > 290
-    assert verdicts["shop=250"][1] == "insufficient data"
-    assert verdicts["product=card"][1] != "insufficient data"
+    assert verdicts["shop=250"] == "insufficient data"
+    assert verdicts["product=card"] != "insufficient data"
 
 
 def test_without_a_reference_there_is_no_all_clear():
@@ -114,25 +103,29 @@ def test_classes_are_shown_together():
     model = {"classes": ["ham", "spam"], "threshold": 0.5}
     text = words(report(model, decisions, labelled("ham", "ham", "spam", "spam")))
     assert "macro average 83.3% 75%" in text
-    assert text.endswith(
-        "ham spam ham 2 0 spam 1 1 The charts and the segment table need JavaScript."
-    )
+    assert "ham spam ham 2 0 spam 1 1" in text
 
 
 def test_a_few_segments_days_equal_their_rows_among_all(monitor):
     figures = monitor.figures("fraud")
     fresh = type(figures)(figures.classifier, figures._state)
-    daily, wanted = figures.daily(), ["all", "region=eu", "shop=7"]
-    compared = [name for name in daily if not any(part in name for part in AMONG_SEGMENTS)]
-    expected = daily[daily["segment"].isin(wanted)].reset_index(drop=True)
-    pd.testing.assert_frame_equal(fresh.daily_of(wanted)[compared], expected[compared])
+    daily = figures.daily().set_index("start")
+    grid = Grid(parse_instant(daily.index[0]), DAY, 14)
+    numbers = [
+        name
+        for name in daily.select_dtypes("number")
+        if not any(part in name for part in AMONG_SEGMENTS)
+    ]
+    for segment in ("all", "region=eu", "shop=250"):
+        expected = daily[daily["segment"] == segment].reindex(grid.index)
+        pd.testing.assert_frame_equal(fresh.course(segment, grid)[numbers], expected[numbers])
 
 
 def test_a_week_shows_what_its_pooled_counts_show(monitor):
     daily = monitor.daily().query("segment == 'all'")
     tp, fp, fn, tn = daily[:7][["tp", "fp", "fn", "tn"]].sum()
-    week = weekly(daily).iloc[0]
-    assert week["start"] == pd.Timestamp("2026-01-05", tz="UTC")
+    week = weekly(daily.set_index("start")).iloc[0]
+    assert week.name == pd.Timestamp("2026-01-05", tz="UTC")
     pooled = binomtest(tp, tp + fn).proportion_ci(method="wilson")
     assert (week["recall_ci_low"], week["recall_ci_high"]) == pytest.approx(pooled)
     for part in ("", "_estimate", "_low"):
@@ -147,56 +140,3 @@ def test_a_week_shows_what_its_pooled_counts_show(monitor):
 )
 def test_numbers_have_no_exponent(value, text):
     assert number(value) == text
-
-
-def test_the_page_works_in_a_browser(figures, awkward, tmp_path):
-    (tmp_path / "index.html").write_text(render_report(figures, live=True))
-    server = ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    )
-    url, requests, complaints = f"http://127.0.0.1:{server.server_port}/", [], []
-    with server, sync_playwright() as playwright:
-        chromium = program("chromium", "chromium-browser", "google-chrome")
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
-        page = browser.new_page(viewport={"width": 390, "height": 9_000})
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        page.goto(url)
-
-        # Six over time, three curves, five features and the label delay.
-        expect(page.locator(".plot:has(.trace)")).to_have_count(15, timeout=60_000)
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-        expect(page.locator("img")).to_have_count(0)
-        expect(page.locator(".xtick", has_text=awkward[:11])).to_have_count(1)
-
-        ticks = page.locator("[data-part=history] .plot").last.locator(".xtick").first
-        unzoomed = ticks.text_content()
-        page.locator(".nsewdrag[data-subplot=xy]").first.hover()
-        expect(page.locator(".hoverlayer").first).to_contain_text("estimate")
-        page.mouse.down()
-        page.mouse.move(300, 0, steps=5)
-        page.mouse.up()
-        expect(ticks).not_to_have_text(unzoomed)
-
-        rows = page.locator("[data-part=segments] tbody tr")
-        expect(rows).to_have_count(25)
-        page.get_by_role("button", name=f"region={awkward}").click()
-        expect(page.get_by_label("Segment", exact=False).first).to_have_value(f"region={awkward}")
-        page.get_by_role("button", name="Decisions").click()
-        sizes = [int(row.split("\t")[6].replace(",", "")) for row in rows.all_inner_texts()]
-        assert sizes == sorted(sizes, reverse=True) and np.ptp(sizes) > 0
-        page.get_by_placeholder("Filter").fill("shop=250")
-        expect(rows).to_have_text([re.compile("shop=250.*insufficient data")])
-
-        (tmp_path / "index.html").write_text(render_report(figures, rejected={("labels", "x"): 7}))
-        page.evaluate("refresh()")
-        expect(page.get_by_text("7 labels (x)")).to_be_visible()
-        expect(rows).to_have_count(1)
-        assert (set(requests), complaints) == ({url}, [])
-
-        server.shutdown()
-        server.server_close()
-        page.evaluate("refresh()")
-        expect(page.get_by_text("this page is out of date")).to_be_visible()

@@ -123,8 +123,9 @@ def test_any_process_answers_for_the_models_that_another_evaluates(tmp_path, mon
         first.monitor.config = both
         assert first.get("/v1/daily").status_code == 503
         first.monitor.elsewhere = lambda: {"b": second.url}
+        first.monitor.peers = lambda: [second.url]
         assert [row["model"] for row in first.read("daily")] == ["a", "b"]
         assert first.read("outcomes", model="b") == second.read("outcomes")
-        assert first.get("/?model=b").headers["location"] == f"{second.url}/?model=b"
+        assert 'data-model="b"' in first.get("/?model=b").raise_for_status().text
         assert first.post("/v1/reference").status_code == 400
         assert first.post("/v1/reference?model=b").json()[0]["model"] == "b"

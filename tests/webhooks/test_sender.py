@@ -27,7 +27,7 @@ def test_the_standard_library_verifies_a_delivery_under_either_secret(receiver, 
     for secret in (OLD, NEW):
         body = standardwebhooks.Webhook(secret).verify(sent.body, sent.headers)
     assert (body["type"], body["data"]["segment"]) == ("incident.firing", "市=東京")
-    assert body["link"] == f"{LINK}/?model=fraud"
+    assert body["link"] == f"{LINK}/?model=fraud&incident={body['data']['id']}"
     with pytest.raises(standardwebhooks.WebhookVerificationError):
         standardwebhooks.Webhook(OTHER).verify(sent.body, sent.headers)
 

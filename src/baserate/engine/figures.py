@@ -18,6 +18,7 @@ from baserate.engine.extent import Extent, extent_of
 from baserate.engine.state import Columns, State
 from baserate.engine.status import Status, status_of
 from baserate.engine.track_record import TrackRecord
+from baserate.engine.trends import Grid
 from baserate.errors import BaserateError
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.log import CommandLog
@@ -35,8 +36,6 @@ from baserate.remedy.trigger import Trigger
 EVERY_VERSION = "all"
 # Periods times segments that are measured at once, which bounds the memory that it takes.
 _GROUPS_AT_ONCE = 20_000
-# Measuring one segment alone costs about as much as this many among all the others.
-_SEGMENTS_PER_PASS = 20
 _LAST_TIME = 230 * 366 * DAY
 
 # A window's name, or its start and end.
@@ -54,6 +53,11 @@ class Figures:
         self.view = View(
             state.counts, model, clock, state.judge.mature_before(state.counts, model, clock)
         )
+
+    @property
+    def state(self) -> State:
+        """To read, never to change."""
+        return self._state
 
     @property
     def incidents(self) -> list[IncidentEvent]:
@@ -89,8 +93,21 @@ class Figures:
 
     @cached_property
     def extent(self) -> Extent:
-        positives_only = bool(self._nowcast.delay.positives_only.any())
+        positives_only = bool(self.nowcast.delay.positives_only.any())
         return extent_of(self.classifier, self.view, self._state, positives_only)
+
+    @cached_property
+    def complete_until(self) -> int:
+        """Up to here, a period without decisions had none: they are not merely still to be sent."""
+        latest = self._counts.latest_decisions.time() or 0
+        return latest if self._finite else max(latest, (self._state.judge.next_hour or 0) * HOUR)
+
+    def usual(self, segment: str = "all") -> dict[str, float]:
+        """The reference's own headline figures; none for a segment that it does not have."""
+        reference = self._state.judge.schedule.reference
+        if reference and segment in reference.segments.indexes:
+            return reference.figures(segment, self.view.model.costs)
+        return {}
 
     @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
@@ -110,19 +127,21 @@ class Figures:
         """A row per segment and UTC day of decision time."""
         return self._daily
 
-    def daily_of(self, segments: list[str]) -> pd.DataFrame:
-        """These segments' rows of `daily`, without working out thousands of others."""
-        known = self._counts.vocabulary.segments
-        if "_daily" in vars(self) or len(known) <= _SEGMENTS_PER_PASS * len(segments):
-            return self._daily[self._daily["segment"].isin(segments)]
-        codes = [known.codes[name] for name in segments if name in known.codes]
-        parts = []
-        for part in self._state.archive:
-            rows = np.flatnonzero(np.isin(part["segment"], codes))
-            parts.append({name: column[rows] for name, column in part.items()})
-        for code in codes:
-            parts += self._tumbling(DAY, 0, _LAST_TIME, code)
-        return self._frame(parts, ["start"])
+    def course(self, segment: str, grid: Grid) -> pd.DataFrame:
+        """One segment's row for each period, without working out thousands of others.
+
+        A period without decisions is all null. Periods under a day begin at `hourly_from`.
+        """
+        if grid.step == DAY and "_daily" in vars(self):
+            table = self._daily[self._daily["segment"] == segment]
+        else:
+            code, parts = self._counts.vocabulary.segments.codes.get(segment, -1), []
+            for part in self._state.archive if grid.step == DAY else ():
+                rows = np.flatnonzero(part["segment"] == code)
+                parts.append({name: column[rows] for name, column in part.items()})
+            parts += self._tumbling(grid.step, grid.start, grid.end, code)
+            table = self._frame(parts, ["start"])
+        return table.drop_duplicates("start").set_index("start").reindex(grid.index)
 
     def daily_columns(self, start: int, end: int) -> list[Columns]:
         return self._tumbling(DAY, start, end)
@@ -189,7 +208,7 @@ class Figures:
 
     def delay_curve(self) -> pd.DataFrame:
         """By action and class, the share of its decisions that are labelled by each age."""
-        arrived = self._nowcast.delay.arrived[:, :, 1:]
+        arrived = self.nowcast.delay.arrived[:, :, 1:]
         hours = np.unique(np.rint(np.geomspace(1, max(1, arrived.shape[2]), 60)).astype(int))
         rows = [
             (action, name, hour, arrived[code, label, hour - 1])
@@ -230,7 +249,7 @@ class Figures:
         )
 
     @cached_property
-    def _nowcast(self) -> Nowcast:
+    def nowcast(self) -> Nowcast:
         return self._state.nowcast(self.view)
 
     @cached_property
@@ -246,13 +265,13 @@ class Figures:
             name: np.concatenate([[], *(part[name][part["segment"] == 0] for part in archive)])
             for name in ("start", "fn", "tn")
         }
-        table = vintage_curves(self.view, self._nowcast, pd.DataFrame(archived))
+        table = vintage_curves(self.view, self.nowcast, pd.DataFrame(archived))
         table.insert(0, "model", self.classifier.name)
         return table
 
     @cached_property
     def _windows(self) -> pd.DataFrame:
-        queue, parts = review_queue(self.view, self._nowcast), []
+        queue, parts = review_queue(self.view, self.nowcast), []
         for window, span in self.spans.items():
             whole, by_version = self._by_version(window, *span)
             waiting = {name: column[whole["segment"]] for name, column in queue.items()}
@@ -299,13 +318,13 @@ class Figures:
             count = min(at_once, max(1, (min(end, self.view.clock + length) - first) // length))
             start = first + count * length
             periods = Periods(first, start, length, count, _period_index(first, length))
-            part = measure(self.view, self._nowcast, periods, segment)
+            part = measure(self.view, self.nowcast, periods, segment)
             if len(part["period"]):
                 parts.append({"start": first + part["period"] * length} | part)
         return parts
 
     def _measure(self, periods: Periods) -> Columns:
-        return measure(self.view, self._nowcast, periods)
+        return measure(self.view, self.nowcast, periods)
 
     def _frame(self, parts: list[Columns], leading: list[str]) -> pd.DataFrame:
         parts = parts or [
@@ -342,7 +361,7 @@ class Figures:
 
     def _sheet(self, window: Window, segment: str, version: str) -> Sheet:
         cells = self._select(self.view.cells, window, segment, version)
-        return Sheet(self.view, self._nowcast, cells, np.zeros_like(cells.time), 1)
+        return Sheet(self.view, self.nowcast, cells, np.zeros_like(cells.time), 1)
 
 
 def _column(part: Columns, name: str) -> NDArray[Any]:

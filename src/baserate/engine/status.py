@@ -19,7 +19,10 @@ class Status:
     reference_progress: float
     reference_start: datetime | None
     reference_end: datetime | None
+    # When that reference is first used, and so verdicts on shift begin.
+    verdicts_from: datetime | None
     start: datetime | None
+    latest_decision: datetime | None
     clock: datetime | None
     judged_until: datetime | None
     # Running totals: decisions, labels, duplicates, revisions, bad feature values and the like.
@@ -35,6 +38,12 @@ class Status:
     always_missing_segments: list[str]
     # The model, calibrator and policy versions that make most decisions.
     serving: dict[str, str | None]
+
+    @property
+    def reference_period(self) -> tuple[datetime, datetime] | None:
+        """None for a validation file, which is given a period long before the stream."""
+        start, end = self.reference_start, self.reference_end
+        return (start, end) if start and end and self.start and end > self.start else None
 
 
 def status_of(state: State, model: Model) -> Status:
@@ -60,7 +69,9 @@ def status_of(state: State, model: Model) -> Status:
         reference_progress=min(1.0, max(0.0, progress)),
         reference_start=moment(period.first if period else None, HOUR),
         reference_end=moment(period.end if period else None, HOUR),
+        verdicts_from=moment(period.fits(model)[0] if period else None, HOUR),
         start=moment(counts.start),
+        latest_decision=moment(counts.latest_decisions.time()),
         clock=moment(clock),
         judged_until=moment(now, HOUR),
         totals=dict(counts.notes),

@@ -174,6 +174,6 @@ def replay(
     (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
     records = [one.record.as_json(name) for name, one in playback.figures.items()]
     (out / "record.jsonl").write_bytes(encoder.encode_lines(records))
-    report = render_report(playback.figures, rejected=refusals)
+    report = render_report(playback.figures, rejected=refusals, state=state)
     (out / "report.html").write_text(report, encoding="utf-8")
     return replayed

@@ -8,6 +8,7 @@ import numpy as np
 
 from baserate.arrays import Floats, Mask, expit, grid_total, ratio
 from baserate.config import Model
+from baserate.config.model import Costs
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED, MAX_ACTIONS
@@ -15,7 +16,7 @@ from baserate.counts.tallies import Sum
 from baserate.counts.timeline import SERVING, VALIDATION_HOUR, VERSION_FIELDS, Timeline
 from baserate.counts.views import Tally, View
 from baserate.quality.delay import Delay, fit_delay
-from baserate.quality.estimates import ALLOWED, Estimates
+from baserate.quality.estimates import ALERTED, ALLOWED, Estimates
 from baserate.quality.nowcast import LOOK_BACK, LabelNoise, Nowcast, Usual, fit_steady
 from baserate.quality.sheet import Sheet
 from baserate.shift.signals.feature_reference import FeatureReference
@@ -91,6 +92,24 @@ class Reference:
         """About the log odds, in an average hour's labels: by side."""
         chance = self.scores.chance[0]
         return np.asarray(self.scores.decisions[0] @ (chance * (1 - chance)) / self.scores.hours)
+
+    def figures(self, segment: str, costs: Costs) -> dict[str, float]:
+        """Its own headline figures, in a segment that it has."""
+        index, usual = self.segments.indexes[segment], self.usual
+        decided, positive = usual.decisions[index], usual.positives[index]
+        cost = costs.false_negative * positive[ALLOWED] * usual.miss_amount[index]
+        cost += costs.false_positive * (decided - positive)[ALERTED]
+        of_actions = {
+            "recall": ratio(positive[ALERTED], positive.sum()),
+            "precision": ratio(positive[ALERTED], decided[ALERTED]),
+            "cost_per_1000": 1000 * cost / decided.sum(),
+        }
+        # A file's actions, if it has any, were not the live policy's.
+        figures = {
+            name: np.nan if self.from_file else float(one) for name, one in of_actions.items()
+        }
+        rate, area = usual.positive_rate[index], usual.roc_auc[index]
+        return figures | {"positive_rate": float(rate), "roc_auc": float(area)}
 
     def hours_worth(self, alerting: Mask) -> Floats:
         """By action: the share of an average hour's information that one decision will bring."""

@@ -1,10 +1,11 @@
 """What the page says of a multiclass or multilabel model's classes together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
 
+from baserate.config.rules import MATURED
 from baserate.engine.classes import confusion
 from baserate.engine.figures import Figures
 from baserate.outputs.report.summary import Row
@@ -14,7 +15,6 @@ from baserate.quality.multiclass import averages
 
 @dataclass(frozen=True)
 class Classes:
-    model: str
     window: str
     # A row for each class and then each average, by its name.
     rows: list[tuple[str, Row]]
@@ -22,22 +22,20 @@ class Classes:
     matrix: dict[str, dict[str, int]]
 
 
-def classes_together(classifiers: Iterable[Figures]) -> Iterator[Classes]:
-    """For each model whose classes are all here, and have decisions in the longest window."""
-    by_model: dict[str, dict[str, Figures]] = {}
-    for one in classifiers:
-        if one.classifier.class_name is not None:
-            by_model.setdefault(one.classifier.model_name, {})[one.classifier.class_name] = one
-    for name, classes in by_model.items():
-        first = next(iter(classes.values()))
-        model, window = first.classifier.model, longest_window(first)
+def classes_together(classifiers: Iterable[Figures]) -> Classes | None:
+    """Of one model: in the matured week, or until there is one, in the longest window."""
+    classes = {str(one.classifier.class_name): one for one in classifiers}
+    first = next(iter(classes.values()))
+    model = first.classifier.model
+    for window in (MATURED, longest_window(first)):
         rows = pd.concat({name: segment_rows(one, window) for name, one in classes.items()})
         rows = rows[rows.index.get_level_values(1) == "all"].droplevel(1)
         if len(rows) == len(model.classes):
             means = averages(rows, ["window"], model.beta).to_dict("records")
             named = [*zip(rows.index, rows.to_dict("records"), strict=True)]
             named += [(f"{row['average']} average", row) for row in means]
-            yield Classes(name, window, named, _matrix(classes, window))
+            return Classes(window, named, _matrix(classes, window))
+    return None
 
 
 def _matrix(classes: dict[str, Figures], window: str) -> dict[str, dict[str, int]]:

@@ -1,28 +1,71 @@
-"""A few segments' figures over time, at steps that suit the length of the history."""
+"""A segment's figures over time, at steps that suit the length of the history."""
+
+from functools import cached_property
 
 import pandas as pd
 
 from baserate.config.time import DAY, HOUR, WEEK
 from baserate.engine.figures import Figures
+from baserate.engine.trends import Grid, hourly_from
 from baserate.outputs.intervals import with_shown_intervals
-from baserate.outputs.report.columns import HEADLINE, Data, columns, shown_estimates
+from baserate.outputs.report.columns import HEADLINE
 from baserate.quality.multiclass import COUNTS
 from baserate.quality.rates import confusion_rates
 
 # Less than this is only a few days' points; more than that is a thicket of them.
 _HOURLY_UP_TO = 3 * DAY
 _WEEKLY_FROM = 120 * DAY
-_DRAWN = ["decisions", "alert_rate", *HEADLINE]
+_MONDAY = 4 * DAY
+_VOLUMES = ["decisions", "alerts"]
+# A period may lack this share of its length, as a log's first and last do, and count as whole.
+_NEGLIGIBLE = 0.02
+# The rates of a part of a period are drawn once it has this share of the usual decisions.
+_ENOUGH_OF_A_PART = 0.5
 
 
-def history(figures: Figures, segments: list[str]) -> Data:
-    """By the name of the step; the first is shown at first."""
-    length = figures.view.clock - (figures.view.counts.start or 0)
+def periods(figures: Figures) -> list[str]:
+    """The first is shown at first."""
+    length = figures.complete_until - (figures.view.counts.start or 0)
     if length <= _HOURLY_UP_TO:
-        return {"hour": _lines(figures.every(HOUR), segments, HOUR)}
-    daily = figures.daily_of(segments)
-    by_week = {"week": _lines(weekly(daily), segments, WEEK)} if length >= _WEEKLY_FROM else {}
-    return by_week | {"day": _lines(daily, segments, DAY)}
+        return ["hour"]
+    return ["week"] * (length >= _WEEKLY_FROM) + ["day", "hour"]
+
+
+def course(figures: Figures, segment: str, grid: Grid) -> pd.DataFrame:
+    """Whole periods have `decisions` and `alerts`, if only 0. A part would read as a collapse."""
+    rows, slack = figures.course(segment, grid), _NEGLIGIBLE * grid.step
+    whole = grid.starts + slack >= (figures.view.counts.start or 0)
+    whole &= grid.starts + grid.step - slack <= figures.complete_until
+    if not whole.any():
+        return rows
+    enough = rows["decisions"] >= _ENOUGH_OF_A_PART * rows["decisions"][whole].median()
+    drawn: pd.DataFrame = rows[whole | enough].reindex(rows.index)
+    drawn[_VOLUMES] = rows[_VOLUMES].fillna(0)[whole]
+    return drawn
+
+
+class History:
+    def __init__(self, figures: Figures, segment: str) -> None:
+        self._figures, self._segment, view = figures, segment, figures.view
+        self._end = figures.complete_until + 1
+        self._start = max(view.counts.start or 0, self._end - view.model.history)
+
+    def by(self, period: str) -> tuple[Grid, pd.DataFrame]:
+        if period == "hour":
+            start = max(self._start, self._end - WEEK, hourly_from(self._figures.view))
+            grid = Grid.over(start, self._end, HOUR)
+            rows = course(self._figures, self._segment, grid)
+        elif period == "day":
+            grid, rows = self._daily
+        else:
+            grid, days = Grid.over(self._start, self._end, WEEK, _MONDAY), self._daily[1]
+            rows = weekly(days).reindex(grid.index)
+        return grid, with_shown_intervals(rows, HEADLINE)
+
+    @cached_property
+    def _daily(self) -> tuple[Grid, pd.DataFrame]:
+        grid = Grid.over(self._start, self._end, DAY)
+        return grid, course(self._figures, self._segment, grid)
 
 
 def weekly(daily: pd.DataFrame) -> pd.DataFrame:
@@ -32,39 +75,23 @@ def weekly(daily: pd.DataFrame) -> pd.DataFrame:
     errors as one. The model's intervals come from the pooled counts.
     """
     tp, fp, fn, tn = (daily[name] for name in ("tp", "fp", "fn", "tn"))
-    known, knowable = tp + fp + fn + tn, daily["decisions"] - daily["unknown"]
+    known = tp + fp + fn + tn
+    knowable = known + daily["pending"]
     denominators = {
         "recall": (tp + fn, (daily["positive_rate_estimate"] * knowable).fillna(tp + fn)),
         "precision": (tp + fp, tp + fp + daily["review_backlog"]),
         "positive_rate": (known, knowable),
         "cost_per_1000": (known, knowable),
     }
-    weights = pd.DataFrame({"alert_rate": daily["decisions"], "decisions": 1})
+    weights = {"alert_rate": knowable + daily["unknown"], "decisions": daily["decisions"].notna()}
     for name, (so_far, in_the_end) in denominators.items():
         weights[name] = so_far
-        for part in ("estimate", "low", "high"):
-            weights[f"{name}_{part}"] = in_the_end
-    values = daily[weights.columns]
-    monday = daily["start"] - pd.to_timedelta(daily["start"].dt.day_of_week, unit="D")
-    groups = [daily["segment"], monday.rename("start")]
-    summed = (values * weights).groupby(groups).sum()
-    means = summed / weights.where(values.notna()).groupby(groups).sum()
-    counts = {one: daily[one].groupby(groups).sum().to_numpy(float) for one in COUNTS}
+        weights |= {f"{name}_{part}": in_the_end for part in ("estimate", "low", "high")}
+    values, weight = daily[list(weights)], pd.DataFrame(weights, dtype=float)
+    days = pd.DatetimeIndex(daily.index)
+    monday = days - pd.to_timedelta(days.day_of_week, unit="D")
+    summed = (values * weight).groupby(monday).sum()
+    means = summed / weight.where(values.notna()).groupby(monday).sum()
+    counts = {one: daily[one].groupby(monday).sum().to_numpy(float) for one in COUNTS}
     pooled = pd.DataFrame(confusion_rates(**counts, beta=1), means.index).filter(like="_ci_")
-    basis = daily["estimate_basis"].groupby(groups).last()
-    return pd.concat([means, pooled, basis], axis=1).reset_index()
-
-
-def _lines(table: pd.DataFrame, segments: list[str], step: int) -> Data:
-    drawn = with_shown_intervals(table[table["segment"].isin(segments)], HEADLINE)
-    rows_of = dict(iter(drawn.groupby("segment")))
-    return {
-        "step": step // 1000,
-        "segments": [
-            {"name": name, "start": rows["start"].dt.as_unit("ms").astype("int64").tolist()}
-            | columns(rows, _DRAWN)
-            | shown_estimates(rows)
-            for name in segments
-            if (rows := rows_of.get(name)) is not None
-        ],
-    }
+    return pd.concat([means, pooled, daily["estimate_basis"].groupby(monday).last()], axis=1)

@@ -1,10 +1,8 @@
-"""What the page says of one model, before any chart."""
+"""What the page says and draws of one model. Each part is worked out when a template asks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import pairwise
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -12,19 +10,25 @@ from baserate.config.rules import MATURED
 from baserate.config.time import DAY
 from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.engine.status import Status
-from baserate.engine.track_record import MarkedIncident, TrackRecord
 from baserate.incidents.events import IncidentEvent
-from baserate.incidents.log import Entry
 from baserate.outputs.intervals import with_shown_intervals
-from baserate.outputs.report.columns import HEADLINE
-from baserate.outputs.report.words import counted, period, spaced
-from baserate.outputs.segments import longest_window, segment_rows
+from baserate.outputs.report.address import Address
+from baserate.outputs.report.charts import breakdowns
+from baserate.outputs.report.charts.over_time import history_charts
+from baserate.outputs.report.charts.signal import signal_charts
+from baserate.outputs.report.charts.style import Chart
+from baserate.outputs.report.charts.thresholds import Thresholds
+from baserate.outputs.report.columns import HEADLINE, Data
+from baserate.outputs.report.history import periods
+from baserate.outputs.report.incidents import Incident, incidents_of
+from baserate.outputs.report.segment_table import segment_table
+from baserate.outputs.report.standing import Standing
+from baserate.outputs.report.words import counted, moment, period, spaced
+from baserate.outputs.segments import longest_window, segment_rows, worst_first
 from baserate.remedy.trigger import Trigger
 
-Tone = Literal["page", "notice", "unknown", "fine"]
 Row = dict[Any, Any]
 
-_BY_URGENCY: tuple[Tone, ...] = ("page", "notice", "fine", "unknown")
 # Totals that the heading gives, or that are no oddity.
 _USUAL_TOTALS = ("decisions", "labels", "joined_labels")
 _MOST_NAMED = 12
@@ -35,136 +39,140 @@ _TILES = [*HEADLINE, "amount_caught", "amount_missed", "recall_by_amount", "prec
 _TILES += ["approved_bad_rate", "actual_to_expected"]
 
 
-@dataclass(frozen=True)
-class Incident:
-    first: IncidentEvent
-    verdict: IncidentEvent  # The last line before any resolution, which still says what it cost.
-    resolution: IncidentEvent | None
-    triggers: list[Trigger]
-    escalations: list[IncidentEvent]  # The lines that said that it had got much worse.
-    mark: MarkedIncident | None
-    silence: Entry | None
-
-
-@dataclass(frozen=True)
 class Summary:
-    name: str
-    status: Status
-    tone: Tone
-    verdict: str
-    open: list[Incident]
-    past: list[Incident]
-    other_triggers: list[Trigger]
-    # Sentences about the data, each with whether it is a warning.
-    notes: list[tuple[bool, str]]
-    window: str
-    # The rows of segment `all`: by window, and by model version in the longest window.
-    windows: dict[str, Row]
-    versions: list[Row]
-    actions: list[Row]
-    degraded: list[Row]
-    record: TrackRecord
-    shows_approvals: bool
-    # By segment: each ratio to the rest, with the ends of its interval.
-    gaps: list[tuple[str, list[list[float]]]]
+    """With an `address`, it draws what that asks for. Without, it draws every choice on offer.
+
+    `others` are the incidents that the runtime itself has open.
+    """
+
+    def __init__(
+        self,
+        figures: Figures,
+        others: Sequence[IncidentEvent] = (),
+        address: Address | None = None,
+        offered_segments: int = 1,
+    ) -> None:
+        self.figures, self.status, self.name = figures, figures.status, figures.classifier.name
+        self._address, self._offered = address, offered_segments
+        self.standing = Standing.of(figures, others)
+        self.incidents = incidents_of(figures, others)
+        self.window, self.periods = longest_window(figures), periods(figures)
+        self.curve_windows = list(dict.fromkeys((self.window, MATURED)))
 
     @property
-    def urgency(self) -> int:
-        return _BY_URGENCY.index(self.tone)
+    def open(self) -> list[Incident]:
+        still_open = (one for one in self.incidents if not one.resolution)
+        return sorted(still_open, key=lambda one: one.verdict.severity != "page")
+
+    @property
+    def past(self) -> list[Incident]:
+        return [one for one in self.incidents if one.resolution]
+
+    @property
+    def other_triggers(self) -> list[Trigger]:
+        """Those whose incident is no longer remembered."""
+        known = {one.id for one in self.incidents}
+        return [one for one in self.figures.triggers[::-1] if one.incident not in known]
+
+    @property
+    def notes(self) -> list[tuple[bool, str]]:
+        """Sentences about the data, each with whether it is a warning."""
+        return list(_notes(self.status))
+
+    @cached_property
+    def windows(self) -> dict[str, Row]:
+        """The rows of segment `all`."""
+        whole = {row["window"]: row for row in self._rows if row["model_version"] == EVERY_VERSION}
+        return {name: whole[name] for name in self.figures.spans if name in whole}
+
+    @property
+    def versions(self) -> list[Row]:
+        """The busiest in the longest window."""
+        whole = self.windows.get(self.window)
+        rows = [row for row in self._rows if row["window"] == self.window and row is not whole]
+        return sorted(rows, key=lambda row: -row["decisions"])[:_MOST_VERSIONS]
 
     @property
     def basis(self) -> str:
         """What the longest window's estimates rest on; empty if it has no decisions."""
         return str(self.windows.get(self.window, {}).get("estimate_basis", ""))
 
+    @property
+    def shows_approvals(self) -> bool:
+        """For slow outcomes, which have vintages, and where alerts have none."""
+        is_slow = self.figures.classifier.model.labels.horizon >= _VINTAGES_FROM
+        return is_slow or "unidentified" in self.figures.windows()["estimate_basis"].array
 
-def summarise(figures: Figures, other_incidents: list[IncidentEvent]) -> Summary:
-    status, window = figures.status, longest_window(figures)
-    incidents = incidents_of(figures, other_incidents)
-    still_open = sorted(
-        (one for one in incidents if not one.resolution),
-        key=lambda one: one.verdict.severity != "page",
-    )
-    table = figures.windows()
-    rows = with_shown_intervals(table[table["segment"] == "all"], _TILES).to_dict("records")
-    whole = {row["window"]: row for row in rows if row["model_version"] == EVERY_VERSION}
-    versions = [row for row in rows if row["window"] == window and row is not whole[window]]
-    known = {one.first.id for one in incidents}
-    return Summary(
-        figures.classifier.name,
-        status,
-        *_verdict(status, still_open),
-        open=still_open,
-        past=[one for one in incidents if one.resolution],
-        other_triggers=[one for one in figures.triggers[::-1] if one.incident not in known],
-        notes=list(_notes(status)) if status.start else [],
-        window=window,
-        windows={name: whole[name] for name in figures.spans if name in whole},
-        versions=sorted(versions, key=lambda row: -row["decisions"])[:_MOST_VERSIONS],
-        actions=figures.actions(window).to_dict("records"),
-        degraded=figures.tagged("degraded", window).to_dict("records"),
-        record=figures.record,
-        shows_approvals=shows_approvals(figures),
-        gaps=_gaps(figures, window),
-    )
+    @cached_property
+    def gaps(self) -> list[tuple[str, list[list[float]]]]:
+        """By segment: each ratio to the rest, with the ends of its interval.
 
+        Recall and false positives are of the matured week, as groups' labels may differ in speed.
+        """
+        parts = [
+            segment_rows(self.figures, over).filter(like=f"{name}_vs_rest")
+            for name, over in (("alert_rate", self.window), ("recall", MATURED), ("fpr", MATURED))
+        ]
+        table = pd.concat(parts, axis=1).dropna(how="all")
+        least = pd.concat([table.filter(like="_low"), 1 / table.filter(like="_high")], axis=1)
+        widest = table.loc[least.max(axis=1).nlargest(_MOST_NAMED).index]
+        return list(zip(widest.index, widest.to_numpy().reshape(-1, 3, 3).tolist(), strict=True))
 
-def shows_approvals(figures: Figures) -> bool:
-    """For slow outcomes, which have vintages, and where alerts have none."""
-    is_slow = figures.classifier.model.labels.horizon >= _VINTAGES_FROM
-    return is_slow or "unidentified" in figures.windows()["estimate_basis"].array
+    @cached_property
+    def segments(self) -> list[str]:
+        """Those on offer: the worst."""
+        return list(dict.fromkeys(["all", *worst_first(self.figures)]))[: self._offered]
 
+    def segment_table(self) -> Data:
+        return segment_table(self.figures, self._address)
 
-def _gaps(figures: Figures, window: str) -> list[tuple[str, list[list[float]]]]:
-    """Recall and false positives are of the matured week, as groups' labels may differ in speed."""
-    parts = [
-        segment_rows(figures, over).filter(like=f"{name}_vs_rest")
-        for name, over in (("alert_rate", window), ("recall", MATURED), ("fpr", MATURED))
-    ]
-    table = pd.concat(parts, axis=1).dropna(how="all")
-    least = pd.concat([table.filter(like="_low"), 1 / table.filter(like="_high")], axis=1)
-    widest = table.loc[least.max(axis=1).nlargest(_MOST_NAMED).index]
-    return list(zip(widest.index, widest.to_numpy().reshape(-1, 3, 3).tolist(), strict=True))
+    def history(self) -> dict[str, dict[str, list[Chart]]]:
+        """By segment and period."""
+        segments, steps = self.segments, self.periods
+        if address := self._address:
+            segments, steps = [address.segment or "all"], _chosen(steps, address.period)
+        known = self.figures.view.counts.vocabulary.segments.codes
+        return {
+            name: history_charts(self.figures, self.incidents, name, steps)
+            for name in segments
+            if name in known
+        }
 
+    def curves(self) -> dict[str, tuple[Chart, Thresholds | None]]:
+        """By window."""
+        windows, figures = self.curve_windows, self.figures
+        return {
+            one: (breakdowns.reliability_chart(figures, one), Thresholds.of(figures, one))
+            for one in (_chosen(windows, self._address.window) if self._address else windows)
+        }
 
-def incidents_of(figures: Figures, others: list[IncidentEvent]) -> list[Incident]:
-    """The newest first. An open one may be older than the lines that are kept."""
-    lines: dict[str, list[IncidentEvent]] = {}
-    for alert in (*figures.alerts, *figures.incidents, *others):
-        lines.setdefault(alert.id, []).append(alert)
-    triggers: dict[str, list[Trigger]] = {}
-    for trigger in figures.triggers:
-        triggers.setdefault(trigger.incident, []).append(trigger)
-    incidents = []
-    for id, own in lines.items():
-        verdicts = [line for line in own if line.status != "resolved"] or own
-        resolution = own[-1] if own[-1].status == "resolved" else None
-        worse = [line for last, line in pairwise(own) if line.escalations > last.escalations]
-        mark = figures.record.mark_of(id)
-        silence = None if resolution else figures.commands.silence_of(own[-1], datetime.now(UTC))
-        incidents.append(
-            Incident(own[0], verdicts[-1], resolution, triggers.get(id, []), worse, mark, silence)
-        )
-    return sorted(incidents, key=lambda one: one.first.at, reverse=True)
+    def features(self) -> list[Chart]:
+        return breakdowns.feature_charts(self.figures, self.window)
+
+    def delay(self) -> Chart:
+        return breakdowns.delay_chart(self.figures)
+
+    def vintages(self) -> Chart:
+        return breakdowns.vintage_chart(self.figures)
+
+    def signals(self, incident: Incident) -> list[Chart]:
+        return signal_charts(self.figures, incident) if self.status.start else []
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        table = self.figures.windows()
+        return with_shown_intervals(table[table["segment"] == "all"], _TILES).to_dict("records")
 
 
-def _verdict(status: Status, incidents: list[Incident]) -> tuple[Tone, str]:
-    pages = sum(one.verdict.severity == "page" for one in incidents)
-    notices = counted(len(incidents) - pages, "notice")
-    if pages:
-        also = f" and {notices}" if len(incidents) > pages else ""
-        return "page", f"Needs attention: {counted(pages, 'page')}{also} open"
-    if incidents:
-        return "notice", f"Worth a look: {notices} open"
-    if status.start is None:
-        return "unknown", "No decisions yet"
-    if status.reference == "waiting":
-        return "unknown", "Insufficient data for a verdict"
-    return "fine", "No open incidents"
+def _chosen(offered: list[str], wanted: str) -> list[str]:
+    return [wanted] if wanted in offered else offered[:1]
 
 
 def _notes(status: Status) -> Iterator[tuple[bool, str]]:
-    yield status.reference == "waiting", _reference(status)
+    if status.start:
+        yield status.reference == "waiting", _reference(status)
+    if status.start and not status.totals.get("joined_labels"):
+        yield True, "No label has found its decision yet."
     if status.always_null_features:
         yield True, f"Always null, so not watched: {_some(status.always_null_features)}."
     if status.overflow_segments:
@@ -184,20 +192,18 @@ def _notes(status: Status) -> Iterator[tuple[bool, str]]:
 
 def _reference(status: Status) -> str:
     if status.reference == "waiting":
-        return "There is no reference yet, so metrics are counted but no shift is looked for."
-    source = "a validation file"
-    if status.reference_start and status.reference_end and has_reference_period(status):
-        source = period(status.reference_start, status.reference_end)
+        begin = "once it has enough decisions"
+        if (due := status.verdicts_from) and not (
+            status.judged_until and status.judged_until > due
+        ):
+            begin = f"when the decisions reach {moment(due)}"
+        return f"There is no reference yet. Figures are counted, and verdicts begin {begin}."
+    source = period(*status.reference_period) if status.reference_period else "a validation file"
     caveat = {
         "learning": f" It is {status.reference_progress:.0%} complete, so verdicts are cautious.",
         "maturing": " Some of its labels are still to come.",
     }
     return f"The reference is {source}.{caveat.get(status.reference, '')}"
-
-
-def has_reference_period(status: Status) -> bool:
-    """A validation file is given a period long before the stream."""
-    return bool(status.start and status.reference_end and status.reference_end > status.start)
 
 
 def _some(names: list[str]) -> str:

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
+import msgspec
 from markupsafe import Markup, escape
 
 from baserate.config.rules import MATURED
@@ -17,8 +18,7 @@ BASES = {
     "observed": ("observed", "No label is still awaited, so these figures are as observed."),
     "delay_corrected": (
         "delay-corrected",
-        "Estimates add the labels still to come, from the learned label delay. Figures on labels "
-        "so far can be far off, as some outcomes show sooner than others.",
+        "Estimates add the labels still to come, from the learned label delay.",
     ),
     "label_free": (
         "label-free",
@@ -39,6 +39,19 @@ BASES = {
         "Only positives are ever labelled, so rates cannot be worked out. If no label means "
         "negative, set labels.missing to negative.",
     ),
+}
+# Why a record is refused, for the reasons that do not say it themselves.
+_REFUSALS = {
+    "invalid_json": "It is not one JSON object, or not UTF-8.",
+    "invalid_csv": "It has the wrong number of cells or an unclosed quote, or is not UTF-8.",
+    "unknown_schema": "Its schema is unknown to the registry, or unusable.",
+    "too_large": "It is past the limit on size or nesting.",
+    "tombstone": "It is a Kafka record with no value.",
+    "future_ts": "It is dated over an hour ahead of the clock. Check its time zone and unit.",
+    "unknown_model": "It names no configured model.",
+    "too_late": "Its day has been forgotten, or it came more than labels.keep after its decision.",
+    "too_many_waiting": "Too many labels already wait for a decision.",
+    "uncountable": "Counting it failed, which is a fault in baserate. The log has the traceback.",
 }
 
 
@@ -80,6 +93,11 @@ def period(start: datetime, end: datetime) -> str:
     return f"{day(start)} to {day(end)}"
 
 
+def days(start: datetime, end: datetime) -> str:
+    """Whole days, up to a midnight."""
+    return f"{day(start)} to {day(end - timedelta(microseconds=1))}"
+
+
 def prose(text: str) -> Markup:
     """Escaped, with what stands between backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
@@ -87,6 +105,25 @@ def prose(text: str) -> Markup:
 
 def explained(basis: str) -> str:
     return BASES[basis][1]
+
+
+def refusal(reason: str) -> str:
+    kind, _, subject = reason.partition("_")
+    if kind == "bad":
+        return f"Its {subject} is missing or unusable. `inputs` in the configuration maps fields."
+    return _REFUSALS.get(reason, "It does not fit its schema." * (kind == "invalid"))
+
+
+def urgency(severity: str) -> str:
+    """On a web page, "page" would be misread."""
+    return "urgent" if severity == "page" else severity
+
+
+def as_json(record: object) -> str:
+    """A line for each field, which keeps a calibrator's points together."""
+    fields = msgspec.to_builtins(record).items()
+    lines = (f'  "{name}": {msgspec.json.encode(value).decode()}' for name, value in fields)
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def spaced(name: str) -> str:
@@ -107,8 +144,12 @@ FILTERS: dict[str, Callable[..., Any]] = {
         moment,
         day,
         period,
+        days,
         prose,
         explained,
+        refusal,
+        urgency,
+        as_json,
         spaced,
         window_title,
     )

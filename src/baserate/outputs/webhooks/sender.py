@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
-from urllib.parse import urlencode
 
 import httpx
 import msgspec
@@ -76,7 +75,7 @@ class Sender:
         self._http.close()
 
     def _link(self, line: Line) -> str:
-        return f"{self._monitor}/?{urlencode({'model': line.model})}"
+        return formats.link_to(self._monitor, line)
 
     def _bodies(
         self, line: Line, previous: IncidentEvent | None, now: datetime

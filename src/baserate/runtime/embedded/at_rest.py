@@ -94,6 +94,9 @@ class _Backend:
     def elsewhere(self) -> Mapping[str, str]:
         return {}
 
+    def peers(self) -> list[str]:
+        return []
+
     def vitals(self) -> RuntimeMetrics:
         return RuntimeMetrics(ready=True, outbox_depth=self._store.notifier.depths)
 

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from typing import cast
-from urllib.parse import urlencode
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from baserate.errors import BaserateError
 from baserate.outputs.prometheus import CONTENT_TYPE, Exporter
-from baserate.outputs.report import render_report
 from baserate.runtime.http.actions import Actions
 from baserate.runtime.http.backend import Backend, OverloadedError, UnavailableError
-from baserate.runtime.http.guard import Guard, refusal
-from baserate.runtime.http.queries import named_classifiers
+from baserate.runtime.http.guard import SENDING, Guard, refusal
+from baserate.runtime.http.status_page import StatusPage
 
 
 def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
@@ -31,9 +29,6 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
     def metrics(_: Request) -> Response:
         return Response(exporter.scrape(), media_type=CONTENT_TYPE)
 
-    def page(request: Request) -> Response:
-        return _status_page(backend, request.query_params.get("model"))
-
     # The probes are coroutines, so that they never wait for a free thread.
     async def healthz(_: Request) -> Response:
         return PlainTextResponse("ok\n")
@@ -41,9 +36,10 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
     async def readyz(_: Request) -> Response:
         return PlainTextResponse(*(("ready\n", 200) if backend.ready else ("not ready\n", 503)))
 
+    takes_posts = any(route.path in SENDING for route in more_routes)
     routes = [
         *more_routes,
-        Route("/", page),
+        *StatusPage(backend, http.token_to("read"), takes_posts).routes,
         Route("/metrics", metrics),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
@@ -65,25 +61,6 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
     return Guard(
         Starlette(routes=routes, exception_handlers=handlers), http.rights(), http.public_url
     )
-
-
-def _status_page(backend: Backend, model: str | None) -> Response:
-    """The models that are evaluated here. If those asked for are not, their process shows them."""
-    names = named_classifiers(backend.config, model)
-    rejected = backend.vitals().rejected
-    with backend.lock:
-        figures = {name: one for name, one in backend.figures().items() if name in names}
-        if figures:
-            incidents = backend.own_incidents()
-            shown = {one.classifier.model_name for one in figures.values()}
-            others = [name for name in backend.config.models if name not in shown]
-            page = render_report(
-                figures, rejected=rejected, incidents=incidents, live=True, other_models=others
-            )
-            return HTMLResponse(page)
-    if url := backend.elsewhere().get(names[0]):
-        return RedirectResponse(f"{url}/?{urlencode({'model': model})}" if model else url)
-    raise UnavailableError("the stored state is being restored; try again")
 
 
 async def _refuse_as_told(_: Request, error: Exception) -> Response:

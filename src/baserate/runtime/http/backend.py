@@ -41,6 +41,9 @@ class Backend(Protocol):
     def elsewhere(self) -> Mapping[str, str]:
         """For each classifier that another process evaluates, that process's URL."""
 
+    def peers(self) -> list[str]:
+        """The URLs of the other processes that share the work."""
+
     def vitals(self) -> RuntimeMetrics:
         """For `/metrics` and `/v1/status`. Called without `lock`, and must be quick."""
 
@@ -49,8 +52,5 @@ class Backend(Protocol):
 
 
 class Reloadable(Backend, Protocol):
-    def peers(self) -> list[str]:
-        """The URLs of the other processes that share the work."""
-
     def reconfigure(self, config: Config) -> None:
         """Returns once it is in force here. If this raises, the old one stays."""

@@ -48,9 +48,15 @@ class Client:
         given = {name: value for name, value in query.items() if value is not None}
         return self.request("GET", path, params=given).json()
 
-    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def request(
+        self, method: str, path: str, stream: bool = False, **options: Any
+    ) -> httpx.Response:
+        """With `stream`, the body of a success is left for the caller to read."""
         try:
-            response = self._http.request(method, path, **options)
+            request = self._http.build_request(method, path, **options)
+            response = self._http.send(request, stream=stream)
+            if not response.is_success:
+                response.read()
         except httpx.TransportError as error:
             raise RefusedError(f"no monitor answers at {self.url} ({error})") from None
         if response.status_code == httpx.codes.UNAUTHORIZED:

@@ -1,15 +1,17 @@
 """The JSON API. Any process answers for every classifier, asking its peers where it must."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import Any, TypeVar
 
+import httpx
 import msgspec
 import pandas as pd
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from baserate.config import Config
 from baserate.config.time import DAY, parse_instant, to_datetime
@@ -23,6 +25,8 @@ from baserate.runtime.http.client import Client, RefusedError
 # Marks a request from a peer, which is never passed on again.
 LOCAL = "local"
 _ROWS = ("model", "segment", "start", "end")
+# About 2 MB of JSON.
+ROWS_AT_ONCE = 500
 _LAST_INSTANT = parse_instant("2200-01-01")
 
 _Read = TypeVar("_Read")
@@ -53,7 +57,15 @@ class Queries:
         self._peer = lru_cache(partial(Client, token=token))
 
     def daily(self, request: Request) -> Response:
-        return self._table(request, Figures.daily, _ROWS)
+        """Streamed: with thousands of segments it runs to hundreds of megabytes."""
+        # All that can be refused is done before the first byte.
+        parts = [
+            _passed_on(self._ask(url, name, request, stream=True))
+            if url
+            else _in_pieces(_narrowed(self._read(name, Figures.daily), request))
+            for name, url in self._homes(request, _ROWS).items()
+        ]
+        return StreamingResponse(_as_array(parts), media_type="application/json")
 
     def windows(self, request: Request) -> Response:
         return self._table(request, Figures.windows, ("model", "segment", "window", "version"))
@@ -124,9 +136,7 @@ class Queries:
         self, request: Request, table: Callable[[Figures], pd.DataFrame], allowed: Iterable[str]
     ) -> Response:
         def part(name: str) -> bytes:
-            rows = _narrowed(self._read(name, table), request)
-            options: Any = {"date_format": "iso", "date_unit": "s", "double_precision": 15}
-            return str(rows.to_json(orient="records", **options)).encode()
+            return _as_json(_narrowed(self._read(name, table), request))
 
         return json_response(self._gather(request, part, allowed))
 
@@ -138,28 +148,66 @@ class Queries:
             return read(figures[name])
 
     def _gather(self, request: Request, part: Part, allowed: Iterable[str]) -> bytes:
-        if unknown := set(request.query_params) - {*allowed, LOCAL}:
-            raise BaserateError(f"`{min(unknown)}` is not one of {', '.join(allowed)}")
-        peers = {} if LOCAL in request.query_params else self._backend.elsewhere()
         parts = [
-            self._ask(peers[name], name, request) if name in peers else part(name)
-            for name in self._chosen(request)
+            self._ask(url, name, request).content if url else part(name)
+            for name, url in self._homes(request, allowed).items()
         ]
         # A peer's answer about one thing is that thing alone.
         items = (one[1:-1] if one.startswith(b"[") else one for one in parts)
         return b"[%b]" % b",".join(filter(None, items))
 
+    def _homes(self, request: Request, allowed: Iterable[str]) -> dict[str, str | None]:
+        """For each classifier that is asked for, the peer that has it."""
+        if unknown := set(request.query_params) - {*allowed, LOCAL}:
+            raise BaserateError(f"`{min(unknown)}` is not one of {', '.join(allowed)}")
+        peers = {} if LOCAL in request.query_params else self._backend.elsewhere()
+        return {name: peers.get(name) for name in self._chosen(request)}
+
     def _chosen(self, request: Request) -> list[str]:
         return named_classifiers(self._backend.config, request.query_params.get("model") or None)
 
-    def _ask(self, url: str, name: str, request: Request) -> bytes:
+    def _ask(self, url: str, name: str, request: Request, stream: bool = False) -> httpx.Response:
         query = {**request.query_params, "model": name, LOCAL: "1"}
         try:
-            return self._peer(url).request(request.method, request.url.path, params=query).content
+            return self._peer(url).request(request.method, request.url.path, stream, params=query)
         except RefusedError as error:
             if error.status == HTTPStatus.NOT_FOUND and not request.query_params.get("model"):
-                return b"[]"  # In a rolling restart, the peer's newer file has no such model.
+                # In a rolling restart, the peer's newer file has no such model.
+                return httpx.Response(200, content=b"[]")
             raise HTTPException(error.status or 503, str(error)) from None
+
+
+def _as_json(rows: pd.DataFrame) -> bytes:
+    options: Any = {"date_format": "iso", "date_unit": "s", "double_precision": 15}
+    return str(rows.to_json(orient="records", **options)).encode()
+
+
+def _in_pieces(rows: pd.DataFrame) -> Iterator[bytes]:
+    """What stands between the brackets of their JSON."""
+    for first in range(0, len(rows), ROWS_AT_ONCE):
+        yield b"," * bool(first) + _as_json(rows[first : first + ROWS_AT_ONCE])[1:-1]
+
+
+def _passed_on(answer: httpx.Response) -> Iterator[bytes]:
+    """What stands between the brackets of a peer's array, as it comes."""
+    with closing(answer):
+        pieces = answer.iter_bytes()
+        held = next(pieces)[1:]
+        for piece in pieces:
+            yield held
+            held = piece
+        yield held[:-1]
+
+
+def _as_array(parts: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
+    """Each part is what stands between the brackets of an array."""
+    yield b"["
+    comma = b""
+    for part in parts:
+        for index, piece in enumerate(filter(None, part)):
+            yield piece if index else comma + piece
+            comma = b","
+    yield b"]"
 
 
 def _flat(value: object) -> object:

@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import ratio
 from baserate.config.time import HOUR
 from baserate.counts.bins import CELLS
 from baserate.incidents.wording import figure, percent
 from baserate.quality.amounts import fit_amounts
 from baserate.quality.curves import Offsets
 from baserate.quality.delay import last_deliveries
-from baserate.quality.estimates import ALERTED, ALLOWED, Estimates
+from baserate.quality.estimates import Estimates
 from baserate.quality.nowcast import Nowcast, fit_steady
 from baserate.quality.ranking import roc_auc_error
 from baserate.quality.sheet import Sheet
@@ -37,7 +36,7 @@ class Impact:
         """Pending decisions follow the reference's curve, moved by `offset`; without one, a curve
         that is fitted on these hours alone."""
         view, reference, noise = evidence.step.view, evidence.reference, evidence.norm.noise
-        index, usual = reference.segments.indexes[segment], reference.usual
+        index = reference.segments.indexes[segment]
         cells = view.cells(start * HOUR, view.clock + 1, int(reference.segments.codes[index]))
         curve = reference.log_odds[index]
         if offset is None:
@@ -55,20 +54,8 @@ class Impact:
         sheet = Sheet(view, nowcast, cells, np.zeros_like(cells.time), 1)
         area, estimates = float(sheet.roc_auc()[0]), Estimates(sheet)
         sizes = sheet.total(sheet.positive)[0], estimates.counted.sum() - estimates.positives.sum()
-        decided, positive, costs = usual.decisions[index], usual.positives[index], view.model.costs
-        cost = costs.false_negative * positive[ALLOWED] * usual.miss_amount[index]
-        cost += costs.false_positive * (decided - positive)[ALERTED]
-        was = {
-            "positive_rate": usual.positive_rate[index],
-            "recall": ratio(positive[ALERTED], positive.sum()),
-            "precision": ratio(positive[ALERTED], decided[ALERTED]),
-            "cost_per_1000": 1000 * cost / decided.sum(),
-            "roc_auc": usual.roc_auc[index],
-        }
-        if reference.from_file:  # Its actions, if it has any, were not the live policy's.
-            was |= dict.fromkeys(_SHOWN, np.nan)
         return cls(
-            {name: float(value) for name, value in was.items()},
+            reference.figures(segment, view.model.costs),
             {name: float(value[0]) for name, value in estimates.columns().items()},
             Estimate(area, roc_auc_error(area, *np.divide(sizes, noise.dispersion))),
         )

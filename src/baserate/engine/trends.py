@@ -1,0 +1,124 @@
+"""One segment's course over time, for charts. A table has a row per period, by its start."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from baserate.arrays import Floats, Ints, ratio, total
+from baserate.config.time import DAY, HOUR
+from baserate.counts.features import Channel, Feature
+from baserate.counts.names import OTHER
+from baserate.counts.table import Entries, Layout
+from baserate.counts.timeline import ARRIVAL, HOURLY, VALIDATION_HOUR
+from baserate.counts.views import View
+from baserate.quality.nowcast import Nowcast
+from baserate.quality.sheet import Sheet
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`count` periods of `step` each."""
+
+    start: int
+    step: int
+    count: int
+
+    @classmethod
+    def over(cls, start: int, end: int, step: int, origin: int = 0) -> "Grid":
+        """The periods that the span touches.
+
+        >>> Grid.over(5, 21, step=10)
+        Grid(start=0, step=10, count=3)
+        """
+        first = start - (start - origin) % step
+        return cls(first, step, max(1, -((first - end) // step)))
+
+    @property
+    def end(self) -> int:
+        return self.start + self.count * self.step
+
+    @property
+    def starts(self) -> Ints:
+        return self.start + self.step * np.arange(self.count)
+
+    @property
+    def index(self) -> pd.DatetimeIndex:
+        return pd.to_datetime(self.starts, unit="us", utc=True)
+
+    def place(self, times: Ints) -> Ints:
+        return (times - self.start) // self.step
+
+
+def expected_roc_auc(view: View, nowcast: Nowcast, segment: str, grid: Grid) -> Floats:
+    """Once the labels are in."""
+    cells = view.cells(grid.start, grid.end, _code(view, segment))
+    return Sheet(view, nowcast, cells, grid.place(cells.time), grid.count).roc_auc()
+
+
+def labels_received(view: View, grid: Grid) -> Floats:
+    """By when they came. Undefined before the first that is remembered."""
+    received = view.counts.timeline.received
+    entries = received.between(ARRIVAL, grid.start // HOUR, grid.end // HOUR)
+    counts = _summed(entries, ARRIVAL, "known", grid)[0]
+    return np.where(grid.starts >= (received.next_time(ARRIVAL, 1) or 0) * HOUR, counts, np.nan)
+
+
+def feature_course(view: View, name: str, segment: str, grid: Grid) -> dict[Channel, Floats]:
+    """A numeric feature's typical value and spread, and each share of a category or of nulls.
+
+    The field of a segment has the shares of its values. All is undefined once the hourly counts
+    have been dropped.
+    """
+    timeline = view.counts.timeline
+    feature = next((one for one in timeline.features if one.name == name), None)
+    if feature is None:
+        return _mix(view, name, grid)
+    first = max(grid.start // HOUR, feature.rescaled_at, timeline.counted_from[name], 1)
+    entries = timeline.channel_sums.between(HOURLY, first, max(first, grid.end // HOUR))
+    entries = entries[HOURLY.unpack(entries.keys, "segment") == _code(view, segment)]
+    columns = [1 + timeline.channels.index(one) for one in feature.channels]
+    own = Entries(entries.keys, entries.sums[:, [0, *columns]])
+    count, *sums = _summed(own, HOURLY, "hour", grid)
+    shares = [ratio(one, count) for one in sums]
+    if feature.categories is None:
+        shares[:2] = _value_and_spread(feature, *(ratio(one, count - sums[2]) for one in sums[:2]))
+    return dict(zip(feature.channels, shares, strict=True))
+
+
+def _value_and_spread(feature: Feature, mean: Floats, mean_square: Floats) -> list[Floats]:
+    """In the feature's own unit, though the moments are on its robust scale."""
+    deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    low, high = (feature.original(mean + side * deviation) for side in (-1, 1))
+    return [feature.original(mean), (high - low) / 2]
+
+
+def _mix(view: View, field: str, grid: Grid) -> dict[Channel, Floats]:
+    first = max(grid.start // HOUR, VALIDATION_HOUR + 1)
+    entries = view.counts.timeline.volumes.between(HOURLY, first, grid.end // HOUR)
+    codes, names = HOURLY.unpack(entries.keys, "segment"), view.counts.vocabulary.segments.names
+
+    def decisions(code: int) -> Floats:
+        return _summed(entries[codes == code], HOURLY, "hour", grid)[0]
+
+    values = {int(code): names[code].removeprefix(f"{field}=") for code in np.unique(codes)}
+    return {
+        Channel(field, "category", value): ratio(decisions(code), decisions(0))
+        for code, value in values.items()
+        if value not in (names[code], OTHER)
+    }
+
+
+def _summed(entries: Entries, layout: Layout, hour: str, grid: Grid) -> list[Floats]:
+    place = grid.place(layout.unpack(entries.keys, hour) * HOUR)
+    return [total(place, column, grid.count) for column in entries.sums.T]
+
+
+def _code(view: View, segment: str) -> int:
+    return view.counts.vocabulary.segments.codes.get(segment, -1)
+
+
+def hourly_from(view: View) -> int:
+    """The midnight before which every figure is kept only by day."""
+    tallies = view.counts.tallies
+    return -(-max(tallies.cells_daily_before, tallies.others_daily_before) // DAY) * DAY

@@ -1,0 +1,1 @@
+"""Each chart as Plotly JSON, which the page and a notebook draw alike."""
