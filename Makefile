@@ -6,10 +6,14 @@ QUICK_TESTS := $(addprefix tests/,client config counts events join onboarding pr
 	advice/test_commands.py engine/test_python_api.py outputs/test_prometheus.py serve/test_api.py \
 	serve/test_guard.py shift/test_rules.py test_leaks.py)
 
-.PHONY: bench generated demo test test-lowest test-installed lint chaos
+.PHONY: bench generated demo stack test test-lowest test-installed lint chaos
 
 demo: .venv/.installed
 	$(BIN)/baserate demo --out out/demo
+
+stack: .env
+	docker compose up --build --detach
+	@echo "Grafana is at http://localhost:3000; sign in as admin, with GRAFANA_PASSWORD from .env"
 
 test: .venv/.installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -41,6 +45,10 @@ lint: .venv/.installed-dev
 generated: .venv/.installed
 	$(BIN)/baserate dashboards
 	$(BIN)/python -m baserate.outputs.prometheus.reference > docs/prometheus.md
+
+.env:
+	umask 077 && for name in BASERATE_TOKEN BASERATE_READ_TOKEN GRAFANA_PASSWORD; do \
+		echo "$$name=$$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')"; done > $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

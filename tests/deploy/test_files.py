@@ -49,6 +49,17 @@ def test_compose_has_no_default_password(missing):
     assert done.returncode and missing in done.stderr
 
 
+def test_make_writes_each_password_once_for_its_owner_alone(tmp_path):
+    def made():
+        run("make", f"--file={ROOT / 'Makefile'}", f"--directory={tmp_path}", ".env")
+        return dict(line.split("=") for line in (tmp_path / ".env").read_text().splitlines())
+
+    secrets = made()
+    assert made() == secrets and secrets.keys() == SECRETS.keys()
+    assert len({one for one in secrets.values() if len(one) == 32}) == len(SECRETS)
+    assert (tmp_path / ".env").stat().st_mode & 0o077 == 0
+
+
 def test_grafana_is_given_the_dashboards_and_prometheus(services):
     mounts = {mount["target"]: mount["source"] for mount in services["grafana"]["volumes"]}
     provisioned = {}
