@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 log = logging.getLogger(__name__)
 
 # Enough to find a dozen bad rows among a million. What still fails after that is given up whole.
 MAX_ATTEMPTS = 500
+
+_State = TypeVar("_State")
 
 
 @contextmanager
@@ -21,7 +23,7 @@ def all_or_nothing(state: object) -> Iterator[None]:
     It is a tree of dataclasses. What their lists, sets and dicts hold must not be changed in place,
     or must be harmless to leave changed.
     """
-    saved = _copied(state)
+    saved = copied(state)
     try:
         yield
     except Exception:
@@ -54,6 +56,11 @@ def sift(state: object, rows: int, work: Callable[[slice], object]) -> list[tupl
             log.error("a record is set aside; this is a fault in baserate", exc_info=error)
         failed.append((part, f"{type(error).__name__}: {error}"))
     return failed
+
+
+def copied(value: _State) -> _State:
+    """Of a tree of dataclasses, as `all_or_nothing` takes: it shares what their containers hold."""
+    return cast(_State, _copied(value))
 
 
 def _copied(value: Any) -> Any:

@@ -99,8 +99,6 @@ class Sample:
 
     def expire(self, model: Model, now: int, needed: Iterable[tuple[int, int]]) -> None:
         """Ids go after `labels.keep`, and rows after `kept_for`, unless their period is needed."""
-        if now // DAY == self.expired_on:
-            return
         self.expired_on, periods = now // DAY, [(kept_from(model, now), 2**62), *needed]
 
         def expired(part: pa.Table) -> pa.Table:

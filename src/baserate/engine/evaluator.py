@@ -12,6 +12,7 @@ from baserate.counts.counts import Counts
 from baserate.counts.rows import Rows
 from baserate.counts.timeline import VALIDATION_HOUR
 from baserate.engine import snapshot
+from baserate.engine.explaining import SHIFTS, explain_incident
 from baserate.engine.figures import Figures
 from baserate.engine.series import check_rules
 from baserate.engine.state import State
@@ -22,6 +23,7 @@ from baserate.isolation import all_or_nothing
 from baserate.join.changes import Changes
 from baserate.remedy.trigger import Trigger
 from baserate.shift.interface import Step
+from baserate.shift.judge import Judge
 from baserate.shift.schedule import Period
 
 # Incident events and triggers that are kept for the report; the outputs have them all.
@@ -39,6 +41,7 @@ class Evaluator:
         state.adopt(classifier)
         state.counts.vocabulary.reserve(self._model)
         self._figures: Figures | None = None
+        self._keys = _keys_by_id(state.judge)
         # Set for an input that ends, whose windows then end with its decisions.
         self.finite = False
         setting = self._model.reference.model_dump_json()
@@ -105,11 +108,11 @@ class Evaluator:
         if state.counts.waiting:
             with judge.guard("scaling features", judge_until // HOUR), all_or_nothing(state.counts):
                 state.counts.complete_until(judge_until, self._model)
-        lines: list[IncidentEvent | Trigger] = list(judge.incidents.take_events())
+        lines: list[IncidentEvent | Trigger] = list(self._take_events())
         before = judge.next_hour
         for step in judge.hours(state.counts, self._model, judge_until):
             lines += self._follow_up(step)
-        lines += judge.incidents.take_events()
+        lines += self._take_events()
         state.alerts += [line for line in lines if isinstance(line, IncidentEvent)]
         state.triggers += [line for line in lines if isinstance(line, Trigger)]
         del state.alerts[:-_KEPT_LINES], state.triggers[:-_KEPT_LINES]
@@ -144,9 +147,22 @@ class Evaluator:
             state.keep_score(step)
         closed = {event.id for event in judge.incidents.closed.values()}
         return [
-            *judge.incidents.take_events(),
+            *self._take_events(),
             *(one for one in triggers if one.incident not in closed),
         ]
+
+    def _take_events(self) -> list[IncidentEvent]:
+        """A shift that ends is explained at once, while its rows are there."""
+        state, judge = self._state, self._state.judge
+        events = judge.incidents.take_events()
+        for event in events:
+            if event.status == "resolved" and event.kind in SHIFTS:
+                with judge.guard("explaining an incident", judge.now // HOUR):
+                    view, key = judge.view(state.counts, self._model), self._keys.get(event.id, "")
+                    state.explanations[event.id] = explain_incident(view, judge, key, event)
+        if events:
+            self._keys = _keys_by_id(judge)
+        return events
 
     def _follow_new_reference(self) -> None:
         judge, reference = self._state.judge, self._model.reference
@@ -160,6 +176,16 @@ class Evaluator:
             self.reset_reference(period.first * HOUR, period.end * HOUR)
             judge.replaced = None  # The configuration is undone by changing it back.
 
+    def _expire_rows(self, now: int) -> None:
+        state, model = self._state, self._model
+        if now // DAY == state.counts.sample.expired_on:
+            return
+        state.counts.sample.expire(model, now, state.judge.sampled_periods(model))
+        if not self.finite:  # Those of files are for whoever holds the files.
+            state.forget_cases(now - model.labels.keep)
+            told = {event.id for event in state.alerts}
+            state.explanations = {id: one for id, one in state.explanations.items() if id in told}
+
     def _tidy(self, judge_until: int, forget_before: int) -> None:
         state, model = self._state, self._model
         counts, tallies = state.counts, state.counts.tallies
@@ -168,7 +194,7 @@ class Evaluator:
         if self._keep_detail or clock is None:
             return
         now = min(judge_until, clock)
-        counts.sample.expire(model, min(state.judge.now, clock), state.judge.sampled_periods())
+        self._expire_rows(min(state.judge.now, clock))
         by_bucket = counts.buckets_from(model, now)
         if by_bucket > tallies.others_daily_before:
             mature_before = (
@@ -191,3 +217,7 @@ class Evaluator:
             tallies.drop_before(final)
             counts.expire_unmatched(final)
             self._figures = None
+
+
+def _keys_by_id(judge: Judge) -> dict[str, str]:
+    return {event.id: key for key, event in judge.incidents.open.items()}

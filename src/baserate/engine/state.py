@@ -28,6 +28,7 @@ from baserate.shift.judge import Judge
 from baserate.shift.outcomes.claims import ClaimRecord
 from baserate.shift.rules.user_rules import UserRules
 from baserate.shift.schedule import Period
+from baserate.slices.explanation import Explanation
 
 Columns = dict[str, NDArray[Any]]
 _MONDAY = 4 * DAY
@@ -50,6 +51,8 @@ class State:
     alerts: list[IncidentEvent] = field(default_factory=list)
     triggers: list[Trigger] = field(default_factory=list)
     commands: CommandLog = field(default_factory=CommandLog)
+    # Of the shifts that are over, by incident: their rows will not last.
+    explanations: dict[str, Explanation] = field(default_factory=dict)
 
     @classmethod
     def new(cls, classifier: Classifier) -> "State":
@@ -77,6 +80,7 @@ class State:
         self.counted_under |= settings
         if not classifier.model.is_sampled:
             self.counts.sample = Sample()
+            self.forget_cases(self.judge.now + DAY)
         latest = self.counts.latest_decisions.time() or 0
         self.counts.timeline.follow(classifier.model, latest // HOUR + 1)
 
@@ -93,6 +97,12 @@ class State:
             raise BaserateError("a reference must be at least a day long")
         start = max(start, self.counts.start or 0)
         return Period(start // HOUR, max(end, start + DAY) // HOUR)
+
+    def forget_cases(self, before: int) -> None:
+        time = to_datetime(max(before, 0))
+        self.explanations = {
+            id: one.without_cases_before(time) for id, one in self.explanations.items()
+        }
 
     def nowcast(self, view: View) -> Nowcast:
         """For every segment and version, as the record of past estimates corrects it."""

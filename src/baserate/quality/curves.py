@@ -111,6 +111,19 @@ def fit_curves(
     return log_odds + levels.of(np.arange(CELLS))[0], ((basis @ by_block) * basis).sum(axis=2)
 
 
+def matching_offset(log_odds: Floats, decisions: Floats, positives: float) -> float:
+    """The change of log odds under which just as many positives are expected as there were.
+
+    >>> round(float(np.exp(matching_offset(np.zeros(1), np.array([40.0]), 30))), 3)
+    3.0
+    """
+    from scipy.optimize import brentq
+
+    if not 0 < positives < decisions.sum():
+        return np.inf if positives > 0 else -np.inf if decisions.sum() > 0 else 0.0
+    return float(brentq(lambda by: decisions @ expit(log_odds + by) - positives, -80, 80))
+
+
 def _without_certainty(cohorts: Cohorts, scored: Floats) -> Floats:
     """A score of 0 or 1 has no log odds to start from, so it starts from its own labels."""
     due = total(cohorts.cell, cohorts.outcomes[:, 0] * cohorts.positive_in, CELLS)

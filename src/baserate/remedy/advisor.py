@@ -10,6 +10,7 @@ from baserate.incidents.registry import Resolution, Verdict, stable_id
 from baserate.incidents.wording import figure, where
 from baserate.remedy.calibration import choose_calibrator
 from baserate.remedy.judged import judged_outcomes
+from baserate.remedy.stopgap import find_stopgap
 from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Trigger
 from baserate.shift.judge import Judge
@@ -64,8 +65,11 @@ class Advisor:
         triggers = [
             self._mend(cause, evidence, judge)
             for cause in list(judge.detectors.outcomes.attribution.causes)
-            if cause.subject == OUTCOME and not self._confirm(cause, evidence, judge)
+            if cause.subject == OUTCOME
+            and cause.key != judge.detectors.pockets.key
+            and not self._confirm(cause, evidence, judge)
         ]
+        triggers.append(self._mend_pockets(evidence, judge))
         if evidence.step.view.model.policy and is_new_day and _is_identified(evidence):
             triggers.append(self._rethreshold(evidence, judge))
         return [trigger for trigger in triggers if trigger]
@@ -113,7 +117,9 @@ class Advisor:
             whole.blamed or "roc_auc" in incident.evidence
         )
         if whole.ranking_alarm >= 1 and later.misranks and not too_bold:
-            return self._ask("retrain", cause.key, hours, judge, _retraining(whole, cause.segment))
+            return self._retrain(
+                cause.key, start, evidence, judge, _retraining(whole, cause.segment)
+            )
         offset, enough = (
             whole.by_labels,
             _PRIOR_INFORMATION if incident.kind == Kind.PRIOR_SHIFT else _CONCEPT_INFORMATION,
@@ -130,6 +136,38 @@ class Advisor:
             self.recalibrations[cause.key] = Advised(evidence.now, offset.value)
             return self._ask("recalibrate", cause.key, hours, judge, details)
         return None
+
+    def _mend_pockets(self, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
+        """No calibrator can tell a pocket's decisions from the others."""
+        key, pockets = judge.detectors.pockets.key, judge.detectors.pockets.pockets
+        if not (incident := judge.incidents.open.get(key)):
+            return None
+        start = max(pockets[0].onset, judge.detectors.versions.era + 1)
+        is_new = self._is_new("retrain", key, incident.segment, judge)
+        if not is_new or evidence.clock.since(start) < _LASTING_HOURS:
+            return None
+        details = {
+            "summary": f"Retrain. The model misses positives where {pockets[0].slice.words}.",
+            "features": pockets[0].slice.fields,
+            "evidence": incident.evidence,
+        }
+        return self._retrain(key, start, evidence, judge, details)
+
+    def _retrain(
+        self, key: str, start: int, evidence: OutcomeEvidence, judge: Judge, details: dict[str, Any]
+    ) -> Trigger:
+        middle, end = evidence.clock.later_part(start, 1 / 3), evidence.now + 1
+        stopgap = find_stopgap(
+            evidence.step.view,
+            (start * HOUR, middle * HOUR),
+            (middle * HOUR, end * HOUR),
+            evidence.reference.expectation,
+            judge.incidents.open[key].segment,
+            evidence.norm.noise.dispersion,
+        )
+        if stopgap:
+            details |= {"summary": f"{details['summary']} {stopgap.sentence}", "stopgap": stopgap}
+        return self._ask("retrain", key, range(start, end), judge, details)
 
     def _rethreshold(self, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
         """The policy must be missed in each of the last two weeks that have labels."""

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from baserate.config.kinds import Remedy
+from baserate.remedy.stopgap import Stopgap
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,4 @@ class Trigger:
     features: list[str]
     calibrator: dict[str, Any] | None = None
     threshold: float | None = None
+    stopgap: Stopgap | None = None

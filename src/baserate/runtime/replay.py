@@ -10,6 +10,7 @@ import msgspec
 
 from baserate.config import Config
 from baserate.engine.classes import class_averages, confusion
+from baserate.engine.explanations import Explainer
 from baserate.errors import BaserateError
 from baserate.events.files import read_files
 from baserate.events.parser import Parser
@@ -147,6 +148,7 @@ def replay(
         "confusion.parquet",
         "alerts.jsonl",
         "triggers.jsonl",
+        "explanations.jsonl",
         "record.jsonl",
         "report.html",
     ):
@@ -172,6 +174,10 @@ def replay(
         confusion(playback.figures.values()).to_parquet(out / "confusion.parquet", index=False)
     (out / "alerts.jsonl").write_bytes(encoder.encode_lines(playback.alerts))
     (out / "triggers.jsonl").write_bytes(encoder.encode_lines(playback.triggers))
+    explained = [
+        one for figures in playback.figures.values() for one in Explainer(figures).shifts()
+    ]
+    private(out / "explanations.jsonl").write_bytes(encoder.encode_lines(explained))
     records = [one.record.as_json(name) for name, one in playback.figures.items()]
     (out / "record.jsonl").write_bytes(encoder.encode_lines(records))
     report = render_report(playback.figures, rejected=refusals, state=state)

@@ -20,6 +20,9 @@ from baserate.shift.span import Span
 from baserate.shift.stats.attribution import Attribution, Cause
 from baserate.shift.stats.segments import TestedSegments
 
+# Begins the key of an incident that a pocket has opened.
+POCKET = "pocket"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -47,6 +50,9 @@ class Explained:
     reshaped: tuple[tuple[str, int], ...] = ()
     labels_stalled: bool = False
     stall_ended: int = 0
+    # The keys of the incidents that the outcome detector holds, and its labels' overdispersion.
+    outcome_incidents: tuple[str, ...] = ()
+    dispersion: float = 1.0
 
     def with_moves(self, moves: list[tuple[Cause, int]], attribution: Attribution) -> Self:
         """Each is a cause that moves the scores, and the hour from which they are free of it."""

@@ -169,12 +169,19 @@ class Judge:
         recent = min(recent, self.replaced.needed_from) if self.replaced else recent
         return min([recent, *self.schedule.needed_from(model, self.detectors.versions)])
 
-    def sampled_periods(self) -> list[tuple[int, int]]:
+    def sampled_periods(self, model: Model) -> list[tuple[int, int]]:
         """Those whose rows are, or may become, what later ones are set against."""
         schedules = [self.schedule, *([self.replaced.schedule] if self.replaced else [])]
         periods = [Period(VALIDATION_HOUR, VALIDATION_HOUR + 1)]
         periods += [period for one in schedules for period in one.periods(self.detectors.versions)]
+        if not model.sample.keep:  # A trickle's pockets take longer to show, and few rows.
+            hour = self.now // HOUR
+            periods.append(Period(hour - max(self.detectors.pockets.ages, default=0), hour))
         return [(period.first * HOUR, period.end * HOUR) for period in periods]
+
+    def view(self, counts: Counts, model: Model) -> JudgedView:
+        """As of the last hour that has been judged."""
+        return self._view(counts, model, self.now // HOUR - 1)
 
     def _view(self, counts: Counts, model: Model, now: int) -> JudgedView:
         clock, feed = (now + 1) * HOUR - 1, self.detectors.label_feed

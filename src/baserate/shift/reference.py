@@ -25,6 +25,7 @@ from baserate.shift.signals.scores import MIN_SCORE_EFFECT, ScoreSignal, ScoreSi
 from baserate.shift.stats.scanner import Baseline, moments
 from baserate.shift.stats.segments import MIN_REFERENCE_DECISIONS, TestedSegments
 from baserate.shift.stats.windows import LONGEST
+from baserate.slices.studies import Expectation
 
 # Past the horizon, windows reach back for this much information, about as many positives.
 _AMPLE_INFORMATION = 1_000
@@ -74,6 +75,12 @@ class Reference:
     def judged_from(self) -> int:
         """The first hour whose labels are judged, and not learned from."""
         return self.first if self.from_file else self.end
+
+    @property
+    def expectation(self) -> Expectation:
+        hours = (VALIDATION_HOUR, VALIDATION_HOUR + 1) if self.from_file else (self.first, self.end)
+        span = hours[0] * HOUR, hours[1] * HOUR
+        return Expectation(span, self.log_odds[0], self.action_offsets, self.delay)
 
     @cached_property
     def calibration(self) -> Calibration:

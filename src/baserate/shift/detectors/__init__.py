@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 
+import pyarrow as pa
+
+from baserate.arrays import Floats
 from baserate.shift.detectors.features import FeatureDetector
 from baserate.shift.detectors.label_feed import LabelFeedDetector
 from baserate.shift.detectors.notices import NoticeDetector
 from baserate.shift.detectors.outcomes import OutcomeDetector
+from baserate.shift.detectors.pockets import PocketDetector
 from baserate.shift.detectors.scores import ScoreDetector
 from baserate.shift.detectors.versions import VersionDetector
 from baserate.shift.detectors.volume import VolumeDetector
@@ -23,6 +27,7 @@ class Detectors:
     notices: NoticeDetector = field(default_factory=NoticeDetector)
     features: FeatureDetector = field(default_factory=FeatureDetector)
     outcomes: OutcomeDetector = field(default_factory=OutcomeDetector)
+    pockets: PocketDetector = field(default_factory=PocketDetector)
     scores: ScoreDetector = field(default_factory=ScoreDetector)
 
     def __iter__(self) -> Iterator[tuple[str, Detector]]:
@@ -38,7 +43,7 @@ class Detectors:
 
     def accept(self, key: str) -> bool:
         """Whether one of them has learned this incident's change."""
-        if not any(one.accept(key) for _, one in self):
+        if True not in [one.accept(key) for _, one in self]:
             return False
         accepted = (*self.features.attribution.accepted, *self.outcomes.attribution.accepted)
         for cause in {
@@ -50,6 +55,10 @@ class Detectors:
     def restore(self, key: str) -> bool:
         """Each is asked, as more than one may have learned from it."""
         return True in [one.restore(key) for _, one in self]
+
+    def unusual(self, key: str, rows: pa.Table) -> Floats | None:
+        degrees = (one.unusual(key, rows) for _, one in self)
+        return next((degree for degree in degrees if degree is not None), None)
 
     def take_back(self, earlier: "Detectors") -> None:
         """Undo `forget_reference`."""

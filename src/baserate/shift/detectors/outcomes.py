@@ -11,7 +11,7 @@ from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.quality.nowcast import LabelNoise
-from baserate.shift.interface import Detector, Explained, Step
+from baserate.shift.interface import POCKET, Detector, Explained, Step
 from baserate.shift.latecomers import Late
 from baserate.shift.outcomes.diagnosis import diagnose, ranking_alarms
 from baserate.shift.outcomes.evidence import (
@@ -35,6 +35,7 @@ from baserate.shift.span import Span
 from baserate.shift.stats.accepted import less_accepted
 from baserate.shift.stats.attribution import MOVED, Attribution, Cause
 from baserate.shift.stats.windows import LONGEST
+from baserate.slices.outcomes import OutcomeSlices
 
 # A search for lost ranking within a standing cause is costly, so it is repeated only this often.
 _SEARCH_EVERY = 6
@@ -95,12 +96,11 @@ class OutcomeDetector(Detector):
             # Labels that come in another way than they did would pass for other outcomes.
             may_open = scan.subjects == COVERAGE
             may_open[PRIOR] = True
-        findings: list[Finding] = [
-            Resolution(cause.key) for cause in self.attribution.update(scan, may_open)
-        ]
+        ended = self.attribution.update(scan, may_open)
+        findings: list[Finding] = [Resolution(cause.key) for cause in ended if not cause.joined]
         for cause in list(self.attribution.causes):
             if verdict := _review(cause, step.open.get(cause.key), evidence, self.attribution):
-                findings.append(verdict)
+                findings += self._told(verdict, cause, step)
             elif cause.key not in step.open:  # The fit did not bear the alarm out.
                 self.attribution.causes.remove(cause)
         return findings
@@ -108,7 +108,32 @@ class OutcomeDetector(Detector):
     def explain(self, step: Step, explained: Explained) -> Explained:
         lasting = self.attribution.lasting_until(step.now)
         moves = [(cause, until) for cause, until in lasting if cause.subject == OUTCOME]
-        return explained.with_moves(moves, self.attribution)
+        return replace(
+            explained.with_moves(moves, self.attribution),
+            outcome_incidents=tuple(cause.key for cause in self.attribution.causes),
+            dispersion=self.noise.dispersion,
+        )
+
+    def _told(self, verdict: Verdict, cause: Cause, step: Step) -> list[Verdict]:
+        """A concept shift goes on with a pocket's incident, and names its own first slice."""
+        if verdict.kind != Kind.CONCEPT_SHIFT:
+            return [] if cause.joined else [verdict]
+        if cause.key not in step.open:
+            held = {one.key for one in self.attribution.causes}
+            pockets = (key for key in step.open if key.startswith(POCKET) and key not in held)
+            cause.joined = next(pockets, "")
+        if cause.joined:  # The pocket's own words say more.
+            return []
+        if not verdict.differs_from(step.open.get(cause.key), (step.now + 1) * HOUR):
+            return []
+        assert step.span.reference
+        span, usual = (verdict.onset, step.view.clock + 1), step.span.reference.expectation
+        found = OutcomeSlices.of(step.view, span, usual, cause.segment, self.noise.dispersion)
+        # A slice of segment fields alone says no more than the segment does.
+        if found.slices and set(found.slices[0].fields) & set(step.view.model.features):
+            summary = f"{verdict.summary[:-1]}; most of all where {found.slices[0].words}."
+            return [replace(verdict, summary=summary)]
+        return [verdict]
 
     def _history(self, span: Span) -> LabelHistory:
         assert span.reference

@@ -5,12 +5,13 @@ from math import exp, inf, isfinite, log
 
 import numpy as np
 
-from baserate.arrays import Floats, expit, logit
+from baserate.arrays import Floats, logit
 from baserate.config.kinds import Kind
-from baserate.config.time import HOUR
+from baserate.config.time import HOUR, from_datetime
 from baserate.counts.bins import CELLS
 from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
+from baserate.quality.curves import matching_offset
 from baserate.quality.nowcast import unfitted_nowcast
 from baserate.quality.ranking import area_under_roc
 from baserate.quality.sheet import Sheet
@@ -42,10 +43,7 @@ class Claim:
 
     @property
     def period(self) -> tuple[int, int]:
-        start, end = (
-            round(one.timestamp()) * 1_000_000 for one in (self.event.onset, self.event.at)
-        )
-        return start, end
+        return from_datetime(self.event.onset), from_datetime(self.event.at)
 
 
 @dataclass
@@ -93,7 +91,7 @@ def _mark(claim: Claim, view: View) -> None:
     of_prior = event.kind == Kind.PRIOR_SHIFT
     expected = np.full(CELLS, logit(usual.positive_rate)) if of_prior else usual.log_odds
     offset, area = (
-        final_offset(expected, positives, negatives),
+        matching_offset(expected, positives + negatives, positives.sum()),
         float(area_under_roc(positives, negatives)),
     )
     said = log(event.evidence.get("odds_ratio", 1))
@@ -102,17 +100,3 @@ def _mark(claim: Claim, view: View) -> None:
     claim.borne_out = bool(claim.borne_out)
     claim.final_odds_ratio = exp(offset) if offset < inf else None
     claim.final_roc_auc = area if isfinite(area) else None
-
-
-def final_offset(log_odds: Floats, positives: Floats, negatives: Floats) -> float:
-    """The change of log odds under which just as many positives are expected as there were.
-
-    >>> round(exp(final_offset(np.zeros(1), np.array([30.0]), np.array([10.0]))), 3)
-    3.0
-    """
-    from scipy.optimize import brentq
-
-    if not (positives.sum() > 0 and negatives.sum() > 0):
-        return inf if positives.sum() > 0 else -inf if negatives.sum() > 0 else 0.0
-    labelled = positives + negatives
-    return float(brentq(lambda by: labelled @ expit(log_odds + by) - positives.sum(), -80, 80))

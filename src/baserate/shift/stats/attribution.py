@@ -48,10 +48,11 @@ class Cause:
     searched_at: int = 0  # For a graver change within it.
     examined_evidence: float = 0.0
     young_until: float = 0.0  # In hours' worth of evidence since its onset.
+    joined: str = ""  # The key of an incident that another detector opened for the same change.
 
     @property
     def key(self) -> str:
-        return f"{self.subject}/{self.opened}"
+        return self.joined or f"{self.subject}/{self.opened}"
 
     def worsen(self, scan: "Scan", start: int, signal: int, effect: float) -> None:
         """From now on it is measured from `start`, in this signal."""

@@ -1,0 +1,231 @@
+"""A small slice of traffic that has turned bad, which no segment and no whole shows yet."""
+
+from dataclasses import dataclass, field
+from math import log
+
+import numpy as np
+
+from baserate.arrays import Ints, Mask
+from baserate.config.kinds import Kind
+from baserate.config.time import HOUR, to_datetime
+from baserate.counts.sample import kept_from
+from baserate.counts.views import View
+from baserate.incidents.registry import Finding, Resolution, Verdict
+from baserate.incidents.wording import percent
+from baserate.shift.interface import POCKET, Detector, Explained, Step
+from baserate.shift.reference import Reference
+from baserate.slices.conditions import Slice
+from baserate.slices.contrast import Contrast, pockets
+from baserate.slices.finding import MOST_SLICES, Lifts, Standard, overlap, search, standing_errors
+from baserate.slices.harm import Harm
+from baserate.slices.studies import of_outcomes
+
+# The shortest window holds the labels of this many hours, and of this many decisions.
+_SHORTEST_HOURS, _SHORTEST_DECISIONS = 8, 1_500
+# Each window is twice the one before. Most looks are quick ones, at the two shortest.
+_WINDOWS, _QUICK_WINDOWS = 6, 2
+_LOOKS_PER_SHORTEST, _QUICK_LOOKS = 3, 12
+# What is wider or milder than this is for the outcome detector, which can name its kind.
+_WIDEST, _LEAST_LIFT = 0.05, 3
+# Of all the positives since its onset: the unexpected ones that are worth a notice, and a page.
+_NOTICE_SHARE, _PAGE_SHARE = 0.03, 0.08
+# It is over once its latest labels are twenty times likelier without it.
+_OVER = -log(20)
+# By the share of positives that two slices have in common: another pocket, and the same words.
+_ANOTHER, _UNCHANGED = 0.15, 0.8
+# As labels come, a slice's edges sharpen. That is told this often at most.
+_RESTATED_EVERY = 48
+
+
+@dataclass(frozen=True)
+class Pocket:
+    slice: Slice
+    onset: int
+
+
+@dataclass(eq=False)
+class PocketDetector(Detector):
+    """One incident holds all the pockets. It is shared with a concept shift of the same time."""
+
+    budget_weight = 1.5
+
+    budget: float = 0
+    # In hours: how old the decisions of each window get, at a steady flow of labels.
+    ages: list[int] = field(default_factory=list)
+    every: int = 1
+    standing: Lifts | None = None  # Learned at the first look after each fit.
+    looked_at: int = 0
+    looks: int = 0
+    pockets: list[Pocket] = field(default_factory=list)
+    key: str = ""
+    announced: list[Slice] = field(default_factory=list)
+    is_accepted: bool = False
+    calm_since: int = 0
+
+    def fit(self, view: View, reference: Reference, budget: float) -> None:
+        hourly = reference.scores.decisions[0].sum() / reference.scores.hours
+        shortest = max(_SHORTEST_HOURS, _SHORTEST_DECISIONS / hourly)
+        self.budget, self.standing = budget, None
+        self.every = min(round(shortest / _LOOKS_PER_SHORTEST), 7 * 24)
+        arrived = reference.delay.arrived[:, 1].sum(axis=0)
+        oldest = (view.model.labels.horizon + view.model.detail) // HOUR
+        share = np.append(arrived, np.full(oldest, arrived[-1]))[:oldest] / (arrived[-1] or 1)
+        ages = np.searchsorted(np.cumsum(share), shortest * 2.0 ** np.arange(_WINDOWS))
+        self.ages = np.unique(ages).tolist()
+
+    def accept(self, key: str) -> bool:
+        """It is followed on, so that a concept shift which shows it later is not news."""
+        self.is_accepted |= key == self.key
+        return False
+
+    def restore(self, key: str) -> bool:
+        self.is_accepted &= key != self.key
+        return False
+
+    def slices_of(self, key: str) -> list[Slice]:
+        return [pocket.slice for pocket in self.pockets] if key == self.key else []
+
+    def update(self, step: Step, explained: Explained) -> list[Finding]:
+        reference, view, now = step.span.reference, step.view, step.now
+        if not (reference and self.ages and now >= reference.judged_from):
+            return []
+        standard = Standard(explained.dispersion)
+        every = max(self.every, 24 * standard.has_episodes)
+        if now - self.looked_at < every or not step.span.brings_labels(now):
+            return []
+        self.looked_at, self.looks = now, self.looks + 1
+        is_quick = self.looks % _QUICK_LOOKS and not (self.pockets or standard.has_episodes)
+        starts = now + 1 - np.array(self.ages[: _QUICK_WINDOWS if is_quick else _WINDOWS])
+        first = max(starts[-1], reference.judged_from, self.calm_since) * HOUR
+        if view.model.sample.keep:
+            first = max(first, kept_from(view.model, view.clock))
+        if self.standing is None:
+            if not (baseline := _baseline(view, reference)):
+                return []  # Without the reference's rows, any slice may always have been so.
+            self.standing = standing_errors(baseline, view.model)
+        rows = of_outcomes(view, (first, view.clock + 1), reference.expectation, pockets)
+        rows = rows.lifted(self.standing)
+        hours = rows.table["ts"].to_numpy() // HOUR
+        blocks = np.searchsorted(-starts, -hours)
+        found = self._find(rows, blocks, view, reference, standard) or self.pockets
+        self.pockets = [one for one in found if not _is_over(one, rows, blocks)]
+        if found and not self.pockets:
+            self.calm_since = int(starts[0])
+        return self._findings(rows, step, explained)
+
+    def _find(
+        self, rows: Contrast, blocks: Ints, view: View, reference: Reference, standard: Standard
+    ) -> list[Pocket]:
+        # Looks overlap, so they have about one fresh chance of a false alarm in a day.
+        needed = -log(self.budget * max(self.every * _LOOKS_PER_SHORTEST, 24))
+        found, baseline = list[Pocket](), None
+        for _ in range(MOST_SLICES):
+            best = search(rows, view.model, blocks)
+            if not best or best.evidence < best.cost + needed:
+                break
+            window = rows.where(blocks <= best.window)
+            pocket = Pocket(best.slice, _onset(window, best.slice))
+            if _matters(pocket, rows, view):
+                baseline = baseline or _baseline(view, reference).lifted(self.standing or ())
+                least = standard.dispersion**0.5 * (best.cost + needed)
+                if standard.is_met(window, baseline, best.slice, least):
+                    found.append(pocket)
+            outside = ~best.slice.holds(rows.table)
+            rows, blocks = rows.where(outside), blocks[outside]
+        return found
+
+    def _findings(self, rows: Contrast, step: Step, explained: Explained) -> list[Finding]:
+        if not self.pockets:
+            key, self.key, self.announced, self.is_accepted = self.key, "", [], False
+            is_own = key.startswith(POCKET) and key not in explained.outcome_incidents
+            return [Resolution(key, "The slice is back to normal.")] if is_own else []
+        # Each pocket's likeness to the nearest that has been announced.
+        alike = [
+            max((overlap(rows, pocket.slice, one) for one in self.announced), default=0)
+            for pocket in self.pockets
+        ]
+        last = step.open.get(self.key)
+        is_sharper = min(alike) < _UNCHANGED and bool(
+            last and last.at <= to_datetime((step.now - _RESTATED_EVERY) * HOUR)
+        )
+        if min(alike) >= _ANOTHER and (self.is_accepted or (last and not is_sharper)):
+            return []
+        is_worse = bool(last and self.announced) and min(alike) < _ANOTHER
+        if not last:
+            self.key = self._host(step, explained) or f"{POCKET}/{step.now}"
+        self.announced, self.is_accepted = [pocket.slice for pocket in self.pockets], False
+        return [_verdict(self.key, self.pockets, rows, step.view, is_worse)]
+
+    def _host(self, step: Step, explained: Explained) -> str | None:
+        """A concept shift that began about when the pocket did, and so is the same change."""
+        earliest = to_datetime((self.pockets[0].onset - self.ages[1 % len(self.ages)]) * HOUR)
+        for key in explained.outcome_incidents:
+            event = step.open.get(key)
+            if event and event.kind == Kind.CONCEPT_SHIFT and event.at >= earliest:
+                return key
+        return None
+
+
+def _baseline(view: View, reference: Reference) -> Contrast:
+    return of_outcomes(view, reference.expectation.span, reference.expectation, pockets)
+
+
+def _since(pocket: Pocket, rows: Contrast) -> Mask:
+    return np.asarray(rows.table["ts"].to_numpy() >= pocket.onset * HOUR)
+
+
+def _onset(rows: Contrast, one: Slice) -> int:
+    """The hour from which the slice's rows have the most evidence."""
+    own = rows.where(one.holds(rows.table))
+    hours, index = np.unique(-(own.table["ts"].to_numpy() // HOUR), return_inverse=True)
+    gains = np.stack([np.bincount(index, column) for column in own.gains().T])
+    return int(-hours[gains.cumsum(axis=1).max(axis=0).argmax()])
+
+
+def _harm(pocket: Pocket, rows: Contrast, view: View) -> tuple[Harm, float]:
+    """With its unexpected positives' share of all since its onset."""
+    rows = rows.where(_since(pocket, rows))
+    harm = Harm.of(rows, pocket.slice.holds(rows.table), view.model.costs)
+    return harm, harm.excess / max(float(rows.weight @ rows.is_case), 1)
+
+
+def _matters(pocket: Pocket, rows: Contrast, view: View) -> bool:
+    harm, share = _harm(pocket, rows, view)
+    own = rows.where(_since(pocket, rows))
+    *_, rest, lift = 1, *own.lifts(pocket.slice.holds(own.table) * 1)
+    is_sharp = harm.traffic_share <= _WIDEST and lift >= _LEAST_LIFT * max(rest, 1)
+    return bool(is_sharp and share >= _NOTICE_SHARE)
+
+
+def _is_over(pocket: Pocket, rows: Contrast, blocks: Ints) -> bool:
+    inside = pocket.slice.holds(rows.table) & _since(pocket, rows)
+    gains = rows.where(inside).gains()
+    evidence = [gains[blocks[inside] <= block].sum(axis=0).max() for block in range(_WINDOWS)]
+    return bool(min(evidence) < _OVER or evidence[-1] <= 0)
+
+
+def _verdict(key: str, found: list[Pocket], rows: Contrast, view: View, is_worse: bool) -> Verdict:
+    harms = [_harm(pocket, rows, view) for pocket in found]
+    first, share = harms[0][0], sum(share for _, share in harms)
+    others = "".join(f"; also where {pocket.slice.words}" for pocket in found[1:])
+    return Verdict(
+        key=key,
+        kind=Kind.CONCEPT_SHIFT,
+        segment="all",
+        severity="page" if share >= _PAGE_SHARE else "notice",
+        onset=min(pocket.onset for pocket in found) * HOUR,
+        summary=f"Where {found[0].slice.words}, {first.positives:,.0f} positives have come and the "
+        f"scores promised {first.expected_positives:,.1f}{others}.",
+        impact=f"That is {percent(first.traffic_share)} of the decisions. The positives that the "
+        f"model did not expect there are {percent(share)} of all that are known so far.",
+        advice="See its cases with `baserate explain`, and retrain. Until then, a rule on the "
+        "slice can stand in.",
+        features=list(dict.fromkeys(name for pocket in found for name in pocket.slice.fields)),
+        evidence={
+            "slice_traffic_share": first.traffic_share,
+            "slice_positives": first.positives,
+            "slice_expected_positives": first.expected_positives,
+        },
+        news=True,
+        worse=is_worse,
+    )

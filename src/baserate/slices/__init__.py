@@ -1,0 +1,1 @@
+"""Slices of traffic in which something has changed, as pure functions of sampled rows."""

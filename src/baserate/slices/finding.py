@@ -1,0 +1,118 @@
+"""Slices that can be believed: not those that were always so, nor those that chance has picked."""
+
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from baserate.arrays import Ints
+from baserate.config import Model
+from baserate.config.time import DAY, HOUR
+from baserate.slices.conditions import Slice
+from baserate.slices.contrast import Contrast
+from baserate.slices.levels import Levels
+from baserate.slices.search import Found, best_slice
+
+# Where a model has always been off, and by what factor on the odds.
+Lifts = list[tuple[Slice, float]]
+
+MOST_SLICES = 3
+_MOST_STANDING_ERRORS = 8
+# Rows that have not changed confirm a slice once in this many tries, at most.
+_CONFIRMS = log(500)
+# A slice that is chosen again on all the rows must share this much with the confirmed one.
+_SAME_SLICE = 0.4
+# Overdispersion up to this is chance in its own estimate.
+_STEADY = 1.3
+# The evidence must come from this many hours; or, with episodes, days for each unit of dispersion.
+_LEAST_EPISODES = 2
+
+
+def search(
+    rows: Contrast, model: Model, blocks: Ints | None = None, fields: tuple[str, ...] = ()
+) -> Found | None:
+    """Net of the change in the whole, which is no slice's."""
+    blocks = np.zeros(len(rows), np.int64) if blocks is None else blocks
+    if not rows.is_case.any():
+        return None
+    return best_slice(Levels.of(rows.table, model, fields), rows.net_of(blocks).gains(), blocks)
+
+
+def standing_errors(baseline: Contrast, model: Model) -> Lifts:
+    lifts: Lifts = []
+    while len(lifts) < _MOST_STANDING_ERRORS:
+        found = search(baseline, model)
+        if not found or found.evidence < found.cost:
+            break
+        lifts.append((found.slice, baseline.lift_of(found.slice)))
+        baseline = baseline.lifted(lifts[-1:])
+    return lifts
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a slice must show, in a stream whose labels have this overdispersion."""
+
+    dispersion: float = 1.0
+
+    @property
+    def has_episodes(self) -> bool:
+        """Such as a storm, or a tour group: a slice is far off for a day, and then fine."""
+        return self.dispersion > _STEADY
+
+    def is_met(self, rows: Contrast, baseline: Contrast | None, one: Slice, least: float) -> bool:
+        """Against its scores, the other rows, and what it did in the baseline; and not by one
+        episode."""
+        inside = one.holds(rows.table)
+        if not inside.any() or inside.all():
+            return False
+        times = rows.table["ts"].to_numpy()[inside] // (DAY if self.has_episodes else HOUR)
+        episodes = np.unique(times, return_inverse=True)[1]
+        most = least / (_LEAST_EPISODES * self.dispersion)
+        as_it_was = rows.lifted([(one, baseline.lift_of(one))]) if baseline else rows
+        against = (
+            rows.where(inside).gains(),
+            rows.gains_against_rest(inside),
+            as_it_was.gains_against_rest(inside),
+        )
+        evidence = [
+            [np.bincount(episodes, gains).clip(None, most).sum() for gains in each.T]
+            for each in against
+        ]
+        return bool(np.min(evidence, axis=0).max() >= least)
+
+
+def confirmed_slices(
+    rows: Contrast,
+    baseline: Contrast | None,
+    model: Model,
+    standard: Standard,
+    fields: tuple[str, ...] = (),
+) -> list[Slice]:
+    """The most telling first. Half of the ids choose each, and the other half must bear it out."""
+    slices: list[Slice] = []
+    for _ in range(MOST_SLICES):
+        if not (best := search(rows, model, fields=fields)):
+            break
+        half = rows.table["key"].to_numpy() % 2 == 0
+        for choosing in (half, ~half):
+            found, others = (
+                search(rows.where(choosing), model, fields=fields),
+                rows.where(~choosing),
+            )
+            if found and standard.is_met(others, baseline, found.slice, _CONFIRMS):
+                is_same = overlap(rows, found.slice, best.slice) >= _SAME_SLICE
+                best = best if is_same else found
+                slices.append(best.slice)
+                break
+        else:
+            if best.evidence < best.cost:
+                break
+        rows = rows.where(~best.slice.holds(rows.table))
+    return slices
+
+
+def overlap(rows: Contrast, one: Slice, other: Slice) -> float:
+    """Of their cases: the intersection over the union."""
+    first, second = (rows.is_case & each.holds(rows.table) for each in (one, other))
+    return float((first & second).sum() / max((first | second).sum(), 1))
