@@ -12,9 +12,12 @@ from pydantic import ValidationError
 
 from baserate.config import Config, load_config
 from baserate.config.problems import explain
-from baserate.config.time import parse_duration
+from baserate.config.time import parse_duration, parse_instant
+from baserate.counts.tallies import END_OF_TIME
+from baserate.engine.audits import audit_result
 from baserate.engine.classes import class_averages, confusion
 from baserate.engine.figures import Figures
+from baserate.engine.row_forms import Form, rows_of
 from baserate.engine.track_record import TrackRecord
 from baserate.errors import BaserateError
 from baserate.events.parser import Parser
@@ -143,6 +146,27 @@ class Monitor:
     def record(self, model: str) -> TrackRecord:
         """How its past intervals and incidents have fared against the final labels."""
         return self.figures(model).record
+
+    def export(self, model: str, start: str | None = None, end: str | None = None) -> pd.DataFrame:
+        """Joined, matured rows to retrain on. Past `sample.per_day`, they are a weighted sample."""
+        return self._rows(model, "export", start, end)
+
+    def audit(
+        self, model: str, count: int, start: str | None = None, end: str | None = None
+    ) -> pd.DataFrame:
+        """Unlabelled decisions to have labelled. Fill in `audit_label`, and add as labels."""
+        return self._rows(model, "audit", start, end, count)
+
+    def audit_result(self, model: str) -> dict[str, Any]:
+        """Recall, with its interval, over the latest audited days."""
+        return audit_result(self.figures(model), 0, END_OF_TIME)
+
+    def _rows(
+        self, model: str, form: Form, start: str | None, end: str | None, count: int = 0
+    ) -> pd.DataFrame:
+        span = parse_instant(start) if start else 0, parse_instant(end) if end else END_OF_TIME
+        rows: pd.DataFrame = rows_of(self.figures(model), form, *span, count).to_pandas()
+        return rows
 
     def rejected(self) -> pd.DataFrame:
         return _frame(self._rejected, Rejected)

@@ -1,15 +1,10 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from scipy.special import expit, logit
 from sklearn.metrics import log_loss
-from typer.testing import CliRunner
 
 from baserate import BaserateError, Calibrator
-from baserate.cli import commands
 from tests.support.outcomes import scored_rows
 
 LABELS = {"horizon": "1d", "missing": "unknown"}
@@ -35,26 +30,6 @@ def events(seed=0, first_day="2026-03-01", days=6, **options):
 def blurred(rows, where):
     noise = np.random.default_rng(9).normal(0, 2.5, len(rows)) * where
     return rows.assign(score=expit(logit(rows["score"]) + noise))
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(arguments, rows, models=None, labels=None, code=0):
-        (tmp_path / "baserate.yaml").write_text(
-            yaml.safe_dump({"models": models or {"m": MODEL}}, sort_keys=False)
-        )
-        rows.to_parquet("decisions.parquet")
-        arguments = [*arguments.split(), "--decisions", "decisions.parquet"]
-        if labels is not None:
-            labels.to_parquet("labels.parquet")
-            arguments += ["--labels", "labels.parquet"]
-        result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
-        assert result.exit_code == code, result.output
-        return json.loads(result.stdout) if "--json" in arguments else result.stdout
-
-    return run
 
 
 def test_calibrate_gives_a_calibrator_that_serving_code_can_load(run):
@@ -91,7 +66,8 @@ def test_calibrate_turns_a_ranking_score_into_probabilities(run):
 def test_threshold_gives_the_choice_the_current_point_and_the_curve(run):
     rows = events()
     result = run(
-        "threshold --goal best_precision --min-recall 0.8 --segment region=eu --json", rows
+        "threshold --goal best_precision --min-recall 0.8 --segment region=eu --no-confirm --json",
+        rows,
     )
     eu = rows[rows["region"] == "eu"]
     positives = eu.loc[eu["label"] == 1, "score"]
@@ -100,6 +76,25 @@ def test_threshold_gives_the_choice_the_current_point_and_the_curve(run):
     assert result["current"]["recall"] == pytest.approx((positives >= 0.3).mean())
     assert result["curve"][0]["alerts_per_day"] == pytest.approx(len(eu) / 6, rel=0.01)
     assert result["curve"][-1]["threshold"] is None
+
+
+def test_threshold_confirms_its_choice_on_later_decisions(run):
+    rows = events()
+    result = run("threshold --goal best_precision --min-recall 0.8 --json", rows)
+    later = rows[COUNT // 2 :].query("label == 1")
+    assert result["window"][1] == result["confirmation"]["window"][0] == "2026-03-04T00:00:00Z"
+    assert result["confirmation"]["holds"]
+    recall = (later["score"] >= result["threshold"]).mean()
+    assert result["confirmation"]["chosen"]["recall"] == pytest.approx(recall)
+
+
+def test_a_threshold_that_fails_on_later_decisions_exits_with_one(run):
+    rows = events()[::2]
+    rows.loc[COUNT // 2 :, "score"] /= 4
+    output = run("threshold --goal best_precision --min-recall 0.8", rows, code=1)
+    assert "It fails later" in output
+    assert "against the policy's limit of 0.8" in output
+    assert "not confirmed" in run("threshold", rows[::20])
 
 
 def test_threshold_speaks_in_logits_for_a_model_that_logs_them(run):
@@ -113,12 +108,12 @@ def test_threshold_counts_alerts_that_never_get_a_label(run):
     rows = events()
     labels = rows.loc[rows["action"] == "allow", ["id", "ts", "label"]]
     result = run(
-        "threshold --goal top_k --capacity 200 --to 2026-03-05 --json",
+        "threshold --goal top_k --capacity 200 --to 2026-03-05 --split 2026-03-04 --json",
         rows.drop(columns="label"),
         labels=labels,
     )
-    alerts = (rows.loc[rows["ts"] < "2026-03-05", "score"] >= result["threshold"]).sum()
-    assert 0.95 * 800 <= alerts <= 800
+    alerts = (rows.loc[rows["ts"] < "2026-03-04", "score"] >= result["threshold"]).sum()
+    assert 0.95 * 600 <= alerts <= 600
 
 
 def test_threshold_lists_the_actions_of_a_cost_matrix(run):
@@ -146,7 +141,7 @@ def test_compare_fails_a_version_that_is_worse_in_one_segment(run):
     output = run("compare v1 m@v2", rows, code=1)
     assert "credibly worse in: all; region=[/us]." in output
     assert "different times" in output
-    assert run("compare v2 v1 --json", rows)["worse_segments"] == []
+    assert "not paired" in output
 
 
 def shadowed(shadow_labels):
@@ -172,9 +167,45 @@ def test_compare_judges_a_shadow_model_on_the_time_in_which_both_ran(run):
     assert (verdicts["recall"], verdicts["roc_auc"]) == ("better", "no credible difference")
 
 
-def test_compare_refuses_a_shadow_whose_false_alerts_would_be_hidden(run):
+def test_compare_takes_outcomes_from_the_baseline_and_counts_who_changes_sides(run):
+    rows, models, labels = shadowed({"missing": "negative"})
+    result = run("compare live shadow --json", rows, models, labels)
+    shared = events()[COUNT // 2 :]
+    moved = shared[shared["score"].between(0.1, 0.3)]
+    assert result["changed_sides"] == [
+        {
+            "segment": "all",
+            "sampled": False,
+            "decisions": len(shared),
+            "newly_alerted": len(moved),
+            "newly_caught": moved["label"].sum(),
+            "no_longer_alerted": 0,
+            "newly_missed": 0,
+        }
+    ]
+    matured = shared[shared["ts"] < "2026-03-05 23:00"]
+    precision = next(one for one in result["differences"] if one["metric"] == "precision")
+    alerted = matured.loc[matured["score"] >= 0.1, "label"]
+    assert precision["candidate"]["value"] == pytest.approx(alerted.mean())
+    backwards = run("compare shadow live --json --gate roc_auc", rows, models, labels, code=2)
+    assert "alerts never get a label" in backwards["doubts"][-1]
+
+
+def test_compare_refuses_unpaired_sides_of_which_one_hides_its_false_alerts(run):
+    rows, models, labels = shadowed({"missing": "negative"})
+    rows = rows[(rows["model"] == "shadow") == (rows["id"] % 2 == 0)]
     with pytest.raises(BaserateError, match="would hide false alerts"):
-        run("compare live shadow", *shadowed({"missing": "negative"}))
+        run("compare live shadow", rows, models, labels)
+
+
+@pytest.mark.parametrize(("noise", "code"), [(0.0, 0), (0.1, 2), (1.0, 1)])
+def test_compare_passes_only_what_is_shown_to_be_no_worse(run, noise, code):
+    live = events()[::8]
+    shadow = blurred(live, noise).assign(model="shadow")
+    ranking = MODEL | {"score": {"kind": "ranking"}}
+    rows = pd.concat([live.assign(model="live"), shadow])
+    result = run("compare live shadow --json", rows, {"live": MODEL, "shadow": ranking}, code=code)
+    assert all(one["paired"] and one["metric"] != "log_loss" for one in result["differences"])
 
 
 @pytest.mark.parametrize(

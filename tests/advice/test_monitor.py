@@ -14,6 +14,8 @@ from baserate.cli import commands
 from baserate.config import Config
 from baserate.demo.simulation import PriorShift, simulate
 from baserate.runtime.embedded.serve import started
+from tests.serve.driving import PLAIN
+from tests.support.serve import serving
 
 POSTS = {"classes": ["fine", "spam"], "labels": {"horizon": "1d", "missing": "unknown"}}
 
@@ -74,6 +76,17 @@ def test_a_monitor_answers_as_its_files_do(served, monkeypatch, command, figure)
         for source in (f"--url {url}", "--decisions decisions.parquet --labels labels.parquet")
     )
     assert figure(json.loads(live.stdout)) == pytest.approx(figure(json.loads(files.stdout)))
+
+
+def test_rows_are_not_for_the_token_that_prometheus_holds(tmp_path, monkeypatch):
+    for right in ("read", "send", "act"):
+        monkeypatch.setenv(f"BASERATE_{right.upper()}_TOKEN", right)
+    with serving(PLAIN, tmp_path) as api:
+        answers = [
+            api.get("/v1/rows", headers={"Authorization": f"Bearer {token}"}).status_code
+            for token in ("read", "send", "act")
+        ]
+    assert answers == [403, 403, 200]
 
 
 def test_a_monitor_serves_the_confusion_matrix_and_the_averages(served):

@@ -1,23 +1,20 @@
 """A calibrator fitted on the earlier part of a period and judged on the later."""
 
 from baserate.advice.printing import Result, number, percent, print_table, say, subject
-from baserate.advice.selection import Selection, between, snap, times
+from baserate.advice.selection import Selection, between, times
 from baserate.errors import BaserateError
 from baserate.remedy.calibration import Trial, choose_calibrator, try_candidates, try_unchanged
 from baserate.remedy.thresholds import current_threshold
 
 
 def calibrate(selection: Selection, segment: str, split: int | None = None) -> Result:
-    (start, end), model = selection.span, selection.extent.model
-    middle = snap(selection.extent, (start + end) // 2 if split is None else split)
-    if not start < middle < end:
+    model = selection.extent.model
+    if not (halves := selection.halves(split)):
         raise BaserateError(
-            f"the decisions {between(times(selection.span))} cannot be split there into an earlier "
+            f"the decisions {between(times(selection.span))} cannot be split into an earlier "
             "part to fit on and a later part to judge on"
         )
-    earlier, later = (
-        selection.outcomes(segment, span) for span in ((start, middle), (middle, end))
-    )
+    earlier, later = (selection.outcomes(segment, span) for span in halves)
     for part, outcomes in (("earlier", earlier), ("later", later)):
         if not (outcomes.known_share and outcomes.negatives.any()):
             raise BaserateError(
@@ -36,8 +33,8 @@ def calibrate(selection: Selection, segment: str, split: int | None = None) -> R
     unchanged = try_unchanged(earlier, later, model.score)
     return selection.describe() | {
         "segment": segment,
-        "fitted_on": times((start, middle)),
-        "judged_on": times((middle, end)),
+        "fitted_on": times(halves[0]),
+        "judged_on": times(halves[1]),
         "known_share": later.known_share,
         "trials": [
             _row("unchanged" if is_probability else "base rate", unchanged),

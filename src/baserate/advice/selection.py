@@ -59,20 +59,24 @@ class Selection:
         require("segment", segment, self.extent.positives)
         return self.source.outcomes(self.name, span or self.span, segment, self.version)
 
+    def halves(self, split: int | None) -> tuple[Span, Span] | None:
+        """The earlier and the later part; None if the period is too short to have them."""
+        start, end = self.span
+        middle = snap(self.extent, (start + end) // 2 if split is None else split)
+        if start < middle < end:
+            return (start, middle), (middle, end)
+        if split is not None:
+            raise BaserateError(f"the decisions {between(times(self.span))} cannot be split there")
+        return None
+
     def describe(self) -> dict[str, Any]:
         return {"model": self.name, "model_version": self.version, "window": times(self.span)}
 
 
 def select(source: Source, name: str | None, version: str | None, period: Period) -> Selection:
     """By default, the scores being served now: the leading version, under its latest calibrator."""
-    names = list(source.extents)
-    if name is None and len(names) > 1:
-        raise BaserateError(f"choose one with --model: {', '.join(names)}")
-    name = name or names[0]
-    require("model", name, names)
-    extent = source.extents[name]
-    if not extent.versions:
-        raise BaserateError(f"{name} has no decisions yet")
+    extent = _extent(source, name)
+    name = extent.name
     if extent.positives_only:
         raise BaserateError(
             f"only positives are ever labelled for some of {name}'s actions, so rates cannot be "
@@ -94,6 +98,29 @@ def select(source: Source, name: str | None, version: str | None, period: Period
     return Selection(
         source, name, extent, chosen, (snap(extent, start), snap(extent, end, up=True))
     )
+
+
+def select_rows(source: Source, name: str | None, period: Period) -> Selection:
+    """By default, the whole days of every version."""
+    extent = _extent(source, name)
+    activity = extent.versions[EVERY_VERSION]
+    days = activity.start // DAY * DAY, -(-activity.end // DAY) * DAY
+    start, end = period.within(days, None)
+    if start >= end:
+        raise BaserateError(
+            f"{extent.name} has no decisions in that period; it has them {between(times(days))}"
+        )
+    return Selection(source, extent.name, extent, EVERY_VERSION, (start, end))
+
+
+def _extent(source: Source, name: str | None) -> Extent:
+    names = list(source.extents)
+    if name is None and len(names) > 1:
+        raise BaserateError(f"choose one with --model: {', '.join(names)}")
+    require("model", name := name or names[0], names)
+    if not source.extents[name].versions:
+        raise BaserateError(f"{name} has no decisions yet")
+    return source.extents[name]
 
 
 def snap(extent: Extent, time: int, up: bool = False) -> int:

@@ -1,17 +1,18 @@
 """The threshold that a policy calls for, beside the current operating point and the whole curve."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from baserate.advice.printing import Result, number, percent, print_table, say, subject
-from baserate.advice.selection import Selection, between
+from baserate.advice.selection import Selection, between, times
 from baserate.config import Model
 from baserate.config.policy import Policy
 from baserate.config.problems import explain
 from baserate.errors import BaserateError
+from baserate.remedy.confirmation import MIN_POSITIVES, confirm, has_enough_labels
 from baserate.remedy.curve import curve_rows
 from baserate.remedy.thresholds import choose_threshold, current_figures
 
@@ -37,6 +38,21 @@ def with_options(
         raise BaserateError("; ".join(what for _, what in explain(error, changes))) from None
 
 
+def confirmed_threshold(
+    selection: Selection, segment: str, model: Model, split: int | None
+) -> Result:
+    """Chosen on the earlier part. If either part has too few labels, on the whole, unconfirmed."""
+    halves = selection.halves(split) or ()
+    parts = [selection.outcomes(segment, span) for span in halves]
+    if not (halves and all(map(has_enough_labels, parts))):
+        return threshold(selection, segment, model)
+    result = threshold(replace(selection, span=halves[0]), segment, model)
+    if choice := choose_threshold(parts[0], model, model.policy or Policy()):
+        confirmation = confirm(choice, parts[0], parts[1], model)
+        result["confirmation"] = {"window": times(halves[1])} | asdict(confirmation)
+    return result
+
+
 def threshold(selection: Selection, segment: str, model: Model) -> Result:
     outcomes, policy = selection.outcomes(segment), model.policy or Policy()
     decisions = outcomes.positives.sum() + outcomes.negatives.sum() + outcomes.unknown.sum()
@@ -56,6 +72,7 @@ def threshold(selection: Selection, segment: str, model: Model) -> Result:
         "actions": [asdict(band) for band in choice.actions] if choice else [],
         "current": current_figures(outcomes, model),
         "curve": curve_rows(outcomes, model),
+        "confirmation": None,
     }
 
 
@@ -68,6 +85,8 @@ def show(result: Result) -> None:
     rows.append(["current", "", *_cells(result["current"])])
     if result["feasible"]:
         rows.append(["chosen", _threshold(result["threshold"]), *_cells(result["chosen"])])
+    if later := result["confirmation"]:
+        rows += [[f"{name}, later", "", *_cells(later[name])] for name in ("current", "chosen")]
     headers = [
         "",
         "threshold",
@@ -103,6 +122,16 @@ def show(result: Result) -> None:
         say("Alert on nothing.", "bold green")
     else:
         say(f"Alert on scores of {result['threshold']:.6g} or more.", "bold green")
+    if later and later["holds"]:
+        say(f"Confirmed on the later decisions, {between(later['window'])}.", "bold green")
+    elif later:
+        say(f"It fails later, {between(later['window'])}. {later['reason']}", "bold red")
+    elif result["feasible"]:
+        say(
+            f"It is not confirmed on later decisions, which takes {MIN_POSITIVES} labelled "
+            "positives on each side of --split.",
+            "yellow",
+        )
 
 
 def _landmarks(curve: list[Result]) -> list[Result]:

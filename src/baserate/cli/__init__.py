@@ -3,15 +3,18 @@
 import gc
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from baserate.cli.acting import log, note, undo
+from baserate.cli.audit import audit
 from baserate.cli.calibrate import calibrate
 from baserate.cli.check import check
 from baserate.cli.compare import compare
 from baserate.cli.dashboards import dashboards
 from baserate.cli.demo import demo
+from baserate.cli.export import export
 from baserate.cli.incident import incident
 from baserate.cli.init import init
 from baserate.cli.produce import produce
@@ -53,11 +56,25 @@ commands.command()(seed)
 commands.command()(calibrate)
 commands.command()(threshold)
 commands.command()(compare)
+commands.command()(export)
+commands.command()(audit)
 commands.command()(dashboards)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"baserate {version('baserate')}")
+        raise typer.Exit
+
+
 @commands.callback()
-def _before_any_command() -> None:
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
     # The matrices are small: a second BLAS thread would only burn a core while it waits.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -6,6 +6,8 @@ import typer
 
 from baserate.cli import selecting
 
+_EXIT_CODES = {"no worse": 0, "worse": 1, "undecided": 2}
+
 
 def compare(
     baseline: Annotated[
@@ -26,19 +28,31 @@ def compare(
             "log_loss by default, or recall or precision. May be repeated."
         ),
     ] = None,
-    tolerance: Annotated[
-        float, typer.Option(min=0, help="Pass a loss of up to this share of the baseline's figure.")
-    ] = 0.0,
+    margin: Annotated[
+        float,
+        typer.Option(
+            "--margin",
+            "--tolerance",
+            min=0,
+            help="Pass a loss that is shown to be at most this share of the baseline's figure.",
+        ),
+    ] = 0.05,
     json: selecting.Json = False,
 ) -> None:
-    """Set two versions or models side by side. Exits 1 if any segment is credibly worse."""
+    """Set two versions or models side by side.
+
+    Exits 0 if the candidate is shown to be no worse, 1 if it is credibly worse in any segment,
+    and 2 if the data cannot say.
+    """
     from baserate.advice import compare as advice
+    from baserate.advice.comparison_table import show
     from baserate.advice.printing import print_json
     from baserate.advice.selection import Period
     from baserate.advice.sources import open_source
 
     period = Period.parse(start, end, last)
-    with open_source(config, decisions, labels, url) as source:
-        result = advice.compare(source, baseline, candidate, period, gate or [], tolerance)
-    (print_json if json else advice.show)(result)
-    raise typer.Exit(1 if result["worse_segments"] else 0)
+    whole = advice.rows_needed(baseline, candidate)
+    with open_source(config, decisions, labels, url, whole) as source:
+        result = advice.compare(source, baseline, candidate, period, gate or [], margin)
+    (print_json if json else show)(result)
+    raise typer.Exit(_EXIT_CODES[result["verdict"]])

@@ -1,4 +1,4 @@
-"""The options by which `calibrate`, `threshold` and `compare` choose their decisions."""
+"""The options by which `calibrate`, `compare` and the like choose their decisions."""
 
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +29,9 @@ To = Annotated[str | None, _option("--to", help="The end, which is not included.
 Last = Annotated[
     str | None,
     _option(help="A length, as 14d. By default all of the files, or a monitor's last 28d."),
+]
+LastOfAll = Annotated[
+    str | None, _option(help="A length, as 14d, back from the latest decision. By default all.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 

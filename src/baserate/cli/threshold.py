@@ -28,15 +28,23 @@ def threshold(
     false_positive: Annotated[float | None, typer.Option(help="A false alert's cost.")] = None,
     false_negative: Annotated[float | None, typer.Option(help="A miss's cost.")] = None,
     beta: Annotated[float | None, typer.Option(help="The weight of recall in F-beta.")] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(help="Choose before this time and confirm after it. By default halfway."),
+    ] = None,
+    confirm: Annotated[bool, typer.Option(help="Without it, choose on the whole period.")] = True,
     json: selecting.Json = False,
 ) -> None:
-    """Give the threshold that a policy calls for, and the curve. Exits 1 if none is feasible."""
+    """Give the threshold that a policy calls for, and the curve.
+
+    Exits 1 if none is feasible, or if the choice fails the policy on later decisions.
+    """
     from baserate.advice import threshold as advice
     from baserate.advice.printing import print_json
     from baserate.advice.selection import Period, select
     from baserate.advice.sources import open_source
 
-    period = Period.parse(start, end, last)
+    period, middle = Period.parse(start, end, last), Period.parse(split, None, None).start
     policy = {
         "goal": goal,
         "min_recall": min_recall,
@@ -48,6 +56,10 @@ def threshold(
     with open_source(config, decisions, labels, url) as source:
         selection = select(source, model, version, period)
         settings = advice.with_options(selection.extent.model, policy, costs, beta)
-        result = advice.threshold(selection, segment, settings)
+        if confirm:
+            result = advice.confirmed_threshold(selection, segment, settings, middle)
+        else:
+            result = advice.threshold(selection, segment, settings)
     (print_json if json else advice.show)(result)
-    raise typer.Exit(0 if result["feasible"] else 1)
+    is_refuted = result["confirmation"] and not result["confirmation"]["holds"]
+    raise typer.Exit(0 if result["feasible"] and not is_refuted else 1)

@@ -16,6 +16,7 @@ from baserate.counts.sample import Sample
 from baserate.counts.tallies import Tallies
 from baserate.counts.timeline import VALIDATION_HOUR, Timeline
 from baserate.events.batches import concat, take
+from baserate.events.tickets import is_audited
 from baserate.join.changes import Changes
 
 # Features are scaled on the earliest decisions: this many, or this long, whichever ends first.
@@ -94,7 +95,14 @@ class Counts:
         self._note_labels(changes, model)
         _add_counts(self.notes, notes)
         _add_counts(self.unmatched, changes.unmatched)
-        for table in _in_pieces([changes.decisions, changes.labels], model):
+        labels = changes.labels
+        if labels is not None and (audited := is_audited(labels)).any():
+            # They are no part of the usual feed, so verdicts and the delay curve must not see them.
+            rows = Rows.of(labels.filter(audited), self.vocabulary, model)
+            self.tallies.add(rows)
+            self.add_to_sample(rows, model)
+            labels = labels.filter(~audited)
+        for table in _in_pieces([changes.decisions, labels], model):
             rows = Rows.of(table, self.vocabulary, model)
             self.tallies.add(rows)
             if rows.are_labels:

@@ -13,6 +13,7 @@ from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import POSITIVE, Rows
 from baserate.counts.table import Entries, Grouping, Layout, Table
+from baserate.events.tickets import PROPENSITY, is_audited
 
 TALLY = Layout(bucket=25, version=6, segment=15, action=4, bin=11, outcome=2)
 # Positive labels in segment `all`, by their decision's month and the days that they took.
@@ -68,17 +69,20 @@ class Tallies:
     tag_names: dict[int, Names] = field(default_factory=dict)
 
     def add(self, rows: Rows) -> None:
+        """An audit's labels come apart from others, and say nothing of how long labels take."""
+        are_audited = is_audited(rows.table).any()
         place = TALLY.pack(version=self._version_codes(rows), outcome=rows.outcome)
         place = place | TALLY.pack(segment=rows.segment)
         cell = TALLY.pack(action=rows.action, bin=rows.cell)
         cell |= self._bucket_keys(rows.time, self.cells_daily_before)
         amount, propensity = (
-            numbers(rows.table, name).astype(np.float64) for name in ("amount", "label_propensity")
+            numbers(rows.table, name).astype(np.float64)
+            for name in ("amount", PROPENSITY if are_audited else "label_propensity")
         )
         sums = sums_of(rows.score, amount, propensity)
         self.cells.add(Grouping(place | cell, rows.sign).sum(sums))
 
-        if rows.are_labels:
+        if rows.are_labels and not are_audited:
             self._add_arrivals(rows, place)
 
         place |= self._bucket_keys(rows.time, self.others_daily_before)
@@ -92,6 +96,8 @@ class Tallies:
             has = ~np.isnan(raw)
             self.raw.add(Grouping(keys[:, has], rows.sign[has]).sum(sums[has, : Sum.SCORE + 1]))
         for tag, codes in self._tag_codes(rows).items():
+            if are_audited and tag == Tag.DELAY:
+                continue
             given = slice(None) if codes.min(initial=0) >= 0 else codes >= 0
             keys = place[:, given] | TALLY.pack(action=tag, bin=codes[given])
             self.tags.add(Grouping(keys, rows.sign[given]).count())

@@ -108,6 +108,11 @@ class View:
     def sampled_outcomes(self, start: int, end: int) -> pa.Table:
         return self.counts.sample.outcomes(self.model, start, end, self.clock)
 
+    def weighted_days(self, start: int, end: int) -> Ints:
+        """Those whose labels stand for other decisions too, by `label_propensity` or an audit."""
+        cells = self.cells(start, end, segment=0)
+        return np.unique(cells.time[cells.sums[:, Sum.EXTRA_WEIGHT] > 0] // DAY)
+
     def arrivals(self, start: int) -> Entries:
         return self.counts.timeline.arrivals.between(ARRIVAL, start // HOUR, self.clock // HOUR + 1)
 

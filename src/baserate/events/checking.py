@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from baserate.config import Config
-from baserate.config.inputs import Format
+from baserate.config.inputs import DecisionsInput, Format, LabelsInput
 from baserate.config.time import HOUR
+from baserate.events.batches import merge
 from baserate.events.decisions import Columns, context, verdicts
 from baserate.events.fields import id_parts, scales_costs
 from baserate.events.records import Records
 from baserate.events.rows import Batch
+from baserate.events.tickets import ANSWER, PROPENSITY, TICKET, read_ticket
 from baserate.events.values.cells import Mask, is_present
 from baserate.events.values.ids import hash_ids, read_ids
 from baserate.events.values.labels import ABSENT, UNDECIDED, expected_label, read_labels
@@ -30,13 +32,42 @@ _NOT_A_TIME = (
 
 
 def check(records: Records, config: Config, now: int | None) -> Batch:
-    batch = Batch(rejected=records.rejected)
+    settings = getattr(config.inputs, records.input)
+    if TICKET not in records.columns:
+        batch = _checked(records, settings, config, now)
+    else:
+        is_answer = is_present(records.column(TICKET))
+        answers = _checked(_from_tickets(records.only(is_answer)), LabelsInput(), config, now)
+        batch = merge([answers, _checked(records.only(~is_answer), settings, config, now)])
+    batch.rejected = sorted(records.rejected, key=lambda rejected: rejected.position)
+    return batch
+
+
+def _from_tickets(answers: Records) -> Records:
+    """As labels with the standard fields, dated at their decisions."""
+    written, codes = distinct(answers.column(TICKET))
+    tickets = [read_ticket(text or "") for text in written]
+    is_damaged = np.array([ticket is None for ticket in tickets], bool)[codes]
+    answers.refuse(is_damaged, "bad_id", TICKET, "not a ticket as `baserate audit` wrote it")
+    model, id, ts, propensity = (
+        pa.array([ticket and ticket[index] for ticket in tickets], kind).take(codes)
+        for index, kind in enumerate([pa.string(), pa.string(), pa.string(), pa.float32()])
+    )
+    columns = {"model": model, "id": id, "ts": ts, "label": answers.column(ANSWER)}
+    checked = {PROPENSITY: propensity}
+    return replace(answers, columns=columns, places={"label": ANSWER}, checked=checked)
+
+
+def _checked(
+    records: Records, settings: DecisionsInput | LabelsInput, config: Config, now: int | None
+) -> Batch:
+    """Refusals go to `records`."""
+    batch = Batch()
     if not records.accepted.any():
         return batch
-    settings = getattr(config.inputs, records.input)
     ids = read_ids(records, id_parts(settings.fields))
     key, check = hash_ids(ids)
-    records.checked = {
+    records.checked = records.checked | {
         "key": pa.array(key),
         "check": pa.array(check),
         "ts": _times(records, "ts", settings, now),
@@ -51,7 +82,6 @@ def check(records: Records, config: Config, now: int | None) -> Batch:
         _add_decisions(batch, records, routes, config)
         if "label" in records.columns:
             _add_label_column(batch, records, routes, config, now)
-    batch.rejected.sort(key=lambda rejected: rejected.position)
     return batch
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 from baserate.config import Config, Model
 from baserate.config.inputs import ARRIVAL, KEY, POSITIVE, ROW, TIMESTAMP, Fields, Format, Group
 from baserate.events.rows import EMBEDDING, FEATURE, SEGMENT, Input
+from baserate.events.tickets import ANSWER, TICKET
 
 Kind = Literal["text", "number", "score", "label", "embedding"]
 Path = tuple[str, ...]
@@ -30,6 +31,10 @@ class Field:
     kind: Kind
     places: tuple[str, ...]  # Dotted paths; the first that has a value gives it.
     required: bool = False
+
+
+# An audit's file is ours, so no mapping or envelope applies to it.
+_OF_AN_AUDIT = [Field(TICKET, "text", (TICKET,)), Field(ANSWER, "label", (ANSWER,))]
 
 
 @lru_cache(maxsize=8192)
@@ -82,10 +87,11 @@ def wanted_fields(config: Config, input: Input, label_column: bool = False) -> l
         if place not in (None, ARRIVAL, ROW, POSITIVE)
     ]
     single = [_also_a_feature(one, grouped) if one.name == "amount" else one for one in single]
-    return [
+    fields = [
         replace(one, places=tuple(within_envelope(settings, place) for place in one.places))
         for one in single + grouped
     ]
+    return fields + (_OF_AN_AUDIT if input == "labels" else [])
 
 
 def id_parts(mapped: Fields) -> list[str]:

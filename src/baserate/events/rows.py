@@ -12,7 +12,8 @@ and a column that is null throughout may be left out:
 - float32, with NaN for missing: `amount`, `label_propensity`, `feature_age` (seconds),
   `raw_score` (mapped to 0-1), numeric `feature:<name>`
 
-A label adds `label` (int8, 0 or 1) and `id` (a plain string). If the model keeps a sample, a
+A label adds `label` (int8, 0 or 1) and `id` (a plain string), and an audit's adds
+`audit_propensity` (float32). If the model keeps a sample, a
 decision has its `id` too, and a `SKETCH` in each `embedding:<name>`.
 
 Text columns have the type `TEXT`.

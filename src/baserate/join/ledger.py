@@ -5,7 +5,7 @@ that it touches, takes back what they contributed before, and adds what they con
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,8 @@ from baserate.config.model import Labels as LabelSettings
 from baserate.config.time import DAY, format_duration
 from baserate.events.batches import concat, take
 from baserate.events.rows import EMBEDDING, Input, Rejected
+from baserate.events.tickets import PROPENSITY, is_audited
+from baserate.events.values.cells import whole
 from baserate.join.changes import Changes
 from baserate.join.lookup import Probe
 from baserate.join.retention import Retention, days_of
@@ -32,7 +34,7 @@ _IDS = [("key", pa.uint64()), ("check", pa.uint32()), ("ts", pa.int64())]
 _ORIGIN = [("source", pa.string()), ("position", pa.int64())]
 _NO_DECISIONS = pa.schema([*_IDS, ("score", pa.float64()), *_ORIGIN]).empty_table()
 _NO_LABELS = pa.schema([*_IDS, ("label", pa.int8()), *_ORIGIN]).empty_table()
-_LABEL_COLUMNS = ["key", "check", "ts", "label"]
+_LABEL_COLUMNS = ["key", "check", "ts", "label", PROPENSITY]
 _NEVER = np.iinfo(np.int64).max // 2
 
 
@@ -132,7 +134,9 @@ class _Step:
         passing = [name for name in decisions.column_names if name.startswith(("id", EMBEDDING))]
         self.passing, self.new_labels = decisions.select(passing), labels
         self.decisions = concat([*stored, decisions.drop_columns(passing)])
-        self.labels = concat([*ledger.labels.find(probe), labels.select(_LABEL_COLUMNS)])
+        kept = labels.select([name for name in _LABEL_COLUMNS if name in labels.column_names])
+        self.labels = concat([*ledger.labels.find(probe), kept])
+        self.is_audit = is_audited(self.labels)
         self.stored_decisions = len(self.decisions) - len(decisions)
         self.stored_labels = len(self.labels) - len(labels)
 
@@ -165,7 +169,9 @@ class _Step:
         offered = len(self.decisions) - self.stored_decisions
         changes.notes["duplicate_decisions"] = offered - len(added) + len(removed)
 
-        labels = Labels.of(self.labels, self.label_ids)
+        # An audit's label is no duplicate of an ordinary one.
+        labels = Labels.of(self.labels, 2 * self.label_ids + self.is_audit)
+        labels = replace(labels, id=labels.id // 2)
         labels = labels.where(np.append(np.ones(self.stored_labels, bool), accepted)[labels.row])
         new = labels.row >= self.stored_labels
         self.ledger.labels.add(self.labels.take(labels.row[new]))
@@ -178,15 +184,19 @@ class _Step:
             *self._contribute(labels.where(touched[labels.id]), self.after, 1, changes),
             *self._contribute(labels.where(touched[labels.id] & ~new), self.before, -1, changes),
         ]
-        rows, values, known = (
-            np.concatenate([part[column] for part in parts]) for column in (0, 2, 3)
+        rows, values, known, own = (
+            np.concatenate([part[column] for part in parts]) for column in (0, 2, 3, 4)
+        )
+        audited = (
+            {PROPENSITY: whole(self.labels[PROPENSITY]).take(own)} if self.is_audit.any() else {}
         )
         changes.labels = _signed(
             take(self.decisions, rows),
-            [(len(rows), sign) for rows, sign, _, _ in parts],
+            [(len(rows), sign) for rows, sign, *_ in parts],
             label=values,
             known=known,
             id=self._written_ids(self.decision_ids[rows], wanted=values == 1),
+            **audited,
         )
         return changes
 
@@ -204,9 +214,10 @@ class _Step:
 
     def _contribute(
         self, labels: Labels, standing: Rows, sign: int, changes: Changes
-    ) -> list[tuple[Rows, int, NDArray[np.int8], NDArray[np.int64]]]:
-        """Note what these labels amount to, and return their (decision, sign, label, known)."""
+    ) -> list[tuple[Rows, int, NDArray[np.int8], NDArray[np.int64], Rows]]:
+        """Note what these amount to, and return their (decision, sign, label, known, own row)."""
         settings = self.ledger.settings
+        labels = _without_spare_audits(labels, self.is_audit[labels.row])
         delay = labels.time - self.decided_at(standing, labels.id)
         matched = np.abs(delay) <= settings.keep
         days, counts = np.unique(labels.time[~matched] // DAY, return_counts=True)
@@ -223,12 +234,27 @@ class _Step:
         }
         changes.notes.update({name: sign * int(count) for name, count in noted.items()})
         return [
-            (standing[one.id], signed, value, np.maximum(one.time, self.times[standing[one.id]]))
+            (
+                standing[one.id],
+                signed,
+                value,
+                np.maximum(one.time, self.times[standing[one.id]]),
+                one.row,
+            )
             for one, signed, value in (
                 (turns, sign, turns.value),
                 (overturns, -sign, 1 - overturns.value),
             )
         ]
+
+
+def _without_spare_audits(labels: Labels, is_audit: Mask) -> Labels:
+    """An audit stands for the decisions that get no ordinary label, so one that does is not among
+    them. Of an id's several answers, the last counts."""
+    if not is_audit.any():
+        return labels
+    is_last = np.append(labels.id[1:] != labels.id[:-1], True)
+    return labels.where(~is_audit | (is_last & ~np.isin(labels.id, labels.id[~is_audit])))
 
 
 def _signed(

@@ -82,15 +82,17 @@ class Estimates:
         variance += sheet.by_side(noise * sheet.doubt) ** 2
         self.variance = variance + (self.sensitivity * sheet.nowcast.widening[:, None]) ** 2
 
-        # Under `label_propensity`, a label also stands for the decisions that get none.
-        self._weighted = weighted = sheet.by_side(sheet.decided, Sum.EXTRA_WEIGHT) > 0
+        # Under `label_propensity` or an audit, a label also stands for the decisions that get none.
+        self._weighted = weighted = (
+            sheet.by_side(sheet.decided, Sum.EXTRA_WEIGHT) > 0
+        ) | sheet.audited
         labelled = sheet.positive + sheet.labelled_negative
-        usual_weight = 1 + ratio(
+        usual_weight = 1 + weighted * ratio(
             sheet.by_side(labelled, Sum.EXTRA_WEIGHT), sheet.by_side(labelled), 0
         )
-        self._stood_for = sheet.by_side(sheet.positive, Sum.EXTRA_WEIGHT)
+        self._stood_for = weighted * sheet.by_side(sheet.positive, Sum.EXTRA_WEIGHT)
         self._coming, self._unseen = coming, self._stood_for + coming * usual_weight
-        variance = self.variance * usual_weight**2 + sheet.by_side(
+        variance = self.variance * usual_weight**2 + weighted * sheet.by_side(
             sheet.positive, Sum.WEIGHT_VARIANCE
         )
         variance += (coming + 1) * usual_weight * (usual_weight - 1)
@@ -104,7 +106,7 @@ class Estimates:
         self._unidentified = (sheet.has(delay.never_labelled) | sheet.one_sided) & ~self.weighted
         # With a whole side unlabelled, the labelled figure says nothing about the real one.
         self._blind = (decided > 0) & (self.counted < 1) & self._unidentified.any(axis=0)
-        self._blind |= sheet.one_sided
+        self._blind |= sheet.one_sided & (self.final.never_known >= 1)
 
     @cached_property
     def in_amounts(self) -> Final:

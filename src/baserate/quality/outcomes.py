@@ -101,7 +101,10 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
 
     # Under `label_propensity`, a label also stands for the decisions that get none.
     weighted = by_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0
-    weight = 1 + ratio(by_cell(sheet.positive, Sum.EXTRA_WEIGHT), by_cell(sheet.positive), 0)
+    weighted |= sheet.audited
+    weight = 1 + weighted * ratio(
+        by_cell(sheet.positive, Sum.EXTRA_WEIGHT), by_cell(sheet.positive), 0
+    )
     positives *= weight[:, CELL_OF_RANK]
     negatives = np.where(weighted[:, CELL_OF_RANK], np.maximum(decided - positives, 0), negatives)
 

@@ -51,8 +51,9 @@ def with_raw_outcomes(outcomes: Outcomes, sheet: Sheet, raw: Tally, ranks: Tally
     positives, negatives = positives + expected, negatives + unplaced * settling - expected
 
     # Under `label_propensity`, a label also stands for the decisions that get none.
-    positives *= 1 + ratio(in_cell(sheet.positive, Sum.EXTRA_WEIGHT), in_cell(sheet.positive), 0)
-    weighted = in_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0
+    weighted = (in_cell(sheet.decided, Sum.EXTRA_WEIGHT) > 0) | sheet.audited
+    extra = ratio(in_cell(sheet.positive, Sum.EXTRA_WEIGHT), in_cell(sheet.positive), 0)
+    positives *= 1 + weighted * extra
     negatives = np.where(weighted, decided - positives, negatives).clip(0)
     unknown = (decided - positives - negatives).clip(0)
     mean_served = ratio(scores[DECIDED].sum(axis=0), decided.sum(axis=0))

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from baserate.arrays import Floats, Ints, Mask, grid_total, ratio, total
+from baserate.config.time import DAY
 from baserate.counts.bins import CELLS
 from baserate.counts.rows import DECIDED, NEGATIVE, POSITIVE
 from baserate.counts.tallies import Sum
@@ -61,6 +62,18 @@ class Sheet:
     def one_sided(self) -> Mask:
         """By side: whether some of its decisions only ever get a label if they are positive."""
         return self.has(self.nowcast.delay.positives_only)
+
+    @cached_property
+    def audited(self) -> Mask:
+        """By side: whether an audit's labels stand for the rest, which takes all of its days."""
+        has_weights = self.by_side(1 - self.decided, Sum.EXTRA_WEIGHT) > 0
+        has_weights &= self.by_side(self.decided, Sum.EXTRA_WEIGHT) == 0
+        if not has_weights.any():
+            return has_weights
+        days = self.cells.time // DAY
+        covered = self.view.weighted_days(days.min() * DAY, (days.max() + 1) * DAY)
+        has_weights &= self.by_side(self.decided * ~np.isin(days, covered)) == 0
+        return has_weights
 
     def has(self, actions: Mask) -> Mask:
         return self.by_side(self.decided * actions[self.cells.action]) > 0

@@ -1,8 +1,8 @@
 """Two models or versions side by side, segment by segment, for a release gate."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -41,6 +41,22 @@ class Figure:
     low: float
     high: float
 
+    @classmethod
+    def around(cls, metric: str, value: float, error: float) -> Self:
+        most, reach = 1 if BETTER[metric] == HIGHER else np.inf, CONFIDENCE_SIGMAS * error
+        return cls(value, max(value - reach, 0), min(value + reach, most))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    segment: str
+    metric: str
+    baseline: Figure
+    candidate: Figure
+    error: float  # The standard error of their difference.
+    labels: float  # Of the scarcer class.
+    paired: bool = False
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -53,16 +69,9 @@ class Difference:
     change: Figure
     verdict: Verdict
     gates: bool
-
-
-@dataclass(frozen=True)
-class Comparison:
-    differences: list[Difference]
-    insufficient_data: list[str]  # Segments with too few labels on either side to be judged.
-
-    @property
-    def worse(self) -> list[Difference]:
-        return [one for one in self.differences if one.gates and one.verdict == "worse"]
+    paired: bool
+    loss_at_most: float  # The bad end of a plain 95% interval; below 0 for a gain.
+    within_margin: bool
 
 
 @dataclass(frozen=True)
@@ -71,41 +80,62 @@ class Side:
     outcomes: Mapping[str, Outcomes]  # By segment.
 
 
-def compare(
-    baseline: Side, candidate: Side, gate: Collection[str] = GATE, tolerance: float = 0.0
-) -> Comparison:
-    """Both are priced at the baseline's costs. `tolerance` is a share of the baseline's figure."""
-    sides = (baseline, candidate)
-    segments = list(dict.fromkeys([*baseline.outcomes, *candidate.outcomes]))
-    labels = {name: min(_labels(side.outcomes.get(name)) for side in sides) for name in segments}
-    judged = [name for name in segments if labels[name] >= MIN_LABELS]
-    metrics = list(BETTER)
-    if not all(side.model.score.is_probability for side in sides):
-        metrics.remove("log_loss")
-    tests = max(1, len(judged) * len(set(gate) & set(metrics)))
+def judge(estimates: Iterable[Estimate], gate: Collection[str], margin: float) -> list[Difference]:
+    """`margin` is a share of the baseline's figure.
 
+    A pass needs every gated figure within it, so those tests need no widening (Berger, 1982),
+    whereas any one of many could fail a candidate by chance.
+    """
+    defined = [one for one in estimates if np.isfinite(one.baseline.value + one.candidate.value)]
+    tests = max(1, sum(one.metric in gate for one in defined))
+    return [_judged(one, one.metric in gate, margin, tests) for one in defined]
+
+
+def _judged(one: Estimate, gates: bool, margin: float, tests: int) -> Difference:
+    plain, widened = (
+        -float(stdtrit(one.labels - 1, FAMILY_ERROR / 2 / count)) * one.error
+        for count in (1, tests)
+    )
+    value, allowed = one.candidate.value - one.baseline.value, margin * one.baseline.value
+    change, loss = Figure(value, value - widened, value + widened), -BETTER[one.metric] * value
+    verdict: Verdict = "no credible difference"
+    if loss > max(widened, allowed) + ROUNDING:
+        verdict = "worse"
+    elif -loss > widened + ROUNDING:
+        verdict = "better"
+    return Difference(
+        one.segment,
+        one.metric,
+        one.baseline,
+        one.candidate,
+        change,
+        verdict,
+        gates,
+        one.paired,
+        loss_at_most=loss + plain,
+        within_margin=loss + plain <= allowed + ROUNDING,
+    )
+
+
+def unpaired_estimates(baseline: Side, candidate: Side) -> Iterator[Estimate]:
+    """For each segment with enough labels on both sides, priced at the baseline's costs."""
     random = np.random.default_rng(0)
-    differences = []
-    for segment in judged:
-        pair = [side.outcomes[segment] for side in sides]
+    for segment in baseline.outcomes:
+        labels = min(_labels(side.outcomes.get(segment)) for side in (baseline, candidate))
+        if labels < MIN_LABELS:
+            continue
+        pair = [baseline.outcomes[segment], candidate.outcomes[segment]]
         # At one positive rate, so that a version is not blamed for a period with more fraud.
         positives = sum(one.positives.sum() for one in pair)
         rate = positives / (positives + sum(one.negatives.sum() for one in pair))
         before, after = (_draw_figures(one, baseline.model, rate, random) for one in pair)
-        reach = -float(stdtrit(labels[segment] - 1, FAMILY_ERROR / 2 / tests))
-        for metric in metrics:
-            if np.isnan(before[metric][0] + after[metric][0]):
-                continue
-            value = float(after[metric][0] - before[metric][0])
-            margin = reach * _error_of_change([before[metric], after[metric]], pair)
-            change = Figure(value, value - margin, value + margin)
-            verdict = _verdict(change, BETTER[metric], tolerance * before[metric][0])
-            most = 1 if BETTER[metric] == HIGHER else np.inf
-            old, new = (_figure(one[metric], most) for one in (before, after))
-            differences.append(
-                Difference(segment, metric, old, new, change, verdict, metric in gate)
-            )
-    return Comparison(differences, [name for name in segments if labels[name] < MIN_LABELS])
+        for metric in BETTER:
+            draws = [before[metric], after[metric]]
+            if not np.isnan(draws[0][0] + draws[1][0]):
+                old, new = (
+                    Figure.around(metric, float(one[0]), float(np.nanstd(one))) for one in draws
+                )
+                yield Estimate(segment, metric, old, new, _error_of_change(draws, pair), labels)
 
 
 def _labels(outcomes: Outcomes | None) -> float:
@@ -152,11 +182,6 @@ def _draw_figures(
     }
 
 
-def _figure(draws: Floats, most: float) -> Figure:
-    value, margin = float(draws[0]), CONFIDENCE_SIGMAS * float(np.nanstd(draws))
-    return Figure(value, max(value - margin, 0), min(value + margin, most))
-
-
 def _error_of_change(draws: list[Floats], pair: list[Outcomes]) -> float:
     """A small sample that happens to look good also looks certain, so it is granted no less
     spread per label than the larger one shows."""
@@ -164,10 +189,3 @@ def _error_of_change(draws: list[Floats], pair: list[Outcomes]) -> float:
     variances = np.nanvar(draws, axis=1)
     larger = labels.argmax()
     return float(np.sqrt(np.maximum(variances, variances[larger] * labels[larger] / labels).sum()))
-
-
-def _verdict(change: Figure, better: int, tolerated: float) -> Verdict:
-    least_gain, most_gain = sorted([better * change.low, better * change.high])
-    if most_gain < -tolerated - ROUNDING:
-        return "worse"
-    return "better" if least_gain > ROUNDING else "no credible difference"

@@ -11,6 +11,7 @@ from baserate.errors import BaserateError
 from baserate.events.fields import Field, Path, fold, locate
 from baserate.events.formats.json_columns import JsonColumns
 from baserate.events.rows import Input
+from baserate.events.tickets import TICKET
 from baserate.events.values.cells import first_present, plain
 
 _SHOWN_COLUMNS = 30
@@ -61,7 +62,7 @@ def require_columns(
     input: Input, fields: list[Field], found: set[str], names: list[str], source: str
 ) -> None:
     for field in fields:
-        if field.required and field.name not in found:
+        if field.required and TICKET not in found and field.name not in found:
             if any(map(_NUMBER.fullmatch, names)):
                 raise BaserateError(
                     f"{source} has no column `{field.places[0]}`, and seems to have no header row; "

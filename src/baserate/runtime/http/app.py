@@ -15,12 +15,14 @@ from baserate.outputs.prometheus import CONTENT_TYPE, Exporter
 from baserate.runtime.http.actions import Actions
 from baserate.runtime.http.backend import Backend, OverloadedError, UnavailableError
 from baserate.runtime.http.guard import SENDING, Guard, refusal
+from baserate.runtime.http.rows import RowQueries
 from baserate.runtime.http.status_page import StatusPage
 
 
 def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
     http = backend.config.http
-    queries = Actions(backend, http.token_to("act") or http.token_to("read"))
+    token = http.token_to("act") or http.token_to("read")
+    queries = Actions(backend, token)
 
     exporter = Exporter(
         backend.config, backend.lock, backend.figures, backend.vitals, backend.own_incidents
@@ -56,6 +58,7 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
         Route("/v1/models", queries.models),
         Route("/v1/status", queries.status),
         *queries.routes,
+        *RowQueries(backend, token).routes,
     ]
     handlers = {HTTPException: _refuse_as_told, BaserateError: _refuse}
     return Guard(

@@ -75,6 +75,8 @@ def _shut_out(scope: Scope, status: int, to_programs: str, to_people: str) -> Re
 
 def _needed(scope: Scope) -> Right | None:
     """Any token reads the totals, by which a sender learns whether its records were counted."""
+    if scope["path"] == "/v1/rows":
+        return "act"  # Rows are personal data, and Prometheus holds the token to read.
     if scope["method"] in ("GET", "HEAD"):
         return None if scope["path"] in ("/v1/status", "/v1/models") else "read"
     return "send" if scope["path"] in SENDING else "act"
