@@ -22,7 +22,8 @@ test: .venv/.installed-dev
 test-lowest: .venv/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[delta,flights]'
-	$(BIN)/uv pip install --quiet --python $(LOWEST) duckdb hypothesis polars pytest pytest-timeout pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) duckdb hypothesis lz4 playwright polars \
+		pytest pytest-timeout pytest-xdist zstandard
 	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba OPENBLAS_NUM_THREADS=1 \
 		$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
