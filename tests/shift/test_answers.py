@@ -104,6 +104,15 @@ def test_a_dismissed_incident_comes_back_only_when_it_is_much_worse():
     assert "1 incident was dismissed" in record.summary and record.mark_of(incident.id).borne_out
 
 
+def test_a_dismissed_concept_shift_stays_closed_as_its_features_are_found():
+    watched = Shift(ConceptShift(18), days=24, seed=1)
+    (incident,) = watched.until(19)
+    watched.tell(Dismiss, incident=incident.id)
+    assert watched.until(24) == []
+    watched.tell(Undo, "second", undoes="first")
+    assert set(watched.open[0].features) > set(incident.features)
+
+
 def test_a_reset_is_undone_days_later_but_not_after_a_week():
     watched = Shift(CovariateShift(17), days=34)
     (incident,) = watched.until(19)

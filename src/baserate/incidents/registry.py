@@ -95,9 +95,10 @@ class Incidents:
         self.closed[key] = replace(self.open[key], sequence=resolution.sequence)
 
     def reopen(self, key: str, event: IncidentEvent, now: int) -> None:
-        """Under its old id. `event` has the sequence of its resolution."""
+        """Under its old id, as it now stands. `event` has the sequence of its resolution."""
         self.closed.pop(key, None)
-        self._tell(key, _next(event, now, "firing"))
+        latest = replace(self.open.get(key, event), sequence=event.sequence)
+        self._tell(key, _next(latest, now, "firing"))
 
     def take_events(self) -> list[IncidentEvent]:
         events, self.unsent = self.unsent, []
@@ -118,7 +119,7 @@ class Incidents:
             features=list(verdict.features),
             at=to_datetime(now),
             onset=onset,
-            summary=f"{worse}{verdict.summary[:-1]}, since {onset:%-d %b %H:%M} UTC.",
+            summary=f"{worse}{verdict.summary[:-1]}, since {onset:%-d %b %Y %H:%M} UTC.",
             impact=verdict.impact,
             advice=verdict.advice,
             evidence={name: float(f"{value:.4g}") for name, value in verdict.evidence.items()},
@@ -161,5 +162,8 @@ def _has_escalated(event: IncidentEvent, last: IncidentEvent) -> bool:
 def _goes_beyond(event: IncidentEvent, closed: IncidentEvent) -> bool:
     """Whether it is no longer what a person closed, which makes it a new incident."""
     has_spread = event.kind == Kind.DECISIONS_STOPPED and event.segment != closed.segment
-    names_more = not set(event.features) <= set(closed.features)
+    # A concept shift's features are its diagnosis, which sharpens as the same change's labels come.
+    names_more = event.kind != Kind.CONCEPT_SHIFT and not set(event.features) <= set(
+        closed.features
+    )
     return _has_escalated(event, closed) or has_spread or names_more
