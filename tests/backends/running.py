@@ -26,7 +26,7 @@ def events(model, start, days, per_day=500, shift_from=np.inf):
     decisions = pd.DataFrame({"id": [f"{model}-{time}" for time in times], "ts": times})
     labels = decisions.assign(ts=times + 60, label=(random.random(count) < score).astype(int))
     x = random.normal(size=count) + 4 * (day >= shift_from)
-    decisions = decisions.assign(model=model, score=score, action="allow", x=x)
+    decisions = decisions.assign(model=model, score=score, action="allow", x=x, raw_score=score**2)
     return decisions.to_dict("records"), labels.to_dict("records")
 
 

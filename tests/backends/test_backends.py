@@ -4,6 +4,8 @@ import subprocess
 import time
 
 import httpx
+import numpy as np
+import pytest
 
 from tests.backends.poison import SCORES
 from tests.backends.running import DAY, MODEL, events
@@ -18,7 +20,8 @@ def told(receiver, status):
 
 def test_a_late_feed_with_poison_pages_and_a_command_or_a_removal_resolves(monitor, receiver):
     hooks = {"webhooks": {"hook": {"url": receiver.url}}}
-    monitor.start({"models": {"kept": MODEL, "removed": MODEL}} | hooks)
+    kept = MODEL | {"raw_score": {}}
+    monitor.start({"models": {"kept": kept, "removed": MODEL}} | hooks)
     end = int(time.time()) // DAY * DAY - 3 * DAY
     for model in ("kept", "removed"):
         decisions, labels = events(model, end - 7 * DAY, 7, shift_from=6)
@@ -41,9 +44,12 @@ def test_a_late_feed_with_poison_pages_and_a_command_or_a_removal_resolves(monit
     assert httpx.post(f"{reset}&end=2001-01-01", timeout=60).status_code == 400
     (period,) = httpx.post(reset, timeout=60).raise_for_status().json()
     monitor.kill()
-    monitor.start({"models": {"kept": MODEL}} | hooks)
+    monitor.start({"models": {"kept": kept}} | hooks)
     assert monitor.read("models")[0]["reference_start"] == period["start"]
     assert monitor.read("incidents") == []
+    raw = httpx.get(f"{monitor.url}/v1/outcomes?model=kept", timeout=60).json()["raw"]
+    assert np.square(raw["served"]) == pytest.approx(raw["score"], rel=0.05, abs=1e-5)
+    assert sum(raw["positives"]) == pytest.approx(sum(one["label"] for one in labels), rel=0.02)
     assert [line["reason"] for line in monitor.lines("rejected")] == ["uncountable"] * len(SCORES)
     eventually(lambda: told(receiver, "resolved") == {"kept", "removed"}, "both resolutions")
 
