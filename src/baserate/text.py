@@ -8,7 +8,8 @@ PADDING = " \t\r\n\0"  # What fixed-width exports leave around a value.
 
 # What looks like a space, and what cannot be seen at all.
 _SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
-_AS_SEEN = _SPACES | dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF], "")
+_DIRECTIONS = [0x61C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_AS_SEEN = _SPACES | dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF, *_DIRECTIONS], "")
 _WHOLE_NUMBER = re.compile(r"-?\d+\.0")
 
 

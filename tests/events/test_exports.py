@@ -140,7 +140,7 @@ def test_a_score_that_rounding_took_out_of_range_is_kept(score, read):
 
 
 def test_spaces_that_look_alike_make_one_segment():
-    names = ["New York", "New\xa0York", "New\u202fYork\u200b", "\ufeffNew York\xa0"]
+    names = ["New York", "New\xa0York", "New\u202fYork\u200b", "\ufeff\u202aNew York\u202c\xa0"]
     batch = parse([decision(region=name) for name in names])
     assert column(batch, "segment:region") == ["New York"] * 4
 

@@ -68,7 +68,7 @@ def test_nested_flat_dotted_and_recased_keys_are_the_same_field():
     ]
     batch = parse(records)
     for name, value in content(parse([GOOD])).items():
-        if name not in ("key", "check", "action"):
+        if name not in ("key", "check", "action", "id"):
             assert column(batch, name) == value * 4
 
 

@@ -135,3 +135,9 @@ def test_one_models_feature_leaves_anothers_costs_alone():
     models = {"fraud": FRAUD, "shadow": FRAUD | {"features": {"amount": "numeric"}}}
     batch = parse([decision(model=name, amount=5) for name in models], using=parser(models=models))
     assert [content(batch, name).get("amount") for name in models] == [[5], None]
+
+
+def test_segments_and_features_may_be_in_one_object():
+    using = parser({"decisions": {"fields": {"segments": "row", "features": "row"}}})
+    batch = parse([decision(row={"region": "eu", "size": 2})] * 2, using=using)
+    assert content(batch) == content(parse([decision(region="eu", size=2)] * 2))

@@ -164,4 +164,4 @@ def _places(name: str, *groups: tuple[Group, str]) -> tuple[str, ...]:
         if isinstance(group, dict) and name in group:
             return (group[name],)
         nested.append(f"{group if isinstance(group, str) else standard}.{name}")
-    return (nested[0], name, *nested[1:])
+    return tuple(dict.fromkeys((nested[0], name, *nested[1:])))
