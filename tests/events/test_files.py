@@ -47,7 +47,7 @@ FILES |= {
     for name in ("a.jsonl", "a.parquet")
     for suffix, codec in (("zst", "zstd"), ("lz4", "lz4"))
 } | {"a.csv.bz2": bz2.compress(FILES["a.csv"])}
-FILES |= {f"{codec}.avro": avro(codec) for codec in ("deflate", "snappy")}
+FILES |= {f"{codec}.avro": avro(codec) for codec in ("snappy", "zstandard")}
 
 
 def read(*paths):

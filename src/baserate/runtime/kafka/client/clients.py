@@ -112,7 +112,7 @@ def _check_aws_settings() -> None:
         from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
         from botocore.session import Session
     except ImportError:
-        raise BaserateError("AWS_MSK_IAM needs botocore: pip install 'baserate[aws]'") from None
+        raise BaserateError("AWS_MSK_IAM needs botocore: pip install '.[aws]'") from None
     try:
         session = Session()
         if not session.get_config_variable("region"):
