@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -190,6 +191,13 @@ def test_records_wait_out_refusals_unless_the_body_is_at_fault(receiver, caplog)
     assert [one.path for one in receiver.attempts] == ["/monitor/v1/labels"] * 5
     assert client.counts == Counts(rejected=1)
     assert [status in caplog.text for status in ("answered 503", "answered 429")] == [True, False]
+
+
+def test_a_connection_that_has_failed_is_replaced():
+    broken, sound = Mock(**{"send.side_effect": OSError, "close.side_effect": OSError}), Gate()
+    with Client(Mock(**{"connect.side_effect": [broken, sound]})) as client:
+        client.log("labels", {"id": "a"})
+    assert broken.close.called and sound.records == [{"id": "a"}]
 
 
 def test_a_certificate_is_checked(tmp_path, monkeypatch, caplog):

@@ -1,12 +1,10 @@
 """Writes records to the workers' input topics. Needs the `kafka` extra."""
 
-from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer
 from kafka.errors import (
     InvalidRecordError,
-    KafkaError,
     MessageSizeTooLargeError,
     RecordListTooLargeError,
 )
@@ -69,5 +67,4 @@ class _Topic:
         return Receipt(len(faults), str(faults[0]) if faults else "")
 
     def close(self) -> None:
-        with suppress(KafkaError):
-            KafkaProducer.close(self._producer, timeout=1)
+        KafkaProducer.close(self._producer)

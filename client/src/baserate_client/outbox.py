@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from typing import NamedTuple
 
 from baserate_client.destination import Connection, Destination, Input
@@ -117,8 +118,7 @@ class Outbox:
                 self._deliver(batch)
                 due -= len(batch)
             self._warn_if_due()
-        if self._connection:
-            self._connection.close()
+        self._disconnect()
 
     def _next_batch(self, most: int) -> list[bytes]:
         batch = [self._records.popleft()]
@@ -135,6 +135,7 @@ class Outbox:
             except Exception as error:  # Whatever it is, this thread must outlive it.
                 self._failure = f"cannot send: {error!r}"
                 self._warn_if_due()
+                self._disconnect()  # Some errors leave a Kafka producer failing for good.
                 time.sleep(RETRY_SECONDS)
                 continue
             size = sum(map(len, batch))
@@ -145,6 +146,12 @@ class Outbox:
                 self._loss, self._failure = self._loss or reason, ""
                 self._progress.notify_all()
             return
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            with suppress(Exception):
+                connection.close()
 
     def _warn_if_due(self) -> None:
         is_due = time.monotonic() >= self._warned_at + WARN_EVERY_SECONDS
