@@ -1,10 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from scipy.special import expit, logit
-from sklearn.metrics import log_loss
+from sklearn.metrics import average_precision_score, log_loss
 
 from baserate import BaserateError, Calibrator
+from baserate.advice.compare import compare
+from baserate.advice.selection import Period
+from baserate.advice.sources import open_source
 from tests.support.outcomes import scored_rows
 
 LABELS = {"horizon": "1d", "missing": "unknown"}
@@ -86,6 +90,13 @@ def test_threshold_confirms_its_choice_on_later_decisions(run):
     assert result["confirmation"]["holds"]
     recall = (later["score"] >= result["threshold"]).mean()
     assert result["confirmation"]["chosen"]["recall"] == pytest.approx(recall)
+
+
+def test_capacity_that_is_left_over_later_does_not_fail_a_threshold(run):
+    rows = pd.concat([events()[: COUNT // 2 : 2], events()[COUNT // 2 :: 4]])
+    later = run("threshold --goal top_k --capacity 200 --json", rows)["confirmation"]
+    assert later["holds"]
+    assert later["chosen"]["alerts_per_day"] < 120
 
 
 def test_a_threshold_that_fails_on_later_decisions_exits_with_one(run):
@@ -227,3 +238,19 @@ def test_a_request_that_cannot_be_answered_says_why(run, arguments, complaint):
     rows = events()[::40]
     with pytest.raises(BaserateError, match=complaint):
         run(arguments, rows.assign(model_version=np.resize(["v1"] * 20 + ["v2"], len(rows))))
+
+
+def test_where_a_sample_is_thin_the_counts_of_all_decisions_are_compared(tmp_path):
+    live = events(days=2)
+    rows = pd.concat([live.assign(model="live"), blurred(live, 0.4).assign(model="shadow")])
+    rows.to_parquet(tmp_path / "rows.parquet")
+    model = MODEL | {"sample": {"per_day": 40}}
+    (tmp_path / "b.yaml").write_text(yaml.safe_dump({"models": {"live": model, "shadow": model}}))
+    # No row is kept beyond the sample, as on a monitor.
+    with open_source(tmp_path / "b.yaml", [str(tmp_path / "rows.parquet")], None, None) as source:
+        result = compare(source, "live", "shadow", Period(), [], 0.05)
+    assert result["changed_sides"][0]["sampled"]
+    precision = next(one for one in result["differences"] if one["metric"] == "average_precision")
+    assert not precision["paired"]
+    truth = average_precision_score(live["label"], live["score"])
+    assert precision["baseline"]["value"] == pytest.approx(truth, rel=0.01)

@@ -137,6 +137,16 @@ def test_an_audit_comes_back_through_a_spreadsheet_whatever_the_mapping_of_label
         run("audit 300", **given)
 
 
+def test_an_audit_of_stored_state_leaves_time_to_label_before_ids_are_forgotten(tmp_path):
+    rows = events()[::20]
+    model = {"labels": ALERTS_REVIEWED["labels"] | {"keep": "6d"}}
+    with Monitor({"models": {"m": model}}, state=tmp_path) as monitor:
+        audit = monitor.add(rows.drop(columns="label"), reviewed(rows)).audit("m", 50)
+        assert set(audit["ts"].dt.day) == {3, 4}
+        with pytest.raises(BaserateError, match=r"needs `labels.keep` to be 5d"):
+            monitor.audit("m", 50, end="2026-03-03")
+
+
 def test_a_damaged_ticket_and_an_empty_answer_are_refused_alone():
     rows = events()[::20]
     with Monitor({"models": {"m": ALERTS_REVIEWED}}) as monitor:

@@ -32,7 +32,8 @@ def draw_audit(figures: Figures, start: int, end: int, count: int) -> pa.Table:
     view, labels = figures.view, figures.view.model.labels
     if count < 1:
         raise BaserateError("an audit needs at least one decision")
-    forgets = bool(view.counts.sample.expired_on)
+    # Only a finite input that is not stored keeps its ids for good.
+    forgets = bool(view.counts.sample.expired_on or not view.counts.input_ends)
     first = -(-max(start, forgets * (view.clock - labels.keep + _TIME_TO_LABEL)) // DAY) * DAY
     # Before any label nothing matures, but then none is awaited either.
     last = min(end, view.mature_before or view.clock - labels.horizon) // DAY * DAY
