@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, fields
 import pyarrow as pa
 
 from baserate.arrays import Floats
+from baserate.shift.detectors.embeddings import EmbeddingDetector
 from baserate.shift.detectors.features import FeatureDetector
+from baserate.shift.detectors.joint import JointDetector
 from baserate.shift.detectors.label_feed import LabelFeedDetector
 from baserate.shift.detectors.notices import NoticeDetector
 from baserate.shift.detectors.outcomes import OutcomeDetector
@@ -26,6 +28,8 @@ class Detectors:
     versions: VersionDetector = field(default_factory=VersionDetector)
     notices: NoticeDetector = field(default_factory=NoticeDetector)
     features: FeatureDetector = field(default_factory=FeatureDetector)
+    joint: JointDetector = field(default_factory=JointDetector)
+    embeddings: EmbeddingDetector = field(default_factory=EmbeddingDetector)
     outcomes: OutcomeDetector = field(default_factory=OutcomeDetector)
     pockets: PocketDetector = field(default_factory=PocketDetector)
     scores: ScoreDetector = field(default_factory=ScoreDetector)

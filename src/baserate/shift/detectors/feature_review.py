@@ -98,7 +98,7 @@ class FeatureReview:
         specific = move.channel.aspect if is_feature and move.effect.value > 0 else ""
         kind, advice = _KINDS.get(specific, _COVARIATE if is_feature else _MIX)
         _, *others = features = list(dict.fromkeys(one.channel.feature for one in moves))
-        also = f"; {_listed(others)} moved too" if others else ""
+        also = f"; {listed(others)} moved too" if others else ""
         return Verdict(
             key=key,
             kind=kind,
@@ -124,7 +124,7 @@ class FeatureReview:
             segment="all",
             severity="notice",
             onset=lead.onset * HOUR,
-            summary=f"There is drift in {_listed(features)}. {self._describe(lead, move)}.",
+            summary=f"There is drift in {listed(features)}. {self._describe(lead, move)}.",
             impact=_HARMLESS,
             advice="Nothing to do: a change that is sudden, or that matters, gets an incident of "
             "its own. To accept the drift, run `baserate incident accept`.",
@@ -179,18 +179,18 @@ def _has_gone(move: Move) -> bool:
     return move.channel.aspect == "missing" and move.effect.value >= _PAGE_MISSING
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     """A summary is one line; the incident's `features` has them all."""
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 _HARMLESS = "No material effect on alerts so far; labels will show any on accuracy."
-_ACCEPT = "If the change is real and lasting, run `baserate incident accept`."
+ACCEPT = "If the change is real and lasting, run `baserate incident accept`."
 _COVARIATE = (
     Kind.COVARIATE_SHIFT,
-    f"Check the feature's source for a change of unit or meaning. {_ACCEPT}",
+    f"Check the feature's source for a change of unit or meaning. {ACCEPT}",
 )
-_MIX = Kind.COVARIATE_SHIFT, f"Check what has changed the mix of traffic. {_ACCEPT}"
+_MIX = Kind.COVARIATE_SHIFT, f"Check what has changed the mix of traffic. {ACCEPT}"
 _KINDS = {
     "missing": (Kind.FEATURE_MISSING, "Check the service that supplies the feature."),
     "unseen": (Kind.NEW_CATEGORY, "Check how the model treats a category that it has never seen."),
