@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
@@ -16,6 +17,7 @@ from baserate.config.time import parse_duration, parse_instant
 from baserate.counts.tallies import END_OF_TIME
 from baserate.engine.audits import audit_result
 from baserate.engine.classes import class_averages, confusion
+from baserate.engine.explanations import Asked
 from baserate.engine.figures import Figures
 from baserate.engine.row_forms import Form, rows_of
 from baserate.engine.track_record import TrackRecord
@@ -177,6 +179,24 @@ class Monitor:
         if model not in figures:
             raise BaserateError(f"there is no model {model!r}; there are {', '.join(figures)}")
         return figures[model]
+
+    def explain(
+        self,
+        incident: str | None = None,
+        *,
+        model: str | None = None,
+        segment: str = "all",
+        start: str | datetime | None = None,
+        end: str | datetime | None = None,
+        baseline_start: str | datetime | None = None,
+        baseline_end: str | datetime | None = None,
+    ) -> dict[str, Any]:
+        """An incident's line of `explanations.jsonl`; or the same for a period.
+
+        A period is set against the reference, or against the one that begins at `baseline_start`.
+        """
+        asked = Asked(incident, model, segment, start, end, baseline_start, baseline_end)
+        return asked.answer(self._playback.figures).as_json()
 
     def report(self, path: str | Path | None = None) -> str:
         """The text of `report.html`, which is also written to `path` if that is given.

@@ -14,6 +14,7 @@ from baserate.cli.check import check
 from baserate.cli.compare import compare
 from baserate.cli.dashboards import dashboards
 from baserate.cli.demo import demo
+from baserate.cli.explain import explain
 from baserate.cli.export import export
 from baserate.cli.incident import incident
 from baserate.cli.init import init
@@ -44,6 +45,7 @@ commands.command()(serve)
 commands.command()(produce)
 commands.command()(status)
 commands.add_typer(incident, name="incident")
+commands.command()(explain)
 commands.command()(note)
 commands.command()(log)
 commands.command()(undo)

@@ -47,10 +47,6 @@ def to_datetime(instant: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(instant))
 
 
-def from_datetime(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
-
-
 def _parsed_by(parse: Callable[[object], int]) -> BeforeValidator:
     def read(value: object, info: ValidationInfo) -> object:
         return value if info.context == AS_HELD else parse(value)

@@ -97,8 +97,10 @@ class Sample:
         table = table.append_column("label", [labels.astype(np.int8)])
         return table.append_column("sampling_odds", [odds])
 
-    def expire(self, model: Model, now: int, needed: Iterable[tuple[int, int]]) -> None:
-        """Ids go after `labels.keep`, and rows after `kept_for`, unless their period is needed."""
+    def expire(
+        self, model: Model, now: int, ids_from: int, needed: Iterable[tuple[int, int]]
+    ) -> None:
+        """Drop the ids of earlier days, and the old rows that are in no `needed` period."""
         self.expired_on, periods = now // DAY, [(kept_from(model, now), 2**62), *needed]
 
         def expired(part: pa.Table) -> pa.Table:
@@ -108,7 +110,7 @@ class Sample:
             part = part if len(rows) == len(part) else take(part, rows)
             if "id" not in part.column_names:
                 return part
-            ids = pc.if_else(days[rows] >= (now - model.labels.keep) // DAY, part["id"], None)
+            ids = pc.if_else(days[rows] >= ids_from // DAY, part["id"], None)
             return part.set_column(part.column_names.index("id"), "id", ids)
 
         for one in (self.decided, self.positives, self.negatives):

@@ -180,9 +180,11 @@ class Evaluator:
         state, model = self._state, self._model
         if now // DAY == state.counts.sample.expired_on:
             return
-        state.counts.sample.expire(model, now, state.judge.sampled_periods(model))
-        if not self.finite:  # Those of files are for whoever holds the files.
-            state.forget_cases(now - model.labels.keep)
+        # Whoever reads the results of files has the files.
+        ids_from = 0 if self.finite else (now - model.labels.keep) // DAY * DAY
+        state.counts.sample.expire(model, now, ids_from, state.judge.sampled_periods(model))
+        if not self.finite:
+            state.forget_cases(ids_from)
             told = {event.id for event in state.alerts}
             state.explanations = {id: one for id, one in state.explanations.items() if id in told}
 

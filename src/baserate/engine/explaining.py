@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from baserate.arrays import Floats, ratio
 from baserate.config.kinds import Kind
-from baserate.config.time import HOUR, from_datetime, to_datetime
+from baserate.config.time import HOUR, parse_instant, to_datetime
 from baserate.counts.views import View
 from baserate.engine.baseline import Baseline, profile_of
 from baserate.incidents.events import IncidentEvent
@@ -19,9 +19,10 @@ from baserate.shift.judge import Judge
 from baserate.slices import cases
 from baserate.slices.conditions import Slice
 from baserate.slices.explanation import Explanation, Period, TellingSlice
-from baserate.slices.finding import Standard, confirmed_slices
+from baserate.slices.finding import confirmed_slices
 from baserate.slices.harm import Harm
-from baserate.slices.outcomes import OutcomeSlices, segment_slice
+from baserate.slices.outcomes import changed_slices, segment_slice
+from baserate.slices.standard import Standard
 from baserate.slices.studies import Span, of_traffic
 
 OF_TRAFFIC = (Kind.COVARIATE_SHIFT, Kind.NEW_CATEGORY, Kind.FEATURE_MISSING)
@@ -31,13 +32,15 @@ _LEAST_EXAMPLES = 10
 
 
 def explain_incident(view: View, judge: Judge, key: str, event: IncidentEvent) -> Explanation:
-    """From its onset to its end, or to the view's clock."""
-    end = from_datetime(event.at) if event.status == "resolved" else view.clock + 1
-    span = from_datetime(event.onset), max(end, from_datetime(event.onset))
+    """From its onset, or as far back as rows are kept, to its end or the latest decision's hour."""
+    latest = (view.counts.latest_times[0] // HOUR + 1) * HOUR
+    end = parse_instant(event.at) if event.status == "resolved" else latest
+    span = parse_instant(event.onset), max(end, parse_instant(event.onset))
     segment = event.segment if event.segment in view.counts.vocabulary.segments.codes else "all"
     reference = judge.schedule.reference or (judge.replaced and judge.replaced.schedule.reference)
     if not reference:
         return Explanation(event.id, event.model, segment, _period(span), None)
+    span = min(max(span[0], reference.sampled_from(view.model, judge.now)), span[1]), span[1]
     baseline = Baseline.of_reference(reference, segment)
     question = Question(view, event.model, span, segment, baseline, judge.detectors.outcomes.noise)
     if event.kind in OF_TRAFFIC:
@@ -62,8 +65,8 @@ class Question:
         """`pockets` have met their detector's test, and stand in while labels are too few for two
         halves."""
         view, costs, usual = self.view, self.view.model.costs, self.baseline.usual
-        found = OutcomeSlices.of(view, self.span, usual, self.segment, self.noise.dispersion)
-        rows, slices = found.rows, found.slices or pockets
+        rows, slices = changed_slices(view, self.span, usual, self.segment)
+        slices = slices or pockets
         inside = (slices[0] if slices else segment_slice(view, self.segment)).holds(rows.table)
         misses, false_alerts = cases.errors(rows.table, inside, costs)
         grown, other = misses, false_alerts

@@ -10,7 +10,7 @@ from baserate.incidents.registry import Resolution, Verdict, stable_id
 from baserate.incidents.wording import figure, where
 from baserate.remedy.calibration import choose_calibrator
 from baserate.remedy.judged import judged_outcomes
-from baserate.remedy.stopgap import find_stopgap
+from baserate.remedy.stopgap import Stopgap, find_stopgap
 from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Trigger
 from baserate.shift.judge import Judge
@@ -69,7 +69,8 @@ class Advisor:
             and cause.key != judge.detectors.pockets.key
             and not self._confirm(cause, evidence, judge)
         ]
-        triggers.append(self._mend_pockets(evidence, judge))
+        if is_new_day:
+            triggers.append(self._mend_pockets(evidence, judge))
         if evidence.step.view.model.policy and is_new_day and _is_identified(evidence):
             triggers.append(self._rethreshold(evidence, judge))
         return [trigger for trigger in triggers if trigger]
@@ -117,9 +118,8 @@ class Advisor:
             whole.blamed or "roc_auc" in incident.evidence
         )
         if whole.ranking_alarm >= 1 and later.misranks and not too_bold:
-            return self._retrain(
-                cause.key, start, evidence, judge, _retraining(whole, cause.segment)
-            )
+            details = _retraining(whole, cause.segment, _stopgap(evidence, start))
+            return self._ask("retrain", cause.key, hours, judge, details)
         offset, enough = (
             whole.by_labels,
             _PRIOR_INFORMATION if incident.kind == Kind.PRIOR_SHIFT else _CONCEPT_INFORMATION,
@@ -131,43 +131,32 @@ class Advisor:
             and (too_bold or not whole.misranks)
             and whole.information >= enough
             and (_lasts(offset, later.by_labels) or _lasts(whole.slope, later.slope))
-            and (details := _recalibration(evidence, cause.segment, start))
+            and (fix := _recalibration(evidence, cause.segment, start))
         ):
             self.recalibrations[cause.key] = Advised(evidence.now, offset.value)
-            return self._ask("recalibrate", cause.key, hours, judge, details)
+            return self._ask("recalibrate", cause.key, hours, judge, fix)
         return None
 
     def _mend_pockets(self, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
-        """No calibrator can tell a pocket's decisions from the others."""
+        """No calibrator can tell a pocket's decisions from the others. It lasts if a rule that is
+        chosen on its earlier decisions holds on the later."""
         key, pockets = judge.detectors.pockets.key, judge.detectors.pockets.pockets
-        if not (incident := judge.incidents.open.get(key)):
+        if not (pockets and (incident := judge.incidents.open.get(key))):
             return None
         start = max(pockets[0].onset, judge.detectors.versions.era + 1)
-        is_new = self._is_new("retrain", key, incident.segment, judge)
-        if not is_new or evidence.clock.since(start) < _LASTING_HOURS:
+        if not (
+            self._is_new("retrain", key, incident.segment, judge)
+            and evidence.clock.since(start) >= _LASTING_HOURS
+            and (stopgap := _stopgap(evidence, start))
+        ):
             return None
         details = {
-            "summary": f"Retrain. The model misses positives where {pockets[0].slice.words}.",
-            "features": pockets[0].slice.fields,
+            "summary": f"Retrain. The model misses positives in a slice. {stopgap.sentence}",
+            "features": [str(one["field"]) for one in stopgap.where],
             "evidence": incident.evidence,
+            "stopgap": stopgap,
         }
-        return self._retrain(key, start, evidence, judge, details)
-
-    def _retrain(
-        self, key: str, start: int, evidence: OutcomeEvidence, judge: Judge, details: dict[str, Any]
-    ) -> Trigger:
-        middle, end = evidence.clock.later_part(start, 1 / 3), evidence.now + 1
-        stopgap = find_stopgap(
-            evidence.step.view,
-            (start * HOUR, middle * HOUR),
-            (middle * HOUR, end * HOUR),
-            evidence.reference.expectation,
-            judge.incidents.open[key].segment,
-            evidence.norm.noise.dispersion,
-        )
-        if stopgap:
-            details |= {"summary": f"{details['summary']} {stopgap.sentence}", "stopgap": stopgap}
-        return self._ask("retrain", key, range(start, end), judge, details)
+        return self._ask("retrain", key, range(start, evidence.now + 1), judge, details)
 
     def _rethreshold(self, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
         """The policy must be missed in each of the last two weeks that have labels."""
@@ -249,13 +238,22 @@ def _is_identified(evidence: OutcomeEvidence) -> bool:
     return not evidence.reference.delay.positives_only.any()
 
 
-def _retraining(diagnosis: Diagnosis, segment: str) -> dict[str, Any]:
+def _stopgap(evidence: OutcomeEvidence, start: int) -> Stopgap | None:
+    view, reference, end = evidence.step.view, evidence.reference, (evidence.now + 1) * HOUR
+    first = max(start * HOUR, reference.sampled_from(view.model, end))
+    middle = evidence.clock.later_part(first // HOUR, 1 / 2) * HOUR
+    return find_stopgap(view, (first, middle), (middle, end), reference.expectation)
+
+
+def _retraining(diagnosis: Diagnosis, segment: str, stopgap: Stopgap | None) -> dict[str, Any]:
     blamed = ", ".join(diagnosis.blamed)
     why = (
         f"depend on {blamed} in a way that the model misses" if blamed else "follow the scores less"
     )
     return {
-        "summary": f"Retrain. Outcomes{where(segment)} now {why}.",
+        "summary": f"Retrain. Outcomes{where(segment)} now {why}."
+        + (f" {stopgap.sentence}" if stopgap else ""),
+        "stopgap": stopgap,
         "features": list(diagnosis.blamed),
         "evidence": diagnosis.ranking_evidence,
     }

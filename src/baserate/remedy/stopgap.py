@@ -6,9 +6,11 @@ from datetime import datetime
 from baserate.arrays import ratio
 from baserate.config.time import to_datetime
 from baserate.counts.views import View
+from baserate.slices.contrast import pockets
+from baserate.slices.finding import CONFIRMS, search
 from baserate.slices.harm import cost_of_miss
-from baserate.slices.outcomes import OutcomeSlices
-from baserate.slices.studies import Expectation, Span, of_outcomes
+from baserate.slices.outcomes import Habits
+from baserate.slices.studies import Expectation, Span
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,16 @@ class Stopgap:
         )
 
 
-def find_stopgap(
-    view: View, chosen_on: Span, tried_on: Span, usual: Expectation, segment: str, dispersion: float
-) -> Stopgap | None:
-    found = OutcomeSlices.of(view, chosen_on, usual, segment, dispersion).worst
-    if found is None:
+def find_stopgap(view: View, chosen_on: Span, tried_on: Span, usual: Expectation) -> Stopgap | None:
+    """None unless the later decisions bear the slice out."""
+    habits, costs = Habits.of(view, usual), view.model.costs
+    earlier, rows, baseline = (
+        habits.rows(view, span, usual, pockets) for span in (chosen_on, tried_on, usual.span)
+    )
+    best = search(earlier, view.model)
+    if not (best and habits.standard.is_met(rows, baseline, best.slice, CONFIRMS)):
         return None
-    rows, costs = of_outcomes(view, tried_on, usual), view.model.costs
+    found = best.slice
     allowed = rows.table["alert"].to_numpy() == 0
     ruled, known = allowed & found.holds(rows.table), rows.weight * rows.is_case
     if not (alerts := float(rows.weight @ ruled)):

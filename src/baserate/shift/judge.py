@@ -174,9 +174,10 @@ class Judge:
         schedules = [self.schedule, *([self.replaced.schedule] if self.replaced else [])]
         periods = [Period(VALIDATION_HOUR, VALIDATION_HOUR + 1)]
         periods += [period for one in schedules for period in one.periods(self.detectors.versions)]
-        if not model.sample.keep:  # A trickle's pockets take longer to show, and few rows.
-            hour = self.now // HOUR
-            periods.append(Period(hour - max(self.detectors.pockets.ages, default=0), hour))
+        if reference := self.schedule.reference:
+            periods.append(
+                Period(reference.sampled_from(model, self.now) // HOUR, self.now // HOUR)
+            )
         return [(period.first * HOUR, period.end * HOUR) for period in periods]
 
     def view(self, counts: Counts, model: Model) -> JudgedView:

@@ -9,9 +9,10 @@ import numpy as np
 from baserate.arrays import Floats, Mask, expit, grid_total, ratio
 from baserate.config import Model
 from baserate.config.model import Costs
-from baserate.config.time import HOUR
+from baserate.config.time import DAY, HOUR
 from baserate.counts.bins import CELL_LOG_ODDS, CELLS
 from baserate.counts.rows import DECIDED, MAX_ACTIONS
+from baserate.counts.sample import kept_from
 from baserate.counts.tallies import Sum
 from baserate.counts.timeline import SERVING, VALIDATION_HOUR, VERSION_FIELDS, Timeline
 from baserate.counts.views import Tally, View
@@ -31,6 +32,8 @@ from baserate.slices.studies import Expectation
 _AMPLE_INFORMATION = 1_000
 # With this many versions in it, the reference has seen what a rollout does to the scores.
 _ROUTINE_VERSIONS = 4
+# With fewer decisions a day, a slice takes weeks to show, and keeping their rows costs little.
+_TRICKLE = 500
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Reference:
     features: FeatureReference | None
     from_file: bool
     routine_versions: list[str]  # The version fields that change all the time.
+    is_whole: bool = True  # False while it is fitted on the first part of its period.
 
     @property
     def for_estimates(self) -> Usual:
@@ -75,6 +79,10 @@ class Reference:
     def judged_from(self) -> int:
         """The first hour whose labels are judged, and not learned from."""
         return self.first if self.from_file else self.end
+
+    @property
+    def hourly_decisions(self) -> float:
+        return float(self.scores.decisions[0].sum() / self.scores.hours)
 
     @property
     def expectation(self) -> Expectation:
@@ -131,6 +139,12 @@ class Reference:
         ample = _AMPLE_INFORMATION / max(self.information.sum(), 1e-9)
         matured = max(min(int(ample), model.detail // HOUR), LONGEST)
         return max(model.labels.keep // HOUR, model.labels.horizon // HOUR + matured)
+
+    def sampled_from(self, model: Model, now: int) -> int:
+        """The midnight from which every day's sampled rows are there."""
+        is_trickle = 24 * self.hourly_decisions < _TRICKLE and not model.sample.keep
+        longer = (now - model.labels.horizon - model.detail) // DAY * DAY
+        return min(kept_from(model, now), longer if is_trickle else now)
 
     def rescored(self, view: View, first: int, end: int, calibrated: bool) -> Self:
         """With a new version's scores, as seen in these hours; cycles and swings carry over."""

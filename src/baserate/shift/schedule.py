@@ -1,6 +1,6 @@
 """When the reference is fitted, and on which hours."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
 
@@ -185,7 +185,7 @@ class Schedule:
         if reference:
             for detector, budget in detectors.budgets(HOUR / view.model.false_alarm_every):
                 detector.fit(view, reference, budget)
-            self.reference = reference
+            self.reference = replace(reference, is_whole=hour >= period.end or reference.from_file)
         elif hour >= period.end:
             # Too few decisions: the period grows until there are enough, or begins anew if a few
             # trial records are all that there has been.

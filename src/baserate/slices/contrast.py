@@ -58,6 +58,12 @@ class Contrast:
         """The known cases that the decisions which each row stands for should have."""
         return self.weight * self.seen * self.odds / (1 + self.odds)
 
+    @property
+    def chance(self) -> Floats:
+        """That a row is a case, given that it is in the sample."""
+        sampled = self._sampled(self.odds)
+        return sampled / (1 + sampled)
+
     def where(self, mask: Mask) -> Self:
         if mask.all():
             return self

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
+import msgspec
+
 from baserate.quality.decomposition import Parts
 from baserate.slices.cases import Case
 
@@ -41,6 +43,9 @@ class Explanation:
     breakdown: dict[str, Parts] = field(default_factory=dict)
     examples: list[str] = field(default_factory=list)  # The ids of the cases that show it best.
     cases: list[Case] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(msgspec.json.decode(msgspec.json.encode(self)))
 
     def without_cases_before(self, time: datetime) -> Self:
         cases = [case for case in self.cases if case.ts >= time]

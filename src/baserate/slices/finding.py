@@ -1,17 +1,16 @@
 """Slices that can be believed: not those that were always so, nor those that chance has picked."""
 
-from dataclasses import dataclass
 from math import log
 
 import numpy as np
 
 from baserate.arrays import Ints
 from baserate.config import Model
-from baserate.config.time import DAY, HOUR
 from baserate.slices.conditions import Slice
 from baserate.slices.contrast import Contrast
 from baserate.slices.levels import Levels
 from baserate.slices.search import Found, best_slice
+from baserate.slices.standard import Standard
 
 # Where a model has always been off, and by what factor on the odds.
 Lifts = list[tuple[Slice, float]]
@@ -19,13 +18,9 @@ Lifts = list[tuple[Slice, float]]
 MOST_SLICES = 3
 _MOST_STANDING_ERRORS = 8
 # Rows that have not changed confirm a slice once in this many tries, at most.
-_CONFIRMS = log(500)
+CONFIRMS = log(500)
 # A slice that is chosen again on all the rows must share this much with the confirmed one.
 _SAME_SLICE = 0.4
-# Overdispersion up to this is chance in its own estimate.
-_STEADY = 1.3
-# The evidence must come from this many hours; or, with episodes, days for each unit of dispersion.
-_LEAST_EPISODES = 2
 
 
 def search(
@@ -49,39 +44,6 @@ def standing_errors(baseline: Contrast, model: Model) -> Lifts:
     return lifts
 
 
-@dataclass(frozen=True)
-class Standard:
-    """What a slice must show, in a stream whose labels have this overdispersion."""
-
-    dispersion: float = 1.0
-
-    @property
-    def has_episodes(self) -> bool:
-        """Such as a storm, or a tour group: a slice is far off for a day, and then fine."""
-        return self.dispersion > _STEADY
-
-    def is_met(self, rows: Contrast, baseline: Contrast | None, one: Slice, least: float) -> bool:
-        """Against its scores, the other rows, and what it did in the baseline; and not by one
-        episode."""
-        inside = one.holds(rows.table)
-        if not inside.any() or inside.all():
-            return False
-        times = rows.table["ts"].to_numpy()[inside] // (DAY if self.has_episodes else HOUR)
-        episodes = np.unique(times, return_inverse=True)[1]
-        most = least / (_LEAST_EPISODES * self.dispersion)
-        as_it_was = rows.lifted([(one, baseline.lift_of(one))]) if baseline else rows
-        against = (
-            rows.where(inside).gains(),
-            rows.gains_against_rest(inside),
-            as_it_was.gains_against_rest(inside),
-        )
-        evidence = [
-            [np.bincount(episodes, gains).clip(None, most).sum() for gains in each.T]
-            for each in against
-        ]
-        return bool(np.min(evidence, axis=0).max() >= least)
-
-
 def confirmed_slices(
     rows: Contrast,
     baseline: Contrast | None,
@@ -100,7 +62,7 @@ def confirmed_slices(
                 search(rows.where(choosing), model, fields=fields),
                 rows.where(~choosing),
             )
-            if found and standard.is_met(others, baseline, found.slice, _CONFIRMS):
+            if found and standard.is_met(others, baseline, found.slice, CONFIRMS):
                 is_same = overlap(rows, found.slice, best.slice) >= _SAME_SLICE
                 best = best if is_same else found
                 slices.append(best.slice)

@@ -5,32 +5,39 @@ from typing import Self
 
 from baserate.counts.views import View
 from baserate.slices.conditions import Slice
-from baserate.slices.contrast import Contrast
-from baserate.slices.finding import Standard, confirmed_slices, standing_errors
+from baserate.slices.contrast import Alternatives, Contrast, any_change
+from baserate.slices.finding import Lifts, confirmed_slices, standing_errors
+from baserate.slices.standard import Standard
 from baserate.slices.studies import Expectation, Span, of_outcomes
 
 
 @dataclass(frozen=True)
-class OutcomeSlices:
-    rows: Contrast
-    slices: list[Slice]
+class Habits:
+    """What a model's slices did in the baseline, which is no news later."""
+
+    standing: Lifts
+    standard: Standard
 
     @classmethod
-    def of(
-        cls, view: View, span: Span, usual: Expectation, segment: str, dispersion: float
-    ) -> Self:
-        """They are sought in all the traffic, as a segment may only be where one showed first."""
+    def of(cls, view: View, usual: Expectation) -> Self:
         baseline = of_outcomes(view, usual.span, usual)
-        standing = standing_errors(baseline, view.model)
-        rows = of_outcomes(view, span, usual).lifted(standing)
-        found = confirmed_slices(rows, baseline.lifted(standing), view.model, Standard(dispersion))
-        own = segment_slice(view, segment).holds(rows.table)
-        return cls(rows, [one for one in found if (one.holds(rows.table) & own).any()])
+        return cls(standing_errors(baseline, view.model), Standard.of(baseline, view.model))
 
-    @property
-    def worst(self) -> Slice | None:
-        """The first in which there are more positives than there should be."""
-        return next((one for one in self.slices if self.rows.lift_of(one) > 1), None)
+    def rows(
+        self, view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change
+    ) -> Contrast:
+        return of_outcomes(view, span, usual, alternatives).lifted(self.standing)
+
+
+def changed_slices(
+    view: View, span: Span, usual: Expectation, segment: str
+) -> tuple[Contrast, list[Slice]]:
+    """They are sought in all the traffic, as a segment may only be where one showed first."""
+    habits = Habits.of(view, usual)
+    rows, baseline = (habits.rows(view, one, usual) for one in (span, usual.span))
+    found = confirmed_slices(rows, baseline, view.model, habits.standard)
+    own = segment_slice(view, segment).holds(rows.table)
+    return rows, [one for one in found if (one.holds(rows.table) & own).any()]
 
 
 def segment_slice(view: View, segment: str) -> Slice:

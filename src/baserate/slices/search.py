@@ -21,6 +21,8 @@ MOST_CONDITIONS = 3
 _BEAM = 5
 # Neighbouring cuts choose nearly the same rows, so a field has about this many distinct ones.
 _CUT_COST = log(12)
+# With much evidence, a condition that merely trims the edge would pay for itself, and mislead.
+_BREVITY = 0.03
 _ONE = np.uint64(1)
 _BEST = np.dtype([("net", "f8"), ("cost", "f8"), ("bits", "u8"), ("window", "i8")])
 
@@ -46,18 +48,23 @@ def best_slice(levels: Levels, gains: NDArray[np.float32], blocks: Ints) -> Foun
     if not (levels.columns and len(gains)):
         return None
     search = _Search(levels, gains, blocks)
-    beam = best = search.extensions({}, {})[:_BEAM]
+    beam = search.extensions({}, {})
+    best = beam[:1]
     for _ in range(MOST_CONDITIONS - 1):
         longer = (one for parent in beam for one in search.extensions(parent.choice, parent.costs))
         ranked = sorted(longer, key=lambda one: one.net)
         beam = [*{frozenset(one.choice): one for one in ranked}.values()]
         beam = sorted(beam, key=lambda one: -one.net)[:_BEAM]
-        best = [*best[:1], *beam[:1]] if not beam or beam[0].net <= best[0].net else beam
+        best += beam[:1]
     if not best:
         return None
-    found = max(map(search.polished, best[:2]), key=lambda one: one.net)
+    found = max(map(search.polished, sorted(best, key=_merit)[-2:]), key=_merit)
     cost = _cost(found.costs) + log(gains.shape[1] * search.windows)
     return Found(levels.slice(found.choice), found.window, found.net + _cost(found.costs), cost)
+
+
+def _merit(one: _Candidate) -> float:
+    return one.net - _BREVITY * len(one.choice) * max(one.net, 0)
 
 
 def _cost(costs: dict[int, float]) -> float:
@@ -113,7 +120,7 @@ class _Search:
         return one
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _best_conditions(
     codes: NDArray[np.uint8],
     gains: NDArray[np.float32],

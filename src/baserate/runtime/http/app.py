@@ -14,6 +14,7 @@ from baserate.errors import BaserateError
 from baserate.outputs.prometheus import CONTENT_TYPE, Exporter
 from baserate.runtime.http.actions import Actions
 from baserate.runtime.http.backend import Backend, OverloadedError, UnavailableError
+from baserate.runtime.http.explanations import Explanations
 from baserate.runtime.http.guard import SENDING, Guard, refusal
 from baserate.runtime.http.rows import RowQueries
 from baserate.runtime.http.status_page import StatusPage
@@ -42,6 +43,7 @@ def make_app(backend: Backend, more_routes: Sequence[Route] = ()) -> ASGIApp:
     routes = [
         *more_routes,
         *StatusPage(backend, http.token_to("read"), takes_posts).routes,
+        *Explanations(backend, http.token_to("read")).routes,
         Route("/metrics", metrics),
         Route("/healthz", healthz),
         Route("/readyz", readyz),

@@ -35,7 +35,7 @@ from baserate.shift.span import Span
 from baserate.shift.stats.accepted import less_accepted
 from baserate.shift.stats.attribution import MOVED, Attribution, Cause
 from baserate.shift.stats.windows import LONGEST
-from baserate.slices.outcomes import OutcomeSlices
+from baserate.slices.outcomes import changed_slices
 
 # A search for lost ranking within a standing cause is costly, so it is repeated only this often.
 _SEARCH_EVERY = 6
@@ -111,27 +111,27 @@ class OutcomeDetector(Detector):
         return replace(
             explained.with_moves(moves, self.attribution),
             outcome_incidents=tuple(cause.key for cause in self.attribution.causes),
-            dispersion=self.noise.dispersion,
         )
 
     def _told(self, verdict: Verdict, cause: Cause, step: Step) -> list[Verdict]:
         """A concept shift goes on with a pocket's incident, and names its own first slice."""
-        if verdict.kind != Kind.CONCEPT_SHIFT:
-            return [] if cause.joined else [verdict]
-        if cause.key not in step.open:
+        is_concept = verdict.kind == Kind.CONCEPT_SHIFT
+        if is_concept and cause.key not in step.open:
             held = {one.key for one in self.attribution.causes}
             pockets = (key for key in step.open if key.startswith(POCKET) and key not in held)
             cause.joined = next(pockets, "")
-        if cause.joined:  # The pocket's own words say more.
+        if cause.joined and not verdict.worse:  # The pocket's own words say more.
             return []
-        if not verdict.differs_from(step.open.get(cause.key), (step.now + 1) * HOUR):
-            return []
-        assert step.span.reference
-        span, usual = (verdict.onset, step.view.clock + 1), step.span.reference.expectation
-        found = OutcomeSlices.of(step.view, span, usual, cause.segment, self.noise.dispersion)
+        if not (is_concept and verdict.differs_from(step.open.get(cause.key), step.view.clock + 1)):
+            return [verdict]
+        reference = step.span.reference
+        assert reference
+        end, usual = step.view.clock + 1, reference.expectation
+        span = max(verdict.onset, reference.sampled_from(step.view.model, end)), end
+        _, slices = changed_slices(step.view, span, usual, cause.segment)
         # A slice of segment fields alone says no more than the segment does.
-        if found.slices and set(found.slices[0].fields) & set(step.view.model.features):
-            summary = f"{verdict.summary[:-1]}; most of all where {found.slices[0].words}."
+        if slices and set(slices[0].fields) & set(step.view.model.features):
+            summary = f"{verdict.summary[:-1]}; most of all where {slices[0].words}."
             return [replace(verdict, summary=summary)]
         return [verdict]
 

@@ -5,32 +5,35 @@ from math import log
 
 import numpy as np
 
-from baserate.arrays import Ints, Mask
+from baserate.arrays import Ints, Mask, total
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR, to_datetime
-from baserate.counts.sample import kept_from
 from baserate.counts.views import View
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.incidents.wording import percent
 from baserate.shift.interface import POCKET, Detector, Explained, Step
 from baserate.shift.reference import Reference
+from baserate.shift.stats.windows import LONGEST
 from baserate.slices.conditions import Slice
 from baserate.slices.contrast import Contrast, pockets
-from baserate.slices.finding import MOST_SLICES, Lifts, Standard, overlap, search, standing_errors
+from baserate.slices.finding import MOST_SLICES, overlap, search
 from baserate.slices.harm import Harm
-from baserate.slices.studies import of_outcomes
+from baserate.slices.outcomes import Habits
+from baserate.slices.studies import Expectation
 
 # The shortest window holds the labels of this many hours, and of this many decisions.
 _SHORTEST_HOURS, _SHORTEST_DECISIONS = 8, 1_500
 # Each window is twice the one before. Most looks are quick ones, at the two shortest.
 _WINDOWS, _QUICK_WINDOWS = 6, 2
-_LOOKS_PER_SHORTEST, _QUICK_LOOKS = 3, 12
+_QUICK_LOOKS = 12
+# A look is due when this part of the shortest window is new, and of the wait for its labels gone.
+_LOOKS_PER_SHORTEST, _LOOKS_PER_WAIT = 3, 12
 # What is wider or milder than this is for the outcome detector, which can name its kind.
 _WIDEST, _LEAST_LIFT = 0.05, 3
 # Of all the positives since its onset: the unexpected ones that are worth a notice, and a page.
 _NOTICE_SHARE, _PAGE_SHARE = 0.03, 0.08
-# It is over once its latest labels are twenty times likelier without it.
-_OVER = -log(20)
+# It is over once its latest labels are this much likelier without it. Many looks test that.
+_OVER = -log(2_000)
 # By the share of positives that two slices have in common: another pocket, and the same words.
 _ANOTHER, _UNCHANGED = 0.15, 0.8
 # As labels come, a slice's edges sharpen. That is told this often at most.
@@ -53,7 +56,7 @@ class PocketDetector(Detector):
     # In hours: how old the decisions of each window get, at a steady flow of labels.
     ages: list[int] = field(default_factory=list)
     every: int = 1
-    standing: Lifts | None = None  # Learned at the first look after each fit.
+    habits: Habits | None = None  # Learned at the first look after each fit.
     looked_at: int = 0
     looks: int = 0
     pockets: list[Pocket] = field(default_factory=list)
@@ -63,15 +66,15 @@ class PocketDetector(Detector):
     calm_since: int = 0
 
     def fit(self, view: View, reference: Reference, budget: float) -> None:
-        hourly = reference.scores.decisions[0].sum() / reference.scores.hours
-        shortest = max(_SHORTEST_HOURS, _SHORTEST_DECISIONS / hourly)
-        self.budget, self.standing = budget, None
-        self.every = min(round(shortest / _LOOKS_PER_SHORTEST), 7 * 24)
+        shortest = max(_SHORTEST_HOURS, _SHORTEST_DECISIONS / reference.hourly_decisions)
+        self.budget, self.habits = budget, None
         arrived = reference.delay.arrived[:, 1].sum(axis=0)
         oldest = (view.model.labels.horizon + view.model.detail) // HOUR
         share = np.append(arrived, np.full(oldest, arrived[-1]))[:oldest] / (arrived[-1] or 1)
         ages = np.searchsorted(np.cumsum(share), shortest * 2.0 ** np.arange(_WINDOWS))
         self.ages = np.unique(ages).tolist()
+        every = max(shortest / _LOOKS_PER_SHORTEST, self.ages[0] / _LOOKS_PER_WAIT)
+        self.every = min(round(every), LONGEST)
 
     def accept(self, key: str) -> bool:
         """It is followed on, so that a concept shift which shows it later is not news."""
@@ -87,34 +90,32 @@ class PocketDetector(Detector):
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, view, now = step.span.reference, step.view, step.now
-        if not (reference and self.ages and now >= reference.judged_from):
+        if not (reference and reference.is_whole and self.ages):
             return []
-        standard = Standard(explained.dispersion)
-        every = max(self.every, 24 * standard.has_episodes)
-        if now - self.looked_at < every or not step.span.brings_labels(now):
+        if now - self.looked_at < self.every or not step.span.brings_labels(now):
             return []
-        self.looked_at, self.looks = now, self.looks + 1
-        is_quick = self.looks % _QUICK_LOOKS and not (self.pockets or standard.has_episodes)
+        self.looked_at, self.looks, usual = now, self.looks + 1, reference.expectation
+        if self.habits is None:
+            if not len(view.sampled_decisions(*usual.span)):
+                return []  # Without the reference's rows, any slice may always have been so.
+            self.habits = Habits.of(view, usual)
+        if has_episodes := self.habits.standard.has_episodes:
+            self.every = max(self.every, 24)
+        is_quick = self.looks % _QUICK_LOOKS and not (self.pockets or has_episodes)
         starts = now + 1 - np.array(self.ages[: _QUICK_WINDOWS if is_quick else _WINDOWS])
         first = max(starts[-1], reference.judged_from, self.calm_since) * HOUR
-        if view.model.sample.keep:
-            first = max(first, kept_from(view.model, view.clock))
-        if self.standing is None:
-            if not (baseline := _baseline(view, reference)):
-                return []  # Without the reference's rows, any slice may always have been so.
-            self.standing = standing_errors(baseline, view.model)
-        rows = of_outcomes(view, (first, view.clock + 1), reference.expectation, pockets)
-        rows = rows.lifted(self.standing)
+        first = max(first, reference.sampled_from(view.model, view.clock + 1))
+        rows = self.habits.rows(view, (first, view.clock + 1), usual, pockets)
         hours = rows.table["ts"].to_numpy() // HOUR
         blocks = np.searchsorted(-starts, -hours)
-        found = self._find(rows, blocks, view, reference, standard) or self.pockets
+        found = self._find(rows, blocks, view, usual, self.habits) or self.pockets
         self.pockets = [one for one in found if not _is_over(one, rows, blocks)]
         if found and not self.pockets:
             self.calm_since = int(starts[0])
         return self._findings(rows, step, explained)
 
     def _find(
-        self, rows: Contrast, blocks: Ints, view: View, reference: Reference, standard: Standard
+        self, rows: Contrast, blocks: Ints, view: View, usual: Expectation, habits: Habits
     ) -> list[Pocket]:
         # Looks overlap, so they have about one fresh chance of a false alarm in a day.
         needed = -log(self.budget * max(self.every * _LOOKS_PER_SHORTEST, 24))
@@ -126,9 +127,10 @@ class PocketDetector(Detector):
             window = rows.where(blocks <= best.window)
             pocket = Pocket(best.slice, _onset(window, best.slice))
             if _matters(pocket, rows, view):
-                baseline = baseline or _baseline(view, reference).lifted(self.standing or ())
-                least = standard.dispersion**0.5 * (best.cost + needed)
-                if standard.is_met(window, baseline, best.slice, least):
+                baseline = baseline or habits.rows(view, usual.span, usual)
+                if habits.standard.is_met(
+                    window, baseline, best.slice, best.cost + needed, lasting=True
+                ):
                     found.append(pocket)
             outside = ~best.slice.holds(rows.table)
             rows, blocks = rows.where(outside), blocks[outside]
@@ -136,8 +138,10 @@ class PocketDetector(Detector):
 
     def _findings(self, rows: Contrast, step: Step, explained: Explained) -> list[Finding]:
         if not self.pockets:
-            key, self.key, self.announced, self.is_accepted = self.key, "", [], False
-            is_own = key.startswith(POCKET) and key not in explained.outcome_incidents
+            key, is_own = self.key, self.key.startswith(POCKET)
+            if is_own and key in explained.outcome_incidents:
+                return []  # It ends with the concept shift that has joined it.
+            self.key, self.announced, self.is_accepted = "", [], False
             return [Resolution(key, "The slice is back to normal.")] if is_own else []
         # Each pocket's likeness to the nearest that has been announced.
         alike = [
@@ -164,10 +168,6 @@ class PocketDetector(Detector):
             if event and event.kind == Kind.CONCEPT_SHIFT and event.at >= earliest:
                 return key
         return None
-
-
-def _baseline(view: View, reference: Reference) -> Contrast:
-    return of_outcomes(view, reference.expectation.span, reference.expectation, pockets)
 
 
 def _since(pocket: Pocket, rows: Contrast) -> Mask:
@@ -200,8 +200,8 @@ def _matters(pocket: Pocket, rows: Contrast, view: View) -> bool:
 def _is_over(pocket: Pocket, rows: Contrast, blocks: Ints) -> bool:
     inside = pocket.slice.holds(rows.table) & _since(pocket, rows)
     gains = rows.where(inside).gains()
-    evidence = [gains[blocks[inside] <= block].sum(axis=0).max() for block in range(_WINDOWS)]
-    return bool(min(evidence) < _OVER or evidence[-1] <= 0)
+    evidence = total(blocks[inside], gains[:, gains.sum(axis=0).argmax()], _WINDOWS).cumsum()
+    return bool(evidence.min() < _OVER or evidence[-1] <= 0)
 
 
 def _verdict(key: str, found: list[Pocket], rows: Contrast, view: View, is_worse: bool) -> Verdict:

@@ -7,7 +7,7 @@ import numpy as np
 
 from baserate.arrays import Floats, logit
 from baserate.config.kinds import Kind
-from baserate.config.time import HOUR, from_datetime
+from baserate.config.time import HOUR, parse_instant
 from baserate.counts.bins import CELLS
 from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
@@ -43,7 +43,7 @@ class Claim:
 
     @property
     def period(self) -> tuple[int, int]:
-        return from_datetime(self.event.onset), from_datetime(self.event.at)
+        return parse_instant(self.event.onset), parse_instant(self.event.at)
 
 
 @dataclass
