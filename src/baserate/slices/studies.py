@@ -12,6 +12,7 @@ from baserate.counts.names import OTHER, texts
 from baserate.counts.timeline import VALIDATION_HOUR
 from baserate.counts.views import View
 from baserate.events.batches import concat
+from baserate.events.tickets import is_audited
 from baserate.quality.delay import Delay, last_deliveries
 from baserate.slices.contrast import Alternatives, Contrast, any_change, growth
 
@@ -36,7 +37,8 @@ class Expectation:
 def of_outcomes(
     view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change
 ) -> Contrast:
-    """The cases are the known positives. Rows whose labels cannot have come are left out."""
+    """The cases are the known positives. Rows whose labels cannot have come are left out, and so
+    are those that an audit has found."""
     table = view.sampled_outcomes(*span)
     names, index = texts(table, ["action"])
     codes = view.counts.vocabulary.actions.codes
@@ -52,7 +54,7 @@ def of_outcomes(
     odds = odds.clip(usual_odds * np.exp(-_SUREST_LOG_ODDS / 2))
     is_case, sampling_odds = table["label"].to_numpy() == 1, table["sampling_odds"].to_numpy()
     rows = Contrast(table, is_case, odds, seen, sampling_odds, alternatives, usual_odds)
-    return rows.where(seen >= _LEAST_SEEN)
+    return rows.where((seen >= _LEAST_SEEN) & ~is_audited(table))
 
 
 def of_traffic(now: pa.Table, before: pa.Table) -> Contrast:

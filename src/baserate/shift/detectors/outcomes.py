@@ -35,6 +35,7 @@ from baserate.shift.span import Span
 from baserate.shift.stats.accepted import less_accepted
 from baserate.shift.stats.attribution import MOVED, Attribution, Cause
 from baserate.shift.stats.windows import LONGEST
+from baserate.slices.conditions import Slice
 from baserate.slices.outcomes import changed_slices
 
 # A search for lost ranking within a standing cause is costly, so it is repeated only this often.
@@ -114,30 +115,37 @@ class OutcomeDetector(Detector):
         )
 
     def _told(self, verdict: Verdict, cause: Cause, step: Step) -> list[Verdict]:
-        """A concept shift goes on with a pocket's incident, and names its own first slice."""
+        """A concept shift joins a pocket's incident, and is then silent unless it goes beyond."""
         is_concept = verdict.kind == Kind.CONCEPT_SHIFT
         if is_concept and cause.key not in step.open:
             held = {one.key for one in self.attribution.causes}
             pockets = (key for key in step.open if key.startswith(POCKET) and key not in held)
             cause.joined = next(pockets, "")
-        if cause.joined and not verdict.worse:  # The pocket's own words say more.
+        last = step.open.get(cause.key)
+        if (cause.joined and not verdict.worse) or not verdict.differs_from(
+            last, step.view.clock + 1
+        ):
             return []
-        if not (is_concept and verdict.differs_from(step.open.get(cause.key), step.view.clock + 1)):
+        if not (is_concept and (first := _first_slice(verdict, step))):
             return [verdict]
-        reference = step.span.reference
-        assert reference
-        end, usual = step.view.clock + 1, reference.expectation
-        span = max(verdict.onset, reference.sampled_from(step.view.model, end)), end
-        _, slices = changed_slices(step.view, span, usual, cause.segment)
-        # A slice of segment fields alone says no more than the segment does.
-        if slices and set(slices[0].fields) & set(step.view.model.features):
-            summary = f"{verdict.summary[:-1]}; most of all where {slices[0].words}."
-            return [replace(verdict, summary=summary)]
-        return [verdict]
+        if cause.joined and last and set(first.fields) & set(last.features):
+            return []
+        return [
+            replace(verdict, summary=f"{verdict.summary[:-1]}; most of all where {first.words}.")
+        ]
 
     def _history(self, span: Span) -> LabelHistory:
         assert span.reference
         return LabelHistory(span.view, span.reference, self.noise.timing_spread, span.hours)
+
+
+def _first_slice(verdict: Verdict, step: Step) -> Slice | None:
+    """None too if it is of segment fields alone, and so says no more than the segment does."""
+    reference, model, end = step.span.reference, step.view.model, step.view.clock + 1
+    assert reference
+    span = max(verdict.onset, reference.sampled_from(model, end)), end
+    _, slices = changed_slices(step.view, span, reference.expectation, verdict.segment)
+    return slices[0] if slices and set(slices[0].fields) & set(model.features) else None
 
 
 def _review(
