@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
+import msgspec
 import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
@@ -281,4 +282,5 @@ def _column(column: "pd.Series[Any]") -> pa.Array:
 def _frame(
     records: Sequence[object], kind: type[IncidentEvent | Trigger | Rejected]
 ) -> pd.DataFrame:
-    return pd.DataFrame([vars(one) for one in records], columns=[one.name for one in fields(kind)])
+    rows = msgspec.to_builtins(list(records), builtin_types=[datetime])
+    return pd.DataFrame(rows, columns=[one.name for one in fields(kind)])

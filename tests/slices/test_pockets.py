@@ -1,6 +1,7 @@
 """A slice that turns bad is found, named, explained and mended; nothing else passes for one."""
 
 import json
+from itertools import pairwise
 
 import duckdb
 import numpy as np
@@ -81,17 +82,20 @@ def test_replay_the_command_and_python_give_the_same(monitor, rows, tmp_path, mo
         table.to_parquet(f"{name}.parquet")
 
     def run(*words):
-        return CliRunner().invoke(commands, words, catch_exceptions=False).output
+        result = CliRunner().invoke(commands, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
 
     id = told(monitor)["id"][0]
-    run("replay", "--decisions=d.parquet", "--labels=l.parquet", "--out=out", "--state=state")
+    files = "--config=baserate.yaml", "--decisions=d.parquet", "--labels=l.parquet"
+    run("replay", *files, "--out=out", "--state=state")
     written = json.loads((tmp_path / "out/explanations.jsonl").read_text())
     assert json.loads(run("explain", id, "--state=state", "--json")) == written
     expected = monitor.explain(id)
     # In a state that goes on, ids expire with the labels.
     assert written | {"cases": [], "examples": []} == expected | {"cases": [], "examples": []}
     assert set(written["examples"]).isdisjoint(rows["id"][rows["day"] < 15])
-    shown = run("explain", id, "--decisions=d.parquet", "--labels=l.parquet")
+    shown = run("explain", id, *files)
     assert expected["slices"][0]["text"] in shown and expected["examples"][0] in shown
 
 
@@ -99,7 +103,7 @@ def test_verdicts_do_not_depend_on_how_far_the_input_has_run_ahead(monitor, rows
     decisions, labels = tables(rows)
     with Monitor(configuration(costs={"false_negative": 10})) as stepwise:
         cuts = START + np.array([0, 9.5, 10.3, 10.6, 13, 19]) * np.timedelta64(86_400, "s")
-        for start, end in zip(cuts, cuts[1:], strict=False):
+        for start, end in pairwise(cuts):
             stepwise.add(
                 *(one[one["ts"].between(start, end, "left")] for one in (decisions, labels))
             )
@@ -129,7 +133,7 @@ def test_a_slice_that_was_always_bad_is_no_news_and_hides_no_new_one():
     rows, later = stream(day, onset=0), stream(day, onset=10, pocket=other)
     lines = told(watch(rows.assign(label=rows["label"] | later["label"])))
     assert lines["id"].nunique() == 1 and lines["day"][0] > 10
-    assert "device is web and age" in lines["summary"][0]
+    assert {"device", "age"} <= set(lines["features"][0]) and "is web" in lines["summary"][0]
 
 
 def test_one_burst_is_no_pocket():
