@@ -18,7 +18,7 @@ from baserate.config.time import parse_duration, parse_instant
 from baserate.counts.tallies import END_OF_TIME
 from baserate.engine.audits import audit_result
 from baserate.engine.classes import class_averages, confusion
-from baserate.engine.explanations import Asked
+from baserate.engine.explanations import Asked, Explainer
 from baserate.engine.figures import Figures
 from baserate.engine.row_forms import Form, rows_of
 from baserate.engine.track_record import TrackRecord
@@ -205,7 +205,9 @@ class Monitor:
         As a cell's last value, the monitor itself shows this report in a notebook.
         """
         rejected = Counter((one.input, one.reason) for one in self._rejected)
-        page = render_report(self._playback.figures, rejected=rejected, state=self._state)
+        figures = self._playback.figures
+        explained = [shift for one in figures.values() for shift in Explainer(one).shifts()]
+        page = render_report(figures, rejected=rejected, explanations=explained, state=self._state)
         if path is not None:
             try:
                 private(Path(path)).write_text(page, encoding="utf-8")

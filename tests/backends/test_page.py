@@ -89,6 +89,9 @@ def test_an_incident_is_noticed_followed_and_answered(monitor, receiver, visit):
     )
     assert low[0] < 0 < high[0] < 1 and 3 < max(filter(None, typical)) < 5
 
+    expect(page.get_by_role("region", name="Slices")).to_contain_text("x is at least")
+    expect(page.get_by_role("region", name="Decisions that show")).to_contain_text("ours-")
+
     def press(verb, says):
         page.get_by_role("button", name=verb).first.press("Enter")
         dialog = page.get_by_role("dialog")

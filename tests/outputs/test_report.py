@@ -2,6 +2,7 @@ import html
 import json
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
@@ -11,7 +12,9 @@ from baserate.config.time import DAY, parse_instant
 from baserate.demo.simulation import simulate
 from baserate.engine.trends import Grid
 from baserate.outputs.report import render_report
+from baserate.outputs.report.address import Address
 from baserate.outputs.report.history import weekly
+from baserate.outputs.report.segment_table import segment_table
 from baserate.outputs.report.words import number
 from baserate.quality.measure import AMONG_SEGMENTS
 from baserate.runtime.replay import replay
@@ -104,6 +107,42 @@ def test_classes_are_shown_together():
     text = words(report(model, decisions, labelled("ham", "ham", "spam", "spam")))
     assert "macro average 83.3% 75%" in text
     assert "ham spam ham 2 0 spam 1 1" in text
+
+
+def test_each_headline_figure_stands_beside_the_references(monitor, page):
+    days = monitor.daily().query("segment == 'all'")[:7]
+    tp, fp, fn = days[["tp", "fp", "fn"]].sum()
+    text = words(page)
+    for title, figure in {"Recall": tp / (tp + fn), "Precision": tp / (tp + fp)}.items():
+        shown = re.search(rf"{title} \S+ reference (\S+)%", text)[1]
+        assert float(shown) == pytest.approx(100 * figure, abs=0.1)
+    assert re.search(r"The matured week, \d+ Jan 2026 to \d+ Jan 2026,", text)
+    assert "so far" not in text[: text.index("Over time")]
+
+
+def test_the_thresholds_give_what_the_decisions_would():
+    random = np.random.default_rng(0)
+    score = random.beta(1, 6, 5_000)
+    label = random.random(5_000) < score
+    rows = pd.DataFrame({"id": range(5_000), "ts": "2026-03-02", "score": score, "label": label})
+    [table] = embedded(report({"threshold": 0.5}, rows), "thresholds")
+    for threshold, recall in zip(table["threshold"], table["recall"], strict=True):
+        assert recall == pytest.approx((score[label] >= threshold).mean(), abs=0.002)
+    assert len(table["threshold"]) > 50
+    for name, at in table["named"][1:]:
+        assert table["recall"][at] >= int(name[-3:-1]) / 100 > table["recall"][at + 1]
+
+
+@pytest.mark.parametrize(
+    ("address", "names"),
+    [
+        (Address(sort="name", filter="SHOP=1", rows="3"), ["shop=1", "shop=10", "shop=11"]),
+        (Address(sort="-decisions", filter="shop", rows="1"), ["shop=0"]),
+        (Address(filter="["), []),
+    ],
+)
+def test_a_monitor_sends_only_the_segments_on_show(figures, address, names):
+    assert segment_table(figures["fraud"], address)["name"] == names
 
 
 def test_a_few_segments_days_equal_their_rows_among_all(monitor):

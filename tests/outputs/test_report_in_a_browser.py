@@ -11,6 +11,7 @@ from baserate import Monitor
 from baserate.calibrator import Calibrator
 from baserate.demo.shifts import PriorShift
 from baserate.demo.simulation import simulate
+from baserate.engine.explanations import Explainer
 from tests.support.browser import drag_over, drawn, span_of
 
 A4_WITHIN_MARGINS = (210 - 2 * 12) / 25.4 * 96
@@ -95,7 +96,7 @@ def test_it_works_by_keyboard_on_a_phone(visit, file, awkward):
 
     page.get_by_role("link", name="Rule in region").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_be_focused()
-    expect(drawn(page, "Decisions by day").locator(".annotation")).to_have_text("began")
+    expect(drawn(page, "Decisions by").locator(".annotation")).to_have_text("began")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     page.go_back()
     expect(table.locator("[aria-sort=ascending]")).to_be_visible()
@@ -108,14 +109,18 @@ def test_on_paper_every_chart_is_whole_and_fits_its_place(visit, file):
     page.evaluate("""addEventListener("beforeprint", () => window.printed = [
         ...document.querySelectorAll(".plot")].filter(one => one.checkVisibility()).map(one => ({
             place: one.clientWidth, drawn: +one.querySelector("svg").getAttribute("width"),
-            right: one.getBoundingClientRect().right - one.closest("main").offsetLeft,
             range: one.layout.xaxis.range})))""")
     assert page.pdf(format="A4").startswith(b"%PDF")
     printed = page.evaluate("printed")
     # Six over time, three curves, four features and the label delay.
     assert len(printed) >= 14 and printed[0]["range"] == on_screen[0]
-    assert all(one["drawn"] == one["place"] and one["right"] < A4_WITHIN_MARGINS for one in printed)
+    assert all(one["drawn"] == one["place"] for one in printed)
     expect(wide.locator("svg").first).to_have_attribute("width", on_screen[1])
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    paper = page.locator("main").bounding_box()
+    assert paper["width"] <= A4_WITHIN_MARGINS
+    assert page.locator("main").evaluate("one => one.scrollWidth == one.clientWidth")
 
 
 def test_a_notebook_shows_the_report_and_gives_the_fix_and_each_chart(visit, tmp_path):
@@ -123,6 +128,7 @@ def test_a_notebook_shows_the_report_and_gives_the_fix_and_each_chart(visit, tmp
     stream = simulate(16, 3_000, shifts=shifts, horizon_days=1, reference_days=7)
     with Monitor(stream.settings, state=tmp_path / "a job") as monitor:
         [trigger] = monitor.add(stream.decisions, stream.labels).triggers().to_dict("records")
+        example = Explainer(monitor.figures("fraud")).incident(trigger["incident"]).examples[0]
         chart = monitor.charts("fraud")[f"incident {trigger['incident']}"]
         (tmp_path / "cells.html").write_text(monitor._repr_html_() + chart._repr_html_())
     page = visit((tmp_path / "cells.html").as_uri(), height=1_400)
@@ -131,6 +137,9 @@ def test_a_notebook_shows_the_report_and_gives_the_fix_and_each_chart(visit, tmp
 
     report.get_by_role("link", name="Get the fix").click()
     expect(report.get_by_text("Odds factor")).to_be_visible()
+    breakdown = report.get_by_role("region", name="Breakdown").get_by_role("row", name="Precision")
+    expect(breakdown.locator("td").nth(1)).to_have_class("most")
+    expect(report.get_by_role("region", name="The costliest misses")).to_contain_text(example)
     command = f"baserate incident accept {trigger['incident']} --state '{tmp_path}/a job'"
     expect(report.get_by_text(command)).to_be_visible()
     with page.expect_download() as download:

@@ -41,7 +41,8 @@ def visit(browser):
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error.stack))
         page.on("console", note)
-        page.clock.install()
+        if url.startswith("http"):
+            page.clock.install()
         page.goto(url)
         return page
 

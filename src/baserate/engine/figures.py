@@ -100,7 +100,9 @@ class Figures:
     def complete_until(self) -> int:
         """Up to here, a period without decisions had none: they are not merely still to be sent."""
         latest = self._counts.latest_decisions.time() or 0
-        return latest if self._finite else max(latest, (self._state.judge.next_hour or 0) * HOUR)
+        judged = (self._state.judge.next_hour or 0) * HOUR
+        # The last hour of a file is never judged.
+        return max(latest, min(judged + HOUR, self._counts.input_ends) if self._finite else judged)
 
     def usual(self, segment: str = "all") -> dict[str, float]:
         """The reference's own headline figures; none for a segment that it does not have."""

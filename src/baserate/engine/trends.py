@@ -8,8 +8,9 @@ import pandas as pd
 from baserate.arrays import Floats, Ints, ratio, total
 from baserate.config.time import DAY, HOUR
 from baserate.counts.features import Channel, Feature
-from baserate.counts.names import OTHER
+from baserate.counts.names import ALL, OTHER
 from baserate.counts.table import Entries, Layout
+from baserate.counts.tallies import Tag
 from baserate.counts.timeline import ARRIVAL, HOURLY, VALIDATION_HOUR
 from baserate.counts.views import View
 from baserate.quality.nowcast import Nowcast
@@ -56,12 +57,16 @@ def expected_roc_auc(view: View, nowcast: Nowcast, segment: str, grid: Grid) -> 
     return Sheet(view, nowcast, cells, grid.place(cells.time), grid.count).roc_auc()
 
 
-def labels_received(view: View, grid: Grid) -> Floats:
-    """By when they came. Undefined before the first that is remembered."""
-    received = view.counts.timeline.received
-    entries = received.between(ARRIVAL, grid.start // HOUR, grid.end // HOUR)
-    counts = _summed(entries, ARRIVAL, "known", grid)[0]
-    return np.where(grid.starts >= (received.next_time(ARRIVAL, 1) or 0) * HOUR, counts, np.nan)
+def labels_received(view: View, segment: str, grid: Grid) -> Floats:
+    """By when they came, or in a segment by their own dates. Undefined before the first."""
+    if segment == ALL:
+        hours = grid.start // HOUR, grid.end // HOUR
+        entries = view.counts.timeline.received.between(ARRIVAL, *hours)
+        counts = _summed(entries, ARRIVAL, "known", grid)[0]
+    else:
+        tags = view.tags(grid.start, grid.end, _code(view, segment))
+        counts = total(grid.place(tags.time), tags.count * (tags.action == Tag.ARRIVAL), grid.count)
+    return np.where(counts.cumsum() > 0, counts, np.nan)
 
 
 def feature_course(view: View, name: str, segment: str, grid: Grid) -> dict[Channel, Floats]:

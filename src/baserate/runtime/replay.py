@@ -180,6 +180,6 @@ def replay(
     private(out / "explanations.jsonl").write_bytes(encoder.encode_lines(explained))
     records = [one.record.as_json(name) for name, one in playback.figures.items()]
     (out / "record.jsonl").write_bytes(encoder.encode_lines(records))
-    report = render_report(playback.figures, rejected=refusals, state=state)
-    (out / "report.html").write_text(report, encoding="utf-8")
+    report = render_report(playback.figures, rejected=refusals, explanations=explained, state=state)
+    private(out / "report.html").write_text(report, encoding="utf-8")
     return replayed

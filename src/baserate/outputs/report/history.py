@@ -4,6 +4,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from baserate.arrays import Mask
 from baserate.config.time import DAY, HOUR, WEEK
 from baserate.engine.figures import Figures
 from baserate.engine.trends import Grid, hourly_from
@@ -16,7 +17,6 @@ from baserate.quality.rates import confusion_rates
 _HOURLY_UP_TO = 3 * DAY
 _WEEKLY_FROM = 120 * DAY
 _MONDAY = 4 * DAY
-_VOLUMES = ["decisions", "alerts"]
 # A period may lack this share of its length, as a log's first and last do, and count as whole.
 _NEGLIGIBLE = 0.02
 # The rates of a part of a period are drawn once it has this share of the usual decisions.
@@ -31,17 +31,20 @@ def periods(figures: Figures) -> list[str]:
     return ["week"] * (length >= _WEEKLY_FROM) + ["day", "hour"]
 
 
-def course(figures: Figures, segment: str, grid: Grid) -> pd.DataFrame:
-    """Whole periods have `decisions` and `alerts`, if only 0. A part would read as a collapse."""
-    rows, slack = figures.course(segment, grid), _NEGLIGIBLE * grid.step
-    whole = grid.starts + slack >= (figures.view.counts.start or 0)
-    whole &= grid.starts + grid.step - slack <= figures.complete_until
+def whole_periods(figures: Figures, grid: Grid) -> Mask:
+    slack = _NEGLIGIBLE * grid.step
+    has_begun = grid.starts + slack >= (figures.view.counts.start or 0)
+    return has_begun & (grid.starts + grid.step - slack <= figures.complete_until)
+
+
+def _course(figures: Figures, segment: str, grid: Grid) -> pd.DataFrame:
+    """Whole periods have `decisions`, if only 0. Those of a part would read as a collapse."""
+    rows, whole = figures.course(segment, grid), whole_periods(figures, grid)
     if not whole.any():
         return rows
     enough = rows["decisions"] >= _ENOUGH_OF_A_PART * rows["decisions"][whole].median()
     drawn: pd.DataFrame = rows[whole | enough].reindex(rows.index)
-    drawn[_VOLUMES] = rows[_VOLUMES].fillna(0)[whole]
-    return drawn
+    return drawn.assign(decisions=rows["decisions"].fillna(0)[whole])
 
 
 class History:
@@ -54,7 +57,7 @@ class History:
         if period == "hour":
             start = max(self._start, self._end - WEEK, hourly_from(self._figures.view))
             grid = Grid.over(start, self._end, HOUR)
-            rows = course(self._figures, self._segment, grid)
+            rows = _course(self._figures, self._segment, grid)
         elif period == "day":
             grid, rows = self._daily
         else:
@@ -65,7 +68,7 @@ class History:
     @cached_property
     def _daily(self) -> tuple[Grid, pd.DataFrame]:
         grid = Grid.over(self._start, self._end, DAY)
-        return grid, course(self._figures, self._segment, grid)
+        return grid, _course(self._figures, self._segment, grid)
 
 
 def weekly(daily: pd.DataFrame) -> pd.DataFrame:
@@ -76,10 +79,10 @@ def weekly(daily: pd.DataFrame) -> pd.DataFrame:
     """
     tp, fp, fn, tn = (daily[name] for name in ("tp", "fp", "fn", "tn"))
     known = tp + fp + fn + tn
-    knowable = known + daily["pending"]
+    knowable, reviewed = known + daily["pending"], tp + fp + daily["review_backlog"]
     denominators = {
         "recall": (tp + fn, (daily["positive_rate_estimate"] * knowable).fillna(tp + fn)),
-        "precision": (tp + fp, tp + fp + daily["review_backlog"]),
+        "precision": (tp + fp, reviewed.where(reviewed > 0, daily["alerts"])),
         "positive_rate": (known, knowable),
         "cost_per_1000": (known, knowable),
     }
@@ -92,6 +95,9 @@ def weekly(daily: pd.DataFrame) -> pd.DataFrame:
     monday = days - pd.to_timedelta(days.day_of_week, unit="D")
     summed = (values * weight).groupby(monday).sum()
     means = summed / weight.where(values.notna()).groupby(monday).sum()
+    # A few days that have an estimate do not speak for those that have only bounds.
+    lacking = (values.isna() & (weight > 0)).filter(like="_estimate").groupby(monday).any()
+    means[lacking.columns] = means[lacking.columns].mask(lacking)
     counts = {one: daily[one].groupby(monday).sum().to_numpy(float) for one in COUNTS}
     pooled = pd.DataFrame(confusion_rates(**counts, beta=1), means.index).filter(like="_ci_")
     return pd.concat([means, pooled, daily["estimate_basis"].groupby(monday).last()], axis=1)

@@ -10,9 +10,11 @@ from baserate.engine.track_record import MarkedIncident
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.log import Entry
 from baserate.remedy.trigger import Trigger
+from baserate.slices.explanation import Explanation
 
 # A deploy this long before an onset may be its cause.
 _NOTES_BEFORE = timedelta(days=2)
+_MOST_FIELDS = 12
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ class Incident:
             said = [(one.summary, one.impact) for one in (last, line)]
             if said[0] != said[1] or line.status != "updated":
                 yield line
+
+    def fields_to_show(self, explanation: Explanation) -> list[str]:
+        """Of its examples: those of the slices first, and then those that it names."""
+        sliced = [condition["field"] for one in explanation.slices for condition in one.where]
+        held = explanation.cases[0].features
+        fields = dict.fromkeys([*sliced, *self.verdict.features, *held])
+        return [one for one in fields if one in held][:_MOST_FIELDS]
 
     def commands(self, figures: Figures) -> list[Entry]:
         """Those about it, and the model's notes of its time."""

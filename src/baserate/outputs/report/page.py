@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -25,6 +25,7 @@ from baserate.outputs.report.classes import classes_together
 from baserate.outputs.report.segment_table import ROWS_AT_FIRST
 from baserate.outputs.report.standing import Fleet, Standing, incident_title
 from baserate.outputs.report.summary import Summary
+from baserate.slices.explanation import Explanation
 
 # In a file: segments with charts over time, and resolved incidents with a chart of their signal.
 # Several models share them.
@@ -38,6 +39,7 @@ def render_report(
     figures: Mapping[str, Figures],
     *,
     rejected: Mapping[tuple[Any, str], int] | None = None,
+    explanations: Iterable[Explanation] = (),
     state: Path | None = None,
 ) -> str:
     """`rejected` counts refused records by input and reason. Commands name the `state` folder."""
@@ -56,14 +58,18 @@ def render_report(
         models=models,
         classes=classes,
         fleet=fleet,
+        explanations={one.incident: one for one in explanations},
         charted_incidents=incidents,
         place=f" --state {shlex.quote(str(state.resolve()))}" if state else "",
     )
-    return render_page(_render("view.html", articles=articles, fleet=fleet, config=None))
+    return render_page(_render("view.html", articles=articles, fleet=fleet, address=Address()))
 
 
 def render_article(
-    figures: Mapping[str, Figures], others: Sequence[IncidentEvent], address: Address
+    figures: Mapping[str, Figures],
+    others: Sequence[IncidentEvent],
+    address: Address,
+    explanation: Explanation | None,
 ) -> Markup | None:
     """Under their lock: a live view of one classifier, or of a model's classes.
 
@@ -79,7 +85,12 @@ def render_article(
     for incident in model.incidents:
         if incident.id == address.incident:
             return _render(
-                "incident.html", model=model, incident=incident, live=True, is_charted=True
+                "incident.html",
+                model=model,
+                incident=incident,
+                explanation=explanation,
+                live=True,
+                is_charted=True,
             )
     return None
 
@@ -92,11 +103,14 @@ def render_message(title: str, text: str) -> Markup:
     return _render("message.html", title=title, text=text)
 
 
-def render_view(article: Markup, fleet: Fleet, config: Config, takes_posts: bool) -> Markup:
+def render_view(
+    article: Markup, address: Address, fleet: Fleet, config: Config, takes_posts: bool
+) -> Markup:
     """All that a refresh replaces."""
     return _render(
         "view.html",
         articles=article,
+        address=address,
         fleet=fleet,
         config=config,
         takes_posts=takes_posts,
@@ -116,7 +130,6 @@ def render_refusal(text: str) -> str:
 
 
 def plotly_source() -> str:
-    """npm's plotly.js-basic-dist-min."""
     return (files(__package__) / "vendor/plotly-basic.min.js").read_text(encoding="utf-8")
 
 

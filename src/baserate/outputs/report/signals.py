@@ -9,26 +9,35 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from baserate.config.kinds import Kind
-from baserate.config.rules import COUNTED, FEATURE_SERIES
-from baserate.config.time import DAY, HOUR, WEEK, parse_instant
+from baserate.config.rules import COUNTED, MATURED, Detector, Rule
+from baserate.config.time import DAY, HOUR, WEEK, from_datetime
 from baserate.counts.features import Channel
 from baserate.engine import trends
 from baserate.engine.figures import Figures
 from baserate.engine.trends import Grid
 from baserate.incidents.events import IncidentEvent
-from baserate.outputs.report.history import course
+from baserate.outputs.report.history import whole_periods
 from baserate.outputs.report.incidents import Incident
 from baserate.outputs.report.words import spaced
+from baserate.shift.rules.conditions import describe
 
 Values: TypeAlias = "pd.Series[float]"
 
 _LABELS, _ROC_AUC, _TO_EXPECTED = "labels_received", "expected_roc_auc", "to_expected"
+_COVERAGE = "matured_label_coverage"
 _OF_POSITIVES = {
     _ROC_AUC: "ROC-AUC, once the labels are in",
     _TO_EXPECTED: "Positives for each that the scores promise",
     "positive_rate_estimate": "Positive rate, once the labels are in",
     "recall_estimate": "Recall, once the labels are in",
     "precision_estimate": "Precision, once the labels are in",
+    "approved_bad_rate_estimate": "Bad rate among the approved, once the labels are in",
+    "actual_to_expected_estimate": "Actual to expected among the approved",
+}
+# These stand in where alerts never get an outcome.
+_AMONG_APPROVED = {
+    "positive_rate_estimate": "approved_bad_rate_estimate",
+    _TO_EXPECTED: "actual_to_expected_estimate",
 }
 # Any other kind is about features, or else about the scores.
 _SERIES: dict[str, tuple[str, ...]] = {
@@ -39,15 +48,17 @@ _SERIES: dict[str, tuple[str, ...]] = {
     Kind.DEGRADED_DECISIONS: ("degraded_share",),
     Kind.REVIEW_CAPACITY_EXCEEDED: ("alerts",),
     **dict.fromkeys((Kind.VOLUME_CHANGED, Kind.DECISIONS_STOPPED, Kind.INPUT_LOST), ("decisions",)),
-    **dict.fromkeys((Kind.LABEL_FEED_STALLED, Kind.LABEL_COVERAGE_CHANGED), (_LABELS,)),
+    Kind.LABEL_FEED_STALLED: (_LABELS,),
+    Kind.LABEL_COVERAGE_CHANGED: (_LABELS, _COVERAGE),
     **dict.fromkeys((Kind.ONLY_POSITIVE_LABELS, Kind.TOO_MANY_SEGMENTS, Kind.MONITOR_ERROR), ()),
 }
 # Of a feature. For any other kind, the aspect that has moved most.
 _ASPECTS: dict[str, str] = {Kind.FEATURE_MISSING: "missing"}
 _ASPECTS |= dict.fromkeys((Kind.RULE, Kind.DETECTOR), "value")
+_OF_SHARES = "category", "missing"
 _SHARES = "rate", "share", "recall", "precision", "coverage", "fpr", "specificity"
 # A point rests on at least this many decisions, or as many positives or alerts if it is of those.
-_LEAST_EVENTS = 30
+_LEAST_EVENTS = 20
 _MOST_POINTS = 240
 # So much is shown before the onset: by day, and at the least by hours.
 _LEAD, _LEAST_LEAD = 28 * DAY, 3 * DAY
@@ -61,6 +72,7 @@ class Signal:
     values: Values
     is_share: bool = False
     cycle: int = DAY  # Counts follow the week too.
+    awaits_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,7 @@ class Banded:
     low: Values
     high: Values
     normal: Values  # What the band is drawn from.
+    limit: float | None = None
 
     def departure(self, incident: Incident) -> float:
         """How far it lay from the band's middle while the incident lasted, in widths of that."""
@@ -82,46 +95,54 @@ class Banded:
 def signals_of(figures: Figures, incident: Incident) -> list[Banded]:
     """The most telling first. None if it is about no figure, or its counts are no longer kept."""
     event = incident.verdict
-    names = _names(figures, event)
-    shown = _grid(figures, incident, names)
+    names, window = _subject(figures, event)
+    shown = _grid(figures, incident, names, window)
     grid, reference = shown, figures.status.reference_period
     if reference and shown.step == DAY:
-        grid = Grid.over(min(parse_instant(reference[0]), shown.start), shown.end, DAY)
+        grid = Grid.over(min(from_datetime(reference[0]), shown.start), shown.end, DAY)
+
+    limit = event.evidence.get("bound", event.evidence.get("capacity"))
+    if limit and window and set(names) & set(COUNTED):
+        limit *= shown.step / window
 
     def banded(signals: list[Signal]) -> list[Banded]:
         every = (_banded(figures, incident, one, grid, shown) for one in signals)
-        return [one for one in every if one.signal.values.notna().any()]
+        return [replace(one, limit=limit) for one in every if one.signal.values.notna().any()]
 
     aspects = banded(_of_feature(figures, event, grid))
     clearest = [max(aspects, key=lambda one: one.departure(incident))] if aspects else []
     return clearest + banded(_of_figures(figures, event.segment, grid, names))
 
 
-def _names(figures: Figures, event: IncidentEvent) -> tuple[str, ...]:
+def _subject(figures: Figures, event: IncidentEvent) -> tuple[tuple[str, ...], int | None]:
+    """The series that it is about, and the window that it was held to a limit over, if any."""
     model, said = figures.classifier.model, event.summary
     if event.kind not in (Kind.RULE, Kind.DETECTOR):
         names = _SERIES.get(event.kind, ("mean_score",))
-        return names[::-1] if "roc_auc" in event.evidence else names
+        window = DAY if event.kind == Kind.REVIEW_CAPACITY_EXCEEDED else None
+        return names[::-1] if "roc_auc" in event.evidence else names, window
     # An incident keeps only its rule's words.
-    watched = [one.series for one in model.rules if f'"{one.when}"' in said]
-    watched += [one.series for one in model.detectors if f" {one.series} " in said]
-    return tuple(one for one in watched[:1] if not one.startswith(FEATURE_SERIES))
+    watches: list[Rule | Detector] = [one for one in model.rules if f'"{one.when}"' in said]
+    watches += [one for one in model.detectors if describe(one, event.segment) in said]
+    for one in watches:
+        return (one.series,), WEEK if one.window == MATURED else one.window
+    return (), None
 
 
-def _grid(figures: Figures, incident: Incident, names: tuple[str, ...]) -> Grid:
+def _grid(figures: Figures, incident: Incident, names: tuple[str, ...], window: int | None) -> Grid:
     """In the shortest periods that the counts and the traffic allow."""
-    view, onset, segment = figures.view, parse_instant(incident.onset), incident.verdict.segment
+    view, onset, segment = figures.view, from_datetime(incident.onset), incident.verdict.segment
     first, end = view.counts.start or 0, figures.complete_until + 1
     if incident.end:
-        ended = parse_instant(incident.end)
+        ended = from_datetime(incident.end)
         end = min(end, ended + max(min(ended - onset, _LEAD), _LEAST_LEAD))
     days = Grid.over(max(first, onset - _LEAD), end, DAY)
     start = max(first, onset - WEEK, trends.hourly_from(view))
     steps = [one for one in (HOUR, 6 * HOUR) if end - start <= _MOST_POINTS * one]
-    # A limit on a count is for a whole window, and would not fit a part of one.
-    has_limit = limit_of(incident.verdict) is not None and set(names) & set(COUNTED)
-    if not steps or has_limit or start > max(first, onset - _LEAST_LEAD):
+    if not steps or start > max(first, onset - _LEAST_LEAD):
         return days
+    if window:
+        return next((Grid.over(start, end, one) for one in steps if one >= window), days)
     rows = figures.course(segment, Grid.over(start, onset, HOUR))
     events = rows["alerts" if "alert_rate" in names else "decisions"]
     if _OF_POSITIVES.keys() & names:
@@ -132,20 +153,20 @@ def _grid(figures: Figures, incident: Incident, names: tuple[str, ...]) -> Grid:
     return next((Grid.over(start, end, one) for one in ample if is_steady), days)
 
 
-def limit_of(event: IncidentEvent) -> float | None:
-    return event.evidence.get("bound", event.evidence.get("capacity"))
-
-
 def _of_figures(figures: Figures, segment: str, grid: Grid, names: tuple[str, ...]) -> list[Signal]:
-    rows, view = course(figures, segment, grid), figures.view
-    columns = {_TO_EXPECTED: rows["positive_rate_estimate"] / rows["mean_score"]}
+    """Of a part of a period, rates are drawn: they may be all that a new incident has."""
+    rows, view, whole = figures.course(segment, grid), figures.view, whole_periods(figures, grid)
+    if (rows["estimate_basis"].dropna() == "unidentified").mean() > 1 / 2:
+        names = tuple(_AMONG_APPROVED.get(name, name) for name in names)
+    columns = {name: rows[name].fillna(0).where(whole) for name in COUNTED if name in rows}
+    columns[_TO_EXPECTED] = rows["positive_rate_estimate"] / rows["mean_score"]
+    columns[_COVERAGE] = rows["label_coverage"].where(grid.starts + grid.step <= view.mature_before)
     if _LABELS in names:
-        received = pd.Series(trends.labels_received(view, grid), grid.index)
-        columns[_LABELS] = received.where(rows["decisions"].notna())
+        received = trends.labels_received(view, segment, grid)
+        columns[_LABELS] = pd.Series(received, grid.index).where(whole)
     if _ROC_AUC in names:
         areas = pd.Series(trends.expected_roc_auc(view, figures.nowcast, segment, grid), grid.index)
-        # An archived day has only its final figure.
-        columns[_ROC_AUC] = areas.fillna(rows["roc_auc"]).where(rows["alert_rate"].notna())
+        columns[_ROC_AUC] = areas.fillna(rows["roc_auc"])  # An archived day has only that.
     rows = rows.assign(**columns)
     return [
         Signal(
@@ -153,6 +174,7 @@ def _of_figures(figures: Figures, segment: str, grid: Grid, names: tuple[str, ..
             rows[name],
             any(part in name for part in _SHARES) and "_vs_" not in name,
             WEEK if name in (*COUNTED, _LABELS) else DAY,
+            name in _OF_POSITIVES,
         )
         for name in names
         if name in rows
@@ -164,9 +186,10 @@ def _of_feature(figures: Figures, event: IncidentEvent, grid: Grid) -> list[Sign
     if not event.features or event.kind == Kind.CONCEPT_SHIFT:
         return []
     channels = trends.feature_course(figures.view, event.features[0], event.segment, grid)
+    named = [one for one in channels if f"{one.feature} is {one.category} " in event.summary]
     return [
-        Signal(_title(one), pd.Series(values, grid.index), one.aspect not in ("value", "square"))
-        for one, values in channels.items()
+        Signal(_title(one), pd.Series(channels[one], grid.index), one.aspect in _OF_SHARES)
+        for one in named or channels
         if one.aspect == _ASPECTS.get(event.kind, one.aspect)
     ]
 
@@ -189,7 +212,7 @@ def _banded(
     if reference := figures.status.reference_period:
         within = signal.values.truncate(reference[0]).dropna()
         within = within.truncate(after=min(reference[1], incident.onset) - step)
-        normal = within if 2 * len(within) >= len(normal) else normal
+        normal = within if len(within) > max(len(normal) // 2, _LEAST_NORMAL) else normal
     low, high = normal_band(normal, shown, signal.cycle)
     low = low.clip(lower=0) if values.min() >= 0 else low
     high = high.clip(upper=1) if signal.is_share else high

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from baserate.engine.figures import Figures
 from baserate.incidents.events import IncidentEvent, Severity
+from baserate.incidents.wording import where
 from baserate.outputs.report.words import counted, spaced
 
 Tone = Literal["page", "notice", "unknown", "fine"]
@@ -81,6 +82,7 @@ class Fleet:
     # Since each process started: records read by input, and those refused, with the reason.
     records: dict[str, int] = field(default_factory=dict)
     refused: list[tuple[str, str, int]] = field(default_factory=list)
+    unread: int = 0
     is_ready: bool = True
 
     @classmethod
@@ -105,6 +107,7 @@ class Fleet:
             (known.get(one.name, one) for one in expected),
             refused,
             records=dict(records),
+            unread=sum(part.unread for part in parts),
             is_ready=all(part.is_ready for part in parts),
         )
 
@@ -121,9 +124,15 @@ class Fleet:
         tone = self.standings[0].tone if self.standings else "unknown"
         return "unknown" if tone == "fine" and not self.is_ready else tone
 
+    def awaits_input(self, model: str) -> bool:
+        """Whether that model, or without a name any, has yet to get its first decision or label."""
+        own = (one for one in self.standings if model in ("", one.name, one.model))
+        return any(one.is_known and not (one.decisions and one.labels) for one in own)
+
     def classes_of(self, model: str) -> list[Standing]:
         return [one for one in self.standings if one.model == model != one.name]
 
 
 def incident_title(line: IncidentEvent) -> str:
-    return spaced(line.kind).capitalize() + f" in {line.segment}" * (line.segment != "all")
+    moved = f" ({line.features[0]})" if line.features and line.kind != "concept_shift" else ""
+    return spaced(line.kind).capitalize() + moved + where(line.segment)

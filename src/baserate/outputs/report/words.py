@@ -110,7 +110,7 @@ def explained(basis: str) -> str:
 def refusal(reason: str) -> str:
     kind, _, subject = reason.partition("_")
     if kind == "bad":
-        return f"Its {subject} is missing or unusable. `inputs` in the configuration maps fields."
+        return f"Its `{subject}` is missing or unusable. Map other names under `inputs`."
     return _REFUSALS.get(reason, "It does not fit its schema." * (kind == "invalid"))
 
 

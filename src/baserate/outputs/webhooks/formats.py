@@ -80,7 +80,7 @@ def details(line: Line) -> dict[str, str]:
     since = f"{line.onset:%d %b %Y %H:%M} UTC"
     if line.status == "resolved":
         lasted = {"summary": line.summary, "lasted": f"{since} to {line.at:%d %b %Y %H:%M} UTC"}
-        return lasted | ({"closed": line.impact} if line.closed_as else {})
+        return lasted | {"closed": line.impact}
     told = {"summary": line.summary, "since": since, "impact": line.impact, "advice": line.advice}
     if line.acknowledged_by:
         told["acknowledged"] = f"by {line.acknowledged_by}. {line.note}".strip()

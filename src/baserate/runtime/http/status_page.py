@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from http import HTTPStatus
+from functools import lru_cache
 
 import msgspec
 from markupsafe import Markup
@@ -14,24 +14,29 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from baserate.engine.explaining import SHIFTS
+from baserate.engine.explanations import Explainer
 from baserate.outputs.report import page
 from baserate.outputs.report.address import Address
 from baserate.outputs.report.standing import Fleet, Standing
-from baserate.runtime.http.backend import Backend
+from baserate.runtime.http.backend import Backend, UnavailableError
 from baserate.runtime.http.client import RefusedError
 from baserate.runtime.http.queries import Queries, encode, json_response, named_classifiers
+from baserate.slices.explanation import Explanation
 
 # A peer that takes longer leaves its models unknown, and the rest of the page up to date.
 _PEER_SECONDS = 5
+_KEPT_EXPLANATIONS = 16
 # In another site's frame, people could be led to press its buttons.
 _HEADERS = {"Content-Security-Policy": "frame-ancestors 'self'", "Cache-Control": "no-store"}
-_TITLES = {HTTPStatus.NOT_FOUND: "Not found", HTTPStatus.SERVICE_UNAVAILABLE: "Not ready"}
+_TITLES = {404: "Not found", 503: "Not ready"}
 
 
 class StatusPage(Queries):
     def __init__(self, backend: Backend, token: str | None, takes_posts: bool) -> None:
         super().__init__(backend, token)
         self._takes_posts = takes_posts
+        self._explained = lru_cache(_KEPT_EXPLANATIONS)(self._explain)
 
     @property
     def routes(self) -> list[Route]:
@@ -45,13 +50,14 @@ class StatusPage(Queries):
         ]
 
     def _answer(self, request: Request, wrap: Callable[[Markup], str]) -> Response:
-        fleet, status = self._fleet(), 200
+        address, fleet, status = Address.of(request.query_params), self._fleet(), 200
         try:
-            article = self._article(Address.of(request.query_params), fleet)
+            article = self._article(address, fleet)
         except HTTPException as error:
-            status, text = error.status_code, f"{error.detail[0].upper()}{error.detail[1:]}."
-            article = page.render_message(_TITLES.get(HTTPStatus(status), "Not shown"), text)
-        view = page.render_view(article, fleet, self._backend.config, self._takes_posts)
+            status, article = error.status_code, _message(error.status_code, error.detail)
+        except UnavailableError as error:
+            status, article = 503, _message(503, str(error))
+        view = page.render_view(article, address, fleet, self._backend.config, self._takes_posts)
         return HTMLResponse(wrap(view), status, _HEADERS)
 
     def _fleet(self) -> Fleet:
@@ -71,8 +77,13 @@ class StatusPage(Queries):
             figures, others = backend.figures(), backend.own_incidents()
             standings = [Standing.of(one, others) for one in figures.values()]
         vitals = backend.vitals()
-        records = dict(vitals.records or {})
-        return Fleet.of(standings, vitals.rejected or {}, records=records, is_ready=backend.ready)
+        return Fleet.of(
+            standings,
+            vitals.rejected or {},
+            records=dict(vitals.records or {}),
+            unread=sum((vitals.lag or {}).values()),
+            is_ready=backend.ready,
+        )
 
     def _article(self, address: Address, fleet: Fleet) -> Markup:
         config = self._backend.config
@@ -102,20 +113,33 @@ class StatusPage(Queries):
 
     def _own_article(self, address: Address) -> Markup:
         backend = self._backend
-        names = named_classifiers(backend.config, address.model)
+        names, explanation = named_classifiers(backend.config, address.model), None
+        if address.incident and address.model in names:
+            hour = self._read(address.model, lambda one: one.state.judge.next_hour)
+            explanation = self._explained(address.model, address.incident, hour)
         with backend.lock:
             figures = {name: one for name, one in backend.figures().items() if name in names}
             if len(figures) < len(names):
                 raise _restoring(address)
-            article = page.render_article(figures, backend.own_incidents(), address)
+            article = page.render_article(figures, backend.own_incidents(), address, explanation)
         if article is None:
             raise _no_such_incident(address)
         return article
 
+    def _explain(self, name: str, id: str, _hour: int | None) -> Explanation | None:
+        """It takes too long for each refresh, or for the lock, and so is kept for a judged hour."""
+        explainer, shown = self._read(name, lambda one: (Explainer(one), one.incidents))
+        is_shift = all(one.kind in SHIFTS for one in shown if one.id == id)
+        return explainer.incident(id) if is_shift and explainer.knows(id) else None
 
-def _restoring(address: Address) -> HTTPException:
+
+def _message(status: int, why: str) -> Markup:
+    return page.render_message(_TITLES.get(status, "Not shown"), f"{why[0].upper()}{why[1:]}.")
+
+
+def _restoring(address: Address) -> UnavailableError:
     told = "is being restored or handed over, or its worker is not answering"
-    return HTTPException(503, f"the model {address.model} {told}. This page tries again by itself")
+    return UnavailableError(f"the model {address.model} {told}. This page tries again by itself")
 
 
 def _no_such_incident(address: Address) -> HTTPException:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from baserate.config.time import to_datetime
 from baserate.engine.figures import Figures
 from baserate.outputs.intervals import BOUNDS, MODEL
 from baserate.outputs.report.charts.style import NUMBER, PERCENT, Chart, Tone, colour
@@ -33,8 +32,7 @@ def history_charts(
     for period in periods:
         grid, rows = history.by(period)
         axis, by = TimeAxis(grid, marks), f"by {period}"
-        awaited = to_datetime(min(max(figures.view.mature_before, 0), grid.end))
-        axis.shade(awaited, to_datetime(grid.end), colour("grey", 0.13))
+        axis.shade_awaited(figures)
         if reference := figures.status.reference_period:
             axis.shade(*reference, colour("fine", 0.08))
         volume = "Decisions" if period == "hour" else "Decisions a day"

@@ -7,7 +7,7 @@ from baserate.engine.figures import Figures
 from baserate.outputs.report.charts.style import NUMBER, PERCENT, Chart, colour, stroke
 from baserate.outputs.report.charts.time_axis import Mark, TimeAxis, date, note_marks
 from baserate.outputs.report.incidents import Incident
-from baserate.outputs.report.signals import Banded, limit_of, signals_of
+from baserate.outputs.report.signals import Banded, signals_of
 from baserate.outputs.report.words import moment, period
 
 _STEPS = {HOUR: "hour", 6 * HOUR: "six hours", DAY: "day"}
@@ -19,7 +19,7 @@ def signal_charts(figures: Figures, incident: Incident) -> list[Chart]:
 
 def _chart(figures: Figures, incident: Incident, banded: Banded) -> Chart:
     tone, grid, segment = incident.verdict.severity, banded.grid, incident.verdict.segment
-    signal, limit = banded.signal, limit_of(incident.verdict)
+    signal, limit = banded.signal, banded.limit
     marks = [Mark(incident.first.at, f"opened {moment(incident.first.at)}", tone)]
     marks += [Mark(one.at, f"much worse {moment(one.at)}", tone) for one in incident.escalations]
     axis = TimeAxis(grid, [*marks, *note_marks(figures)])
@@ -42,6 +42,9 @@ def _chart(figures: Figures, incident: Incident, banded: Banded) -> Chart:
     if limit is not None:
         traces.append(axis.level(limit, "page"))
         help += " The dashed line is the limit."
+    if signal.awaits_labels and figures.view.mature_before < grid.end:
+        axis.shade_awaited(figures)
+        help += " In the grey part labels are still awaited, and it leans on the scores."
     traces.append(axis.line(signal.title, signal.values, "estimate"))
     subtitle = f"by {_STEPS[grid.step]}" + f", in {segment}" * (segment != "all")
     chart = axis.chart(signal.title, subtitle, traces, PERCENT if signal.is_share else NUMBER)

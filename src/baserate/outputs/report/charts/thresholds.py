@@ -70,6 +70,7 @@ class Thresholds:
         costs, now = stops["cost_per_day"], current["cost_per_day"] or 0
         ceiling = 1.15 * max(costs.iloc[-1], now, 1.5 * costs.min())
         ends = stops["threshold"][costs <= ceiling].iloc[[0, -1]].tolist()
+        margin = (ends[1] - ends[0]) / 50
         unit, chance = {"range": [0, 1.03], "tickformat": ".0%"}, table["precision"][0]
 
         def curve(across: str, up: str, side: str) -> list[Data]:
@@ -91,7 +92,7 @@ class Thresholds:
                 "",
                 [guide(ends, [now] * 2), *curve("threshold", "cost_per_day", "right")],
                 {
-                    "xaxis": {"range": ends} | titled("threshold"),
+                    "xaxis": {"range": [ends[0] - margin, ends[1] + margin]} | titled("threshold"),
                     "yaxis": NUMBER | {"range": [0, float(ceiling)]} | titled("cost a day"),
                 },
                 "The dashed line is the cost as decided.",

@@ -14,7 +14,7 @@ from baserate.outputs.report.charts.style import Chart, Tone, band, colour, plai
 from baserate.outputs.report.columns import Data, rounded
 
 # With more points than this, a line is drawn thinner.
-_DENSE = 150
+_DENSE = 250
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ class TimeAxis:
     def shade(self, start: datetime, end: datetime, fill: str) -> None:
         place = {"x0": date(start), "x1": date(end), "yref": "paper", "y0": 0, "y1": 1}
         self.shapes.append(place | {"fillcolor": fill})
+
+    def shade_awaited(self, figures: Figures) -> None:
+        start = min(max(figures.view.mature_before, self.grid.start), self.grid.end)
+        self.shade(to_datetime(start), to_datetime(self.grid.end), colour("grey", 0.13))
 
     def line(
         self,
@@ -90,7 +94,7 @@ class TimeAxis:
                 "range": [date(start), date(end)],
                 "fixedrange": False,
                 "showgrid": False,
-                "nticks": 7,
+                "tickangle": 0,
                 "hoverformat": "%-d %b %Y" + ", %H:%M" * (self.grid.step < DAY),
             },
             "yaxis": y | {"domain": [0, 0.92], "nticks": 6},

@@ -35,7 +35,11 @@ async function post(form, more = {}) {
   }
 }
 
-async function preview(form) {
+// One at a time, so that the last answer is for the fields as they stand.
+let previews = Promise.resolve();
+const preview = (form) => (previews = previews.then(() => tellPlan(form)));
+
+async function tellPlan(form) {
   const [plan] = (await post(form, { dry_run: true })) ?? [];
   if (!plan) return;
   const closes = plan.closes.map((one) => `${one.kind.replaceAll("_", " ")} in ${one.segment}`).join(", ") || "no incident";
@@ -63,5 +67,6 @@ on("submit", "form[data-post]", async (form, event) => {
   if (!(await post(form, { id: form.commandId }))) return;
   form.parentNode.close();
   form.reset();
-  refresh();
+  await refresh();
+  if (!form.isConnected) focusOn(currentArticle().querySelector("h1"));
 });

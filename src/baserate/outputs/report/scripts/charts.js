@@ -3,7 +3,8 @@
 const near = new Set();
 const nearing = new IntersectionObserver(
   (entries) => {
-    for (const { target, isIntersecting } of entries) isIntersecting ? near.add(target) && draw(target) : near.delete(target);
+    for (const { target, isIntersecting } of entries) near[isIntersecting ? "add" : "delete"](target);
+    near.forEach(draw);
   },
   { rootMargin: "400px" },
 );

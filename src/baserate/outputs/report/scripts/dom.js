@@ -38,10 +38,12 @@ function patch(old, fresh) {
     return;
   }
   const isOwn = fresh.hasAttribute("data-own");
-  for (const name of isOwn ? fresh.getAttributeNames().filter((one) => one !== "class") : new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+  for (const name of new Set([...(isOwn ? [] : old.getAttributeNames()), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (KEPT_ATTRIBUTES.includes(name) || value === old.getAttribute(name)) continue;
-    value === null ? old.removeAttribute(name) : old.setAttribute(name, value);
+    // Plotly adds classes of its own.
+    if (KEPT_ATTRIBUTES.includes(name) || (isOwn && name === "class") || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
   }
   if (!isOwn) patchChildren(old, [...fresh.childNodes]);
 }

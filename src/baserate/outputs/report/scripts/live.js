@@ -6,7 +6,6 @@ const WARN_MILLISECONDS = 10_000;
 const GIVE_UP_MILLISECONDS = 120_000;
 
 let asking, timer;
-let shownQuery = "";
 
 function warn(reason) {
   document.body.classList.toggle("stale", Boolean(reason));
@@ -14,39 +13,43 @@ function warn(reason) {
   showTitle();
 }
 
-async function fetchView(signal) {
-  const response = await fetch(endpoint(`view?${view}`), { signal });
-  if ([401, 403].includes(response.status)) throw new Error("Reload it to sign in again.", { cause: response });
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!fresh.getElementById("end")) throw new Error(response.ok ? "The answer was cut short." : `The answer was an error, ${response.status}.`, { cause: response });
-  return [fresh, response.status];
+/** Shows the answer, or returns why not. */
+function receive({ ok, status }, text) {
+  const fresh = new DOMParser().parseFromString(text, "text/html");
+  if ([401, 403].includes(status)) return "Reload it to sign in again.";
+  if (!fresh.getElementById("end")) return ok ? "The answer was cut short." : `The answer was an error, ${status}.`;
+  // During a restore, the last figures are worth more than none.
+  if (status === 503 && wantedArticle()) return fresh.querySelector("#message p").textContent;
+  patchChildren(document.getElementById("view"), [...fresh.body.childNodes]);
+  show();
+  return "";
+}
+
+/** It takes the place of any refresh that is due or under way. */
+function refreshIn(milliseconds) {
+  asking?.abort();
+  clearTimeout(timer);
+  timer = setTimeout(refresh, milliseconds);
 }
 
 async function refresh() {
   asking?.abort();
   clearTimeout(timer);
-  const own = (asking = new AbortController());
+  const { signal } = (asking = new AbortController());
   timer = setTimeout(warn, WARN_MILLISECONDS, "The monitor is slow to answer.");
   try {
-    const [fresh, status] = await fetchView(AbortSignal.any([own.signal, AbortSignal.timeout(GIVE_UP_MILLISECONDS)]));
-    // During a restore, the last figures are worth more than none.
-    if (status === 503 && shownQuery === String(view)) throw new Error(fresh.querySelector("#message p").textContent, { cause: status });
-    patchChildren(document.getElementById("view"), [...fresh.body.childNodes]);
-    show();
-    warn("");
-    shownQuery = status === 200 ? String(view) : "";
-  } catch (error) {
-    if (own === asking) warn(error.cause ? error.message : "The monitor is not answering.");
+    const response = await fetch(endpoint(`view?${view}`), { signal: AbortSignal.any([signal, AbortSignal.timeout(GIVE_UP_MILLISECONDS)]) });
+    warn(receive(response, await response.text()));
+  } catch {
+    if (signal.aborted) return;
+    warn("The monitor is not answering.");
   }
-  if (own !== asking) return;
-  clearTimeout(timer);
-  timer = setTimeout(refresh, REFRESH_MILLISECONDS);
+  refreshIn(REFRESH_MILLISECONDS);
 }
 
 show();
 if (isLive) {
-  shownQuery = document.getElementById("message") ? "" : String(view);
-  timer = setTimeout(refresh, REFRESH_MILLISECONDS);
+  refreshIn(REFRESH_MILLISECONDS);
   // A tab in the background, or a laptop that slept, has had its timers slowed.
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }

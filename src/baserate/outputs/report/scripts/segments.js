@@ -26,7 +26,10 @@ function rowsInOrder(segments) {
 
 function segmentCell(segments, row, { key, format }, isCharted) {
   const value = segments[key][row];
-  if (key === "name") return element("th", {}, isCharted(value) ? element("button", { "data-chart": value, title: "Show over time" }, value) : value);
+  if (key === "name") {
+    const name = value.split(/(?<=[=,])/).flatMap((part) => [element("wbr"), part]);
+    return element("th", {}, ...(isCharted(value) ? [element("button", { "data-chart": value, title: "Show over time" }, ...name)] : name));
+  }
   if (key === "need") return element("td", { class: "words" }, element("span", { class: `chip ${segments.tone[row]}` }, segments.verdict[row]));
   if (!format) return element("td", { class: "words faint" }, value);
   const [low, high, about] = ["low", "high", "about"].map((part) => segments[`${key}_${part}`]?.[row]);

@@ -5,6 +5,7 @@ const isLive = "updated" in document.getElementById("bar").dataset;
 const hasAddress = location.protocol !== "about:";
 // These change nothing that a monitor sends.
 const DRAWN_HERE = ["from", "to", "threshold"];
+const TYPING_MILLISECONDS = 250;
 
 let view = new URLSearchParams(location.search);
 
@@ -15,17 +16,21 @@ function record(isNewPlace) {
 function choose(changes) {
   for (const [name, value] of Object.entries(changes)) value === "" ? view.delete(name) : view.set(name, value);
   record(false);
-  return Object.keys(changes).every((name) => DRAWN_HERE.includes(name)) ? show() : load();
+  if (!isLive || Object.keys(changes).every((name) => DRAWN_HERE.includes(name))) show();
+  else refreshIn("filter" in changes ? TYPING_MILLISECONDS : 0);
 }
 
 const load = () => (isLive ? refresh() : show());
 
-function currentArticle() {
-  const articles = all("article");
+function wantedArticle() {
   const [model, incident] = [view.get("model") || document.querySelector("main").dataset.home, view.get("incident")];
-  const isWanted = ({ dataset }) => (incident ? dataset.incident === incident : dataset.model === model && !dataset.incident);
-  return articles.find(isWanted) ?? articles.at(-1);
+  return all("article").find(({ dataset }) => (incident ? dataset.incident === incident : dataset.model === model && !dataset.incident));
 }
+
+// The last one says what is wrong.
+const currentArticle = () => wantedArticle() ?? all("article").at(-1);
+
+const focusOn = (target) => Object.assign(target, { tabIndex: -1 }).focus();
 
 function showVariants(group) {
   const [variants, wanted] = [[...group.children], view.get(group.dataset.variants)];
@@ -51,7 +56,7 @@ function showTitle() {
   const { model, title } = currentArticle().dataset;
   const { open, updated } = document.getElementById("bar").dataset;
   const state = document.body.classList.contains("stale") ? `OUT OF DATE since ${updated}` : updated;
-  document.title = [`(${open}) ${model || "All models"}`, state, title, "baserate"].filter(Boolean).join(" · ");
+  document.title = [`(${open}) ${model || title}`, state, model && title, "baserate"].filter(Boolean).join(" · ");
 }
 
 function show() {
@@ -63,8 +68,8 @@ function show() {
     record(false);
   }
   all("article").forEach((one) => (one.hidden = one !== article));
-  Object.assign(document.getElementById("here"), { href: `?${new URLSearchParams({ model })}`, hidden: !model });
-  patchChildren(document.getElementById("here"), [new Text(model)]);
+  const here = Object.assign(document.getElementById("here"), { href: `?${new URLSearchParams({ model })}`, hidden: !model });
+  patchChildren(here, [new Text(model)]);
   all("[data-here]").forEach((one) => patchChildren(one, [new Text(endpoint(one.dataset.here))]));
   all("[data-variants]", article).forEach(showVariants);
   all(":is(select, input)[data-choice]", article).forEach(showControl);
@@ -85,7 +90,7 @@ on("click", "a[href^='?']", async (link, event) => {
   record(true);
   await load();
   const article = currentArticle();
-  Object.assign(article.querySelector("h1"), { tabIndex: -1 }).focus();
+  focusOn(article.querySelector("h1"));
   scrollTo(0, 0);
   if (view.has("segment")) article.querySelector("[data-variants=segment]")?.closest("section").scrollIntoView();
 });
@@ -93,7 +98,7 @@ on("click", "a[href^='?']", async (link, event) => {
 // By itself, a notebook's frame would go to the notebook's own address.
 on("click", "a[href^='#']", (link, event) => {
   event.preventDefault();
-  Object.assign(document.getElementById(link.getAttribute("href").slice(1)), { tabIndex: -1 }).focus();
+  focusOn(document.getElementById(link.getAttribute("href").slice(1)));
   document.activeElement.scrollIntoView();
 });
 
