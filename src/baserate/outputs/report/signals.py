@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from baserate.config.kinds import Kind
 from baserate.config.rules import COUNTED, MATURED, Detector, Rule
-from baserate.config.time import DAY, HOUR, WEEK, from_datetime
+from baserate.config.time import DAY, HOUR, WEEK, parse_instant
 from baserate.counts.features import Channel
 from baserate.engine import trends
 from baserate.engine.figures import Figures
@@ -99,7 +99,7 @@ def signals_of(figures: Figures, incident: Incident) -> list[Banded]:
     shown = _grid(figures, incident, names, window)
     grid, reference = shown, figures.status.reference_period
     if reference and shown.step == DAY:
-        grid = Grid.over(min(from_datetime(reference[0]), shown.start), shown.end, DAY)
+        grid = Grid.over(min(parse_instant(reference[0]), shown.start), shown.end, DAY)
 
     limit = event.evidence.get("bound", event.evidence.get("capacity"))
     if limit and window and set(names) & set(COUNTED):
@@ -131,10 +131,10 @@ def _subject(figures: Figures, event: IncidentEvent) -> tuple[tuple[str, ...], i
 
 def _grid(figures: Figures, incident: Incident, names: tuple[str, ...], window: int | None) -> Grid:
     """In the shortest periods that the counts and the traffic allow."""
-    view, onset, segment = figures.view, from_datetime(incident.onset), incident.verdict.segment
+    view, onset, segment = figures.view, parse_instant(incident.onset), incident.verdict.segment
     first, end = view.counts.start or 0, figures.complete_until + 1
     if incident.end:
-        ended = from_datetime(incident.end)
+        ended = parse_instant(incident.end)
         end = min(end, ended + max(min(ended - onset, _LEAD), _LEAST_LEAD))
     days = Grid.over(max(first, onset - _LEAD), end, DAY)
     start = max(first, onset - WEEK, trends.hourly_from(view))
