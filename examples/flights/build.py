@@ -73,16 +73,17 @@ def waiting_flights(airport: pd.DataFrame) -> pd.Series:
     return pd.Series(waiting, airport.index)
 
 
-def build(folder: Path, until: str | None = None) -> None:
+def build(folder: Path, since: str | None = None, until: str | None = None) -> None:
     flights = load_flights()
     training = flights[flights["known"] < DEPLOYED]
     model = HistGradientBoostingClassifier(max_depth=3, max_iter=80, random_state=0)
     model.fit(training[FEATURES], training["label"])
 
     end = pd.Timestamp(until, tz="UTC") if until else pd.Timestamp.max.tz_localize("UTC")
-    live = flights[flights["ts"].between(DEPLOYED, end)]
+    start = max(DEPLOYED, pd.Timestamp(since, tz="UTC")) if since else DEPLOYED
+    live = flights[flights["ts"].between(start, end)]
     score = model.predict_proba(live[FEATURES])[:, 1]
-    decisions = live[["id", "ts", *MODEL.segment_fields, *FEATURES]].assign(
+    decisions = live[["id", "ts", *MODEL.segment_fields, "dest", *FEATURES]].assign(
         model_version="january", score=score, action=np.where(score >= THRESHOLD, "review", "allow")
     )
     labels = live.loc[live["known"] <= end, ["id", "known", "label"]]
@@ -95,6 +96,7 @@ def build(folder: Path, until: str | None = None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("out/flights"))
+    parser.add_argument("--since", help="start the stream on this date, as 2013-02-01")
     parser.add_argument("--until", help="stop the stream on this date, as 2013-03-01")
     arguments = parser.parse_args()
-    build(arguments.out, arguments.until)
+    build(arguments.out, arguments.since, arguments.until)
