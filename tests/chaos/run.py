@@ -62,11 +62,15 @@ def run(folder, history, count, seed, say=print):
 
 def strike(faults, history, receiver, count, say):
     """A fault is survived once all that was sent up to its end has been counted."""
-    fleet, bursts, started = faults.fleet, iter(history.parts(count * BURSTS)), time.monotonic()
+    fleet, started = faults.fleet, time.monotonic()
+    parts = history.parts(count * (BURSTS + 1))
+    bursts = (list(faults.on_call.with_copies(part)) for part in parts)
+    # Some days go first, so that the first fault may already find an incident to answer.
+    fleet.send(list(chain.from_iterable(islice(bursts, count))))
 
     def feed():
         for burst in islice(bursts, BURSTS):
-            fleet.send(list(faults.on_call.with_copies(burst)))
+            fleet.send(burst)
             time.sleep(BURST_EVERY_SECONDS)
 
     def has_caught_up():
