@@ -13,8 +13,8 @@ from tests.support.traffic import DAY, ORIGIN, incidents, traffic
 class Shift:
     """A stream that is watched up to a day, so that someone can step in."""
 
-    def __init__(self, *shifts, days=36, seed=31):
-        self.flow, self.day = traffic(days, 5_000, shifts=shifts, seed=seed), 0
+    def __init__(self, *shifts, days=36, per_day=5_000, seed=31):
+        self.flow, self.day = traffic(days, per_day, shifts=shifts, seed=seed), 0
         self.monitor = Monitor({"models": {"fraud": self.flow.model}})
 
     def until(self, day):
@@ -57,6 +57,14 @@ def test_an_accepted_change_is_not_reported_again(shift):
     assert watched.until(36) == [] and watched.opened_after(21).empty
 
 
+def test_what_an_accepted_change_does_to_the_scores_stays_normal_though_it_is_slight():
+    watched = Shift(CovariateShift(17, deviations=1.5), days=30, per_day=1_000, seed=0)
+    (incident,) = watched.until(19)
+    watched.tell(Accept, incident=incident.id)
+    watched.until(30)
+    assert watched.opened_after(19).empty
+
+
 def test_accepting_one_incident_leaves_the_others_and_can_be_undone():
     watched = Shift(CovariateShift(17), PriorShift(19, segment="region=eu", odds=5), days=28)
     moved, attack = watched.until(22)
@@ -83,6 +91,14 @@ def test_a_further_change_from_the_new_normal_is_found(first, further):
     (found,) = watched.opened_after(20).itertuples()
     assert (found.kind, found.features) == (incident.kind, incident.features)
     assert 24 < found.opened < 26
+
+
+def test_a_rate_that_goes_back_ends_its_acceptance():
+    watched = Shift(PriorShift(16, 20, odds=4), PriorShift(30, odds=4), days=33)
+    (incident,) = watched.until(19)
+    watched.tell(Accept, incident=incident.id)
+    assert watched.until(30) == []
+    assert [one.severity for one in watched.until(33)] == ["page"]
 
 
 def test_scores_are_still_watched_after_what_moved_them_is_accepted():

@@ -23,19 +23,30 @@ def less_accepted(attribution: Attribution, scan: Scan, fitted: int, may_return:
         if cause.segment not in scan.segments.indexes or not columns.any():
             attribution.accepted.remove(one)
             continue
-        here = scan.test[:, scan.segments.indexes[cause.segment], columns]
-        if may_return and here.weight[-1].any() and here.alarm.max() < MOVED:
-            attribution.accepted.remove(one)
-            attribution.ended.append(replace(cause, calm_since=scan.clocks[cause.signal].settled))
-            continue
         others = [other for other in attribution.causes if other.subject == cause.subject]
         basis = [fitted, *scan.test.weight.shape[1:]]
         if basis != one.basis or _can_be_refined(one, scan, others, may_return):
             _measure(one, scan, others)
             one.basis = basis
+        if may_return and _has_returned(one, scan):
+            attribution.accepted.remove(one)
+            attribution.ended.append(replace(cause, calm_since=scan.clocks[cause.signal].settled))
+            continue
         net = partial(_net, one, scan, may_return)
         scan = replace(scan, test=net(scan.starts, scan.test), read=net)
     return scan
+
+
+def _has_returned(one: Accepted, scan: Scan) -> bool:
+    """A slight change does not always alarm, so at least half of it must be gone too."""
+    assert one.effect is not None
+    own, columns = scan.segments.indexes[one.cause.segment], scan.subjects == one.cause.subject
+    here = scan.test[:, own, columns]
+    if not here.weight[-1].any() or here.alarm.max() >= MOVED:
+        return False
+    size, lately = one.effect[own, columns], scan.read(scan.since(one.cause))[0, own, columns]
+    evidence = size * ratio(lately.weight**2, lately.variance, 0)
+    return bool(evidence @ lately.effect <= evidence @ size / 2)
 
 
 def _can_be_refined(one: Accepted, scan: Scan, others: list[Cause], may_return: bool) -> bool:
