@@ -8,6 +8,8 @@ import pyarrow as pa
 import pytest
 
 from baserate.config import Model
+from baserate.slices.contrast import Contrast, pockets
+from baserate.slices.finding import search
 from baserate.slices.levels import Levels
 from baserate.slices.search import best_slice
 
@@ -86,6 +88,18 @@ def test_no_set_of_a_fields_values_does_better(seed):
     sums = [gains[[value == one for value in values]].sum() - np.log(5) for one in set(values)]
     best = max(sum(some) for count in range(1, 5) for some in combinations(sums, count))
     assert found.evidence - found.cost == pytest.approx(best, rel=1e-3)
+
+
+def test_chance_seldom_finds_a_slice_that_is_worth_its_description():
+    table, model = table_and_model(3, width=4)
+    random, ones = np.random.default_rng(0), np.ones(COUNT)
+    odds = np.exp(random.normal(-4.5, 1.5, COUNT))
+    nets = []
+    for _ in range(300):
+        is_case = random.random(COUNT) < odds / (1 + odds)
+        found = search(Contrast(table, is_case, odds, ones, ones, pockets, odds.mean()), model)
+        nets.append(found.evidence - found.cost)
+    assert np.mean(np.array(nets) > 0) < 0.06 and max(nets) < 5
 
 
 def test_a_condition_that_only_trims_a_slices_edge_is_left_out():

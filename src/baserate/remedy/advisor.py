@@ -5,7 +5,7 @@ from math import exp
 from typing import Any
 
 from baserate.config.kinds import Kind, Remedy
-from baserate.config.time import HOUR, to_datetime
+from baserate.config.time import HOUR, parse_instant, to_datetime
 from baserate.incidents.registry import Resolution, Verdict, stable_id
 from baserate.incidents.wording import figure, where
 from baserate.remedy.calibration import choose_calibrator
@@ -13,6 +13,7 @@ from baserate.remedy.judged import judged_outcomes
 from baserate.remedy.stopgap import Stopgap, find_stopgap
 from baserate.remedy.thresholds import current_threshold, policy_gap
 from baserate.remedy.trigger import Trigger
+from baserate.shift.interface import POCKET
 from baserate.shift.judge import Judge
 from baserate.shift.outcomes.diagnosis import Diagnosis, diagnose
 from baserate.shift.outcomes.evidence import OUTCOME, OutcomeEvidence
@@ -65,12 +66,11 @@ class Advisor:
         triggers = [
             self._mend(cause, evidence, judge)
             for cause in list(judge.detectors.outcomes.attribution.causes)
-            if cause.subject == OUTCOME
-            and cause.key != judge.detectors.pockets.key
-            and not self._confirm(cause, evidence, judge)
+            if cause.subject == OUTCOME and not self._confirm(cause, evidence, judge)
         ]
         if is_new_day:
-            triggers.append(self._mend_pockets(evidence, judge))
+            pockets = [key for key in standing if key.startswith(POCKET)]
+            triggers += [self._mend_pocket(key, evidence, judge) for key in pockets]
         if evidence.step.view.model.policy and is_new_day and _is_identified(evidence):
             triggers.append(self._rethreshold(evidence, judge))
         return [trigger for trigger in triggers if trigger]
@@ -126,6 +126,7 @@ class Advisor:
         )
         if (
             "recalibrate" in wanted
+            and not cause.joined  # No calibrator can tell a pocket's decisions from the others.
             and _is_identified(evidence)
             and incident.kind != Kind.COVARIATE_SHIFT
             and (too_bold or not whole.misranks)
@@ -137,13 +138,10 @@ class Advisor:
             return self._ask("recalibrate", cause.key, hours, judge, fix)
         return None
 
-    def _mend_pockets(self, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
-        """No calibrator can tell a pocket's decisions from the others. It lasts if a rule that is
-        chosen on its earlier decisions holds on the later."""
-        key, pockets = judge.detectors.pockets.key, judge.detectors.pockets.pockets
-        if not (pockets and (incident := judge.incidents.open.get(key))):
-            return None
-        start = max(pockets[0].onset, judge.detectors.versions.era + 1)
+    def _mend_pocket(self, key: str, evidence: OutcomeEvidence, judge: Judge) -> Trigger | None:
+        """It lasts if a rule that is chosen on its earlier decisions holds on the later."""
+        incident = judge.incidents.open[key]
+        start = max(parse_instant(incident.onset) // HOUR, judge.detectors.versions.era + 1)
         if not (
             self._is_new("retrain", key, incident.segment, judge)
             and evidence.clock.since(start) >= _LASTING_HOURS

@@ -50,8 +50,8 @@ class Explained:
     reshaped: tuple[tuple[str, int], ...] = ()
     labels_stalled: bool = False
     stall_ended: int = 0
-    # The keys of the incidents that the outcome detector holds.
-    outcome_incidents: tuple[str, ...] = ()
+    # The causes of concept shifts that are open, and of changes in outcomes that were accepted.
+    concept_shifts: tuple[Cause, ...] = ()
 
     def with_moves(self, moves: list[tuple[Cause, int]], attribution: Attribution) -> Self:
         """Each is a cause that moves the scores, and the hour from which they are free of it."""

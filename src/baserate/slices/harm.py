@@ -40,6 +40,10 @@ class Harm:
     def excess(self) -> float:
         return self.positives - self.expected_positives
 
+    @property
+    def blame(self) -> float:
+        return (self.lost_recall_share or 0) + (self.added_cost_share or 0)
+
 
 def cost_of_miss(table: pa.Table, costs: Costs) -> Floats:
     amounts = numbers(table, "amount").astype(np.float64)

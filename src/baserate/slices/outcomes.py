@@ -7,6 +7,7 @@ from baserate.counts.views import View
 from baserate.slices.conditions import Slice
 from baserate.slices.contrast import Alternatives, Contrast, any_change
 from baserate.slices.finding import Lifts, confirmed_slices, standing_errors
+from baserate.slices.harm import Harm
 from baserate.slices.standard import Standard
 from baserate.slices.studies import Expectation, Span, of_outcomes
 
@@ -32,12 +33,18 @@ class Habits:
 def changed_slices(
     view: View, span: Span, usual: Expectation, segment: str
 ) -> tuple[Contrast, list[Slice]]:
-    """They are sought in all the traffic, as a segment may only be where one showed first."""
+    """The most harmful first.
+
+    They are sought in all the traffic, as a segment may only be where one showed first.
+    """
     habits = Habits.of(view, usual)
     rows, baseline = (habits.rows(view, one, usual) for one in (span, usual.span))
     found = confirmed_slices(rows, baseline, view.model, habits.standard)
     own = segment_slice(view, segment).holds(rows.table)
-    return rows, [one for one in found if (one.holds(rows.table) & own).any()]
+    insides = {one: one.holds(rows.table) for one in found}
+    harms = {one: Harm.of(rows, inside, view.model.costs) for one, inside in insides.items()}
+    found = [one for one in found if (insides[one] & own).any()]
+    return rows, sorted(found, key=lambda one: -harms[one].blame)
 
 
 def segment_slice(view: View, segment: str) -> Slice:

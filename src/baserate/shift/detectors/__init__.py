@@ -47,7 +47,7 @@ class Detectors:
 
     def accept(self, key: str) -> bool:
         """Whether one of them has learned this incident's change."""
-        if True not in [one.accept(key) for _, one in self]:
+        if not any(one.accept(key) for _, one in self):
             return False
         accepted = (*self.features.attribution.accepted, *self.outcomes.attribution.accepted)
         for cause in {

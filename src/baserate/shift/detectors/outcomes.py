@@ -97,11 +97,12 @@ class OutcomeDetector(Detector):
             # Labels that come in another way than they did would pass for other outcomes.
             may_open = scan.subjects == COVERAGE
             may_open[PRIOR] = True
-        ended = self.attribution.update(scan, may_open)
-        findings: list[Finding] = [Resolution(cause.key) for cause in ended if not cause.joined]
+        findings: list[Finding] = [
+            Resolution(cause.key) for cause in self.attribution.update(scan, may_open)
+        ]
         for cause in list(self.attribution.causes):
             if verdict := _review(cause, step.open.get(cause.key), evidence, self.attribution):
-                findings += self._told(verdict, cause, step)
+                findings.append(self._told(verdict, cause, step))
             elif cause.key not in step.open:  # The fit did not bear the alarm out.
                 self.attribution.causes.remove(cause)
         return findings
@@ -109,30 +110,28 @@ class OutcomeDetector(Detector):
     def explain(self, step: Step, explained: Explained) -> Explained:
         lasting = self.attribution.lasting_until(step.now)
         moves = [(cause, until) for cause, until in lasting if cause.subject == OUTCOME]
-        return replace(
-            explained.with_moves(moves, self.attribution),
-            outcome_incidents=tuple(cause.key for cause in self.attribution.causes),
+        explained = explained.with_moves(moves, self.attribution)
+        kinds = {key: event.kind for key, event in step.open.items()}
+        shifts = tuple(
+            cause
+            for cause in self.attribution.lasting
+            if cause.subject == OUTCOME and kinds.get(cause.key) in (Kind.CONCEPT_SHIFT, None)
         )
+        return replace(explained, concept_shifts=shifts) if shifts else explained
 
-    def _told(self, verdict: Verdict, cause: Cause, step: Step) -> list[Verdict]:
-        """A concept shift joins a pocket's incident, and is then silent unless it goes beyond."""
-        is_concept = verdict.kind == Kind.CONCEPT_SHIFT
-        if is_concept and cause.key not in step.open:
+    def _told(self, verdict: Verdict, cause: Cause, step: Step) -> Verdict:
+        """A concept shift takes over a pocket's incident, and names its own first slice."""
+        if verdict.kind != Kind.CONCEPT_SHIFT:
+            return verdict
+        if cause.key not in step.open:
             held = {one.key for one in self.attribution.causes}
             pockets = (key for key in step.open if key.startswith(POCKET) and key not in held)
             cause.joined = next(pockets, "")
-        last = step.open.get(cause.key)
-        if (cause.joined and not verdict.worse) or not verdict.differs_from(
-            last, step.view.clock + 1
-        ):
-            return []
-        if not (is_concept and (first := _first_slice(verdict, step))):
-            return [verdict]
-        if cause.joined and last and set(first.fields) & set(last.features):
-            return []
-        return [
-            replace(verdict, summary=f"{verdict.summary[:-1]}; most of all where {first.words}.")
-        ]
+            verdict = replace(verdict, key=cause.key, news=True)
+        is_told = verdict.differs_from(step.open.get(cause.key), step.view.clock + 1)
+        if not (is_told and (first := _first_slice(verdict, step))):
+            return verdict
+        return replace(verdict, summary=f"{verdict.summary[:-1]}; most of all where {first.words}.")
 
     def _history(self, span: Span) -> LabelHistory:
         assert span.reference

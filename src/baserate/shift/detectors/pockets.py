@@ -9,6 +9,7 @@ from baserate.arrays import Ints, Mask, total
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR, to_datetime
 from baserate.counts.views import View
+from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.incidents.wording import percent
 from baserate.shift.interface import POCKET, Detector, Explained, Step
@@ -19,7 +20,6 @@ from baserate.slices.contrast import Contrast, pockets
 from baserate.slices.finding import MOST_SLICES, overlap, search
 from baserate.slices.harm import Harm
 from baserate.slices.outcomes import Habits
-from baserate.slices.studies import Expectation
 
 # The shortest window holds the labels of this many hours, and of this many decisions.
 _SHORTEST_HOURS, _SHORTEST_DECISIONS = 8, 1_500
@@ -28,6 +28,11 @@ _WINDOWS, _QUICK_WINDOWS = 6, 2
 _QUICK_LOOKS = 12
 # A look is due when this part of the shortest window is new, and of the wait for its labels gone.
 _LOOKS_PER_SHORTEST, _LOOKS_PER_WAIT = 3, 12
+# By chance, 3% of searches find a slice that is worth its description, and each further unit of
+# evidence is e times rarer. Successive looks share half of their finds.
+_CHANCE_FINDS = 0.03 / 2
+# Under a concept shift the scores say less than they claim, so it takes this much more.
+_UNDER_A_SHIFT = 2
 # What is wider or milder than this is for the outcome detector, which can name its kind.
 _WIDEST, _LEAST_LIFT = 0.05, 3
 # Of all the positives since its onset: the unexpected ones that are worth a notice, and a page.
@@ -48,48 +53,40 @@ class Pocket:
 
 @dataclass(eq=False)
 class PocketDetector(Detector):
-    """One incident holds all the pockets. It is shared with a concept shift of the same time."""
+    """One incident holds all the pockets, until a concept shift takes it over."""
 
-    budget_weight = 1.5
+    budget_weight = 2
 
-    budget: float = 0
     # In hours: how old the decisions of each window get, at a steady flow of labels.
     ages: list[int] = field(default_factory=list)
     every: int = 1
+    needed: float = 0  # The evidence, beyond the cost of a slice's description.
     habits: Habits | None = None  # Learned at the first look after each fit.
     looked_at: int = 0
     looks: int = 0
-    pockets: list[Pocket] = field(default_factory=list)
     key: str = ""
+    pockets: list[Pocket] = field(default_factory=list)
     announced: list[Slice] = field(default_factory=list)
-    is_accepted: bool = False
     calm_since: int = 0
 
     def fit(self, view: View, reference: Reference, budget: float) -> None:
         shortest = max(_SHORTEST_HOURS, _SHORTEST_DECISIONS / reference.hourly_decisions)
-        self.budget, self.habits = budget, None
         arrived = reference.delay.arrived[:, 1].sum(axis=0)
         oldest = (view.model.labels.horizon + view.model.detail) // HOUR
         share = np.append(arrived, np.full(oldest, arrived[-1]))[:oldest] / (arrived[-1] or 1)
         ages = np.searchsorted(np.cumsum(share), shortest * 2.0 ** np.arange(_WINDOWS))
-        self.ages = np.unique(ages).tolist()
+        self.ages, self.habits = np.unique(ages).tolist(), None
         every = max(shortest / _LOOKS_PER_SHORTEST, self.ages[0] / _LOOKS_PER_WAIT)
         self.every = min(round(every), LONGEST)
-
-    def accept(self, key: str) -> bool:
-        """It is followed on, so that a concept shift which shows it later is not news."""
-        self.is_accepted |= key == self.key
-        return False
-
-    def restore(self, key: str) -> bool:
-        self.is_accepted &= key != self.key
-        return False
+        self.needed = max(log(_CHANCE_FINDS / (budget * self.every)), 0)
 
     def slices_of(self, key: str) -> list[Slice]:
-        return [pocket.slice for pocket in self.pockets] if key == self.key else []
+        return self.announced if key == self.key else []
 
     def update(self, step: Step, explained: Explained) -> list[Finding]:
         reference, view, now = step.span.reference, step.view, step.now
+        if self.key and any(cause.key == self.key for cause in explained.concept_shifts):
+            self.pockets = []
         if not (reference and reference.is_whole and self.ages):
             return []
         if now - self.looked_at < self.every or not step.span.brings_labels(now):
@@ -106,68 +103,65 @@ class PocketDetector(Detector):
         first = max(starts[-1], reference.judged_from, self.calm_since) * HOUR
         first = max(first, reference.sampled_from(view.model, view.clock + 1))
         rows = self.habits.rows(view, (first, view.clock + 1), usual, pockets)
-        hours = rows.table["ts"].to_numpy() // HOUR
-        blocks = np.searchsorted(-starts, -hours)
-        found = self._find(rows, blocks, view, usual, self.habits) or self.pockets
-        self.pockets = [one for one in found if not _is_over(one, rows, blocks)]
-        if found and not self.pockets:
-            self.calm_since = int(starts[0])
-        return self._findings(rows, step, explained)
+        blocks = np.searchsorted(-starts, -(rows.table["ts"].to_numpy() // HOUR))
+        found = self._find(rows, blocks, step, explained) or self.pockets
+        was_open, self.pockets = (
+            self.pockets,
+            [one for one in found if not _is_over(one, rows, blocks)],
+        )
+        if self.pockets:
+            return self._announce(rows, step, step.open.get(self.key) if was_open else None)
+        self.calm_since = int(starts[0]) if found else self.calm_since
+        return [Resolution(self.key, "The slice is back to normal.")] if was_open else []
 
-    def _find(
-        self, rows: Contrast, blocks: Ints, view: View, usual: Expectation, habits: Habits
-    ) -> list[Pocket]:
-        # Looks overlap, so they have about one fresh chance of a false alarm in a day.
-        needed = -log(self.budget * max(self.every * _LOOKS_PER_SHORTEST, 24))
-        found, baseline = list[Pocket](), None
+    def _find(self, rows: Contrast, blocks: Ints, step: Step, explained: Explained) -> list[Pocket]:
+        found = list[Pocket]()
         for _ in range(MOST_SLICES):
-            best = search(rows, view.model, blocks)
-            if not best or best.evidence < best.cost + needed:
+            best = search(rows, step.view.model, blocks)
+            if not best or best.evidence < best.cost + self.needed:
                 break
             window = rows.where(blocks <= best.window)
-            pocket = Pocket(best.slice, _onset(window, best.slice))
-            if _matters(pocket, rows, view):
-                baseline = baseline or habits.rows(view, usual.span, usual)
-                if habits.standard.is_met(
-                    window, baseline, best.slice, best.cost + needed, lasting=True
-                ):
-                    found.append(pocket)
+            pocket, least = Pocket(best.slice, _onset(window, best.slice)), best.cost + self.needed
+            if _matters(pocket, rows, step.view) and self._is_news(
+                pocket, window, least, step, explained
+            ):
+                found.append(pocket)
             outside = ~best.slice.holds(rows.table)
             rows, blocks = rows.where(outside), blocks[outside]
         return found
 
-    def _findings(self, rows: Contrast, step: Step, explained: Explained) -> list[Finding]:
-        if not self.pockets:
-            key, is_own = self.key, self.key.startswith(POCKET)
-            if is_own and key in explained.outcome_incidents:
-                return []  # It ends with the concept shift that has joined it.
-            self.key, self.announced, self.is_accepted = "", [], False
-            return [Resolution(key, "The slice is back to normal.")] if is_own else []
-        # Each pocket's likeness to the nearest that has been announced.
-        alike = [
+    def _is_news(
+        self, pocket: Pocket, window: Contrast, least: float, step: Step, explained: Explained
+    ) -> bool:
+        """Under a concept shift, it must be new since then."""
+        reference = step.span.reference
+        assert self.habits and reference
+        usual = reference.expectation
+        before = usual.span
+        if shift := max(explained.concept_shifts, key=lambda one: one.opened, default=None):
+            first = max(
+                shift.onset * HOUR, reference.sampled_from(step.view.model, step.view.clock + 1)
+            )
+            if pocket.onset <= max(shift.opened, first // HOUR + self.ages[0]):
+                return False
+            before, least = (first, pocket.onset * HOUR), _UNDER_A_SHIFT * least
+        baseline = self.habits.rows(step.view, before, usual)
+        return self.habits.standard.is_met(window, baseline, pocket.slice, least, lasting=True)
+
+    def _announce(self, rows: Contrast, step: Step, last: IncidentEvent | None) -> list[Finding]:
+        likeness = min(
             max((overlap(rows, pocket.slice, one) for one in self.announced), default=0)
             for pocket in self.pockets
-        ]
-        last = step.open.get(self.key)
-        is_sharper = min(alike) < _UNCHANGED and bool(
-            last and last.at <= to_datetime((step.now - _RESTATED_EVERY) * HOUR)
         )
-        if min(alike) >= _ANOTHER and (self.is_accepted or (last and not is_sharper)):
-            return []
-        is_worse = bool(last and self.announced) and min(alike) < _ANOTHER
         if not last:
-            self.key = self._host(step, explained) or f"{POCKET}/{step.now}"
-        self.announced, self.is_accepted = [pocket.slice for pocket in self.pockets], False
+            self.key = f"{POCKET}/{step.now}"
+        elif likeness >= _UNCHANGED or (
+            likeness >= _ANOTHER and last.at > to_datetime((step.now - _RESTATED_EVERY) * HOUR)
+        ):
+            return []
+        self.announced = [pocket.slice for pocket in self.pockets]
+        is_worse = last is not None and likeness < _ANOTHER
         return [_verdict(self.key, self.pockets, rows, step.view, is_worse)]
-
-    def _host(self, step: Step, explained: Explained) -> str | None:
-        """A concept shift that began about when the pocket did, and so is the same change."""
-        earliest = to_datetime((self.pockets[0].onset - self.ages[1 % len(self.ages)]) * HOUR)
-        for key in explained.outcome_incidents:
-            event = step.open.get(key)
-            if event and event.kind == Kind.CONCEPT_SHIFT and event.at >= earliest:
-                return key
-        return None
 
 
 def _since(pocket: Pocket, rows: Contrast) -> Mask:
