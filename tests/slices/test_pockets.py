@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -40,7 +41,13 @@ def test_its_explanation_has_the_slice_its_figures_and_its_misses(monitor, rows)
     assert likeness(rows, found["where"]) > 0.85
     inside = duckdb.query_df(rows, "rows", f"FROM rows WHERE {found['sql']}").df()
     assert found["traffic_share"] == pytest.approx(len(inside) / len(rows), rel=0.15)
-    assert found["positives"] == pytest.approx(inside["label"][inside["day"] > 10].sum(), rel=0.05)
+    start, end = (
+        (pd.Timestamp(one) - START) / pd.Timedelta(days=1) for one in answer["period"].values()
+    )
+    assert (
+        found["positives"]
+        == inside["label"][(inside["day"] >= start) & (inside["known"] < end)].sum()
+    )
     assert found["positives"] > 5 * found["expected_positives"]
     assert min(found["lost_recall_share"], found["added_cost_share"]) > 0.7
     examples = rows.set_index("id").loc[answer["examples"]]
