@@ -8,7 +8,7 @@ from baserate import Monitor
 from baserate.config.time import DAY, HOUR, WEEK
 from baserate.engine.trends import Grid
 from baserate.errors import BaserateError
-from baserate.outputs.report.signals import normal_band
+from baserate.outputs.report.bands import normal_band
 
 MODEL = {
     "labels": {"horizon": "1h", "missing": "negative"},
@@ -97,6 +97,17 @@ def test_an_incident_has_its_own_signal_against_its_band(faults, model, kind, ti
     assert low <= before <= high and not low <= after <= high
     [began] = plot.figure["layout"]["annotations"]
     assert began["x"] == f"{incident.onset:%F %H:%M}"
+
+
+def test_a_broken_relation_is_drawn_though_each_feature_looks_as_it_did():
+    rows = traffic(end="2026-03-18")
+    joined = rows["x"] + np.random.default_rng(1).normal(0, 2, len(rows))
+    rows["y"] = joined.mask(rows["ts"] >= "2026-03-14", joined.to_numpy()[::-1])
+    model = MODEL | {"features": dict.fromkeys("xy", "numeric"), "reference": {"first": "7d"}}
+    with Monitor({"models": {"m": model}}) as monitor:
+        [incident] = [one for one in monitor.add(rows).figures("m").incidents if one.features]
+        shares = line(monitor.charts("m")[f"incident {incident.id}"])
+    assert shares[-4:].min() > 2 * shares[:-4].max()
 
 
 @pytest.mark.parametrize(("step", "count"), [(DAY, 6), (DAY, 21), (HOUR, 72), (HOUR, 336)])

@@ -1,5 +1,6 @@
 """A slice that turns bad is found, named, explained and mended; nothing else passes for one."""
 
+import html
 import json
 from itertools import pairwise
 
@@ -66,6 +67,15 @@ def test_its_trigger_carries_a_rule_that_was_tried_on_later_decisions(monitor, r
     assert stopgap["caught"] == pytest.approx(ruled["label"].sum(), rel=0.25)
     saved = 10 * stopgap["caught"] - (stopgap["extra_alerts"] - stopgap["caught"])
     assert stopgap["cost_saved"] == pytest.approx(saved, rel=0.01)
+
+
+def test_the_report_draws_the_pocket_and_gives_its_rule(monitor):
+    [trigger] = monitor.triggers().to_dict("records")
+    chart = monitor.charts(trigger["model"])[f"incident {trigger['incident']}"]
+    ratios = next(one["y"] for one in chart.figure["data"] if "name" in one)
+    assert "where device is tv" in chart.title
+    assert min(ratios[10:15]) > 5 > 2 > np.mean(ratios[:10])
+    assert trigger["stopgap"]["sql"] in html.unescape(monitor.report()).partition("A stopgap.")[2]
 
 
 def test_any_period_is_explained_against_the_reference_or_another(monitor, rows):

@@ -1,6 +1,7 @@
 """One segment's course over time, for charts. A table has a row per period, by its start."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,15 @@ from baserate.counts.table import Entries, Layout
 from baserate.counts.tallies import Tag
 from baserate.counts.timeline import ARRIVAL, HOURLY, VALIDATION_HOUR
 from baserate.counts.views import View
+from baserate.events.rows import FEATURE, SEGMENT
 from baserate.quality.nowcast import Nowcast
 from baserate.quality.sheet import Sheet
+from baserate.shift.judge import Judge
+from baserate.slices.conditions import Condition, Slice
+from baserate.slices.studies import of_outcomes
+
+# Enough for a share to within three points, and quick even for embeddings.
+_ROWS_A_PERIOD = 1_000
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,42 @@ def feature_course(view: View, name: str, segment: str, grid: Grid) -> dict[Chan
     if feature.categories is None:
         shares[:2] = _value_and_spread(feature, *(ratio(one, count - sums[2]) for one in sums[:2]))
     return dict(zip(feature.channels, shares, strict=True))
+
+
+def slice_outcomes(view: View, judge: Judge, where: list[dict[str, Any]], grid: Grid) -> Floats:
+    """A slice's known positives over those that should be known, as far back as the sample goes."""
+    if not (reference := judge.schedule.reference):
+        return np.full(grid.count, np.nan)
+    conditions = tuple(
+        Condition(
+            (FEATURE if one["field"] in view.model.features else SEGMENT) + one["field"],
+            tuple(one.get("in", ())),
+            one.get("from"),
+            one.get("to"),
+        )
+        for one in where
+    )
+    rows = of_outcomes(view, (grid.start, grid.end), reference.expectation)
+    inside, place = Slice(conditions).holds(rows.table), grid.place(rows.table["ts"].to_numpy())
+    positives, expected = (
+        total(place, one * inside, grid.count)
+        for one in (rows.weight * rows.is_case, rows.expected)
+    )
+    return ratio(positives, expected)
+
+
+def unusual_share(view: View, judge: Judge, incident: str, grid: Grid) -> Floats:
+    """Of the decisions, those that an open incident's detector picks out, if it reads rows."""
+    shares = np.full(grid.count, np.nan)
+    key = next((key for key, one in judge.incidents.shown.items() if one.id == incident), "")
+    for place, start in enumerate(grid.starts.tolist() if key else ()):
+        rows = view.sampled_decisions(start, start + grid.step)
+        if len(rows):
+            rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ROWS_A_PERIOD)))
+            if (degree := judge.detectors.unusual(key, rows)) is None:
+                break
+            shares[place] = np.average(degree > 0, weights=rows["weight"].to_numpy())
+    return shares
 
 
 def _value_and_spread(feature: Feature, mean: Floats, mean_square: Floats) -> list[Floats]:

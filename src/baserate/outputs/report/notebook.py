@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from baserate.engine.explanations import Explainer
 from baserate.engine.figures import Figures
 from baserate.errors import BaserateError
 from baserate.outputs.report.address import Address
@@ -53,7 +54,11 @@ def plots(figures: Figures, segment: str, period: str | None) -> dict[str, Plot]
     charts += [model.vintages()] if model.shows_approvals else []
     named = {one.title: one for one in charts}
     named |= {f"feature {one.title}": one for one in model.features()}
-    named |= {f"incident {one.id}": own for one in model.open for own in model.signals(one)[:1]}
+    explained = {one.incident: one for one in Explainer(figures).shifts()}
+    for one in model.incidents:
+        named |= {
+            f"incident {one.id}": own for own in model.signals(one, explained.get(one.id))[:1]
+        }
     return {name: _plot(chart) for name, chart in named.items() if chart.traces}
 
 

@@ -1,12 +1,8 @@
-"""The figure that an incident is about, over time, and the band in which it normally lies."""
+"""The figure that an incident is about, at the step that suits it."""
 
-from dataclasses import dataclass, replace
-from datetime import timedelta
-from typing import TypeAlias
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from baserate.config.kinds import Kind
 from baserate.config.rules import COUNTED, MATURED, Detector, Rule
@@ -16,12 +12,12 @@ from baserate.engine import trends
 from baserate.engine.figures import Figures
 from baserate.engine.trends import Grid
 from baserate.incidents.events import IncidentEvent
+from baserate.outputs.report.bands import Banded, Signal, with_band
 from baserate.outputs.report.history import whole_periods
 from baserate.outputs.report.incidents import Incident
 from baserate.outputs.report.words import spaced
 from baserate.shift.rules.conditions import describe
-
-Values: TypeAlias = "pd.Series[float]"
+from baserate.slices.explanation import Explanation
 
 _LABELS, _ROC_AUC, _TO_EXPECTED = "labels_received", "expected_roc_auc", "to_expected"
 _COVERAGE = "matured_label_coverage"
@@ -62,56 +58,32 @@ _LEAST_EVENTS = 20
 _MOST_POINTS = 240
 # So much is shown before the onset: by day, and at the least by hours.
 _LEAD, _LEAST_LEAD = 28 * DAY, 3 * DAY
-# Fewer normal periods than this, beyond one for each phase of the cycle, give no band.
-_LEAST_NORMAL = 4
+_MOST_SIGNALS = 2
 
 
-@dataclass(frozen=True)
-class Signal:
-    title: str
-    values: Values
-    is_share: bool = False
-    cycle: int = DAY  # Counts follow the week too.
-    awaits_labels: bool = False
-
-
-@dataclass(frozen=True)
-class Banded:
-    signal: Signal
-    grid: Grid
-    low: Values
-    high: Values
-    normal: Values  # What the band is drawn from.
-    limit: float | None = None
-
-    def departure(self, incident: Incident) -> float:
-        """How far it lay from the band's middle while the incident lasted, in widths of that."""
-        onset = incident.onset - timedelta(microseconds=self.grid.step // 2)
-        gap = (self.signal.values - (self.low + self.high) / 2).abs()
-        during = gap.truncate(onset, incident.end and max(onset, incident.end))
-        return float(np.nan_to_num(during.mean() / max((self.high - self.low).mean(), 1e-9)))
-
-
-def signals_of(figures: Figures, incident: Incident) -> list[Banded]:
+def signals_of(
+    figures: Figures, incident: Incident, explanation: Explanation | None
+) -> list[Banded]:
     """The most telling first. None if it is about no figure, or its counts are no longer kept."""
-    event = incident.verdict
+    event, days = incident.verdict, _days(figures, incident)
     names, window = _subject(figures, event)
-    shown = _grid(figures, incident, names, window)
-    grid, reference = shown, figures.status.reference_period
-    if reference and shown.step == DAY:
-        grid = Grid.over(min(parse_instant(reference[0]), shown.start), shown.end, DAY)
-
+    grid = shown = _finer(figures, incident, names, window) or days
+    if (reference := figures.status.reference_period) and shown is days:
+        grid = Grid.over(min(parse_instant(reference[0]), days.start), days.end, DAY)
     limit = event.evidence.get("bound", event.evidence.get("capacity"))
     if limit and window and set(names) & set(COUNTED):
         limit *= shown.step / window
 
-    def banded(signals: list[Signal]) -> list[Banded]:
-        every = (_banded(figures, incident, one, grid, shown) for one in signals)
+    def banded(signals: list[Signal], over: Grid = shown) -> list[Banded]:
+        every = (with_band(figures, incident, one, over) for one in signals)
         return [replace(one, limit=limit) for one in every if one.signal.values.notna().any()]
 
     aspects = banded(_of_feature(figures, event, grid))
-    clearest = [max(aspects, key=lambda one: one.departure(incident))] if aspects else []
-    return clearest + banded(_of_figures(figures, event.segment, grid, names))
+    return [
+        *banded(_of_sample(figures, event, explanation, days), days),
+        *sorted(aspects, key=lambda one: -one.departure(incident))[:1],
+        *banded(_of_figures(figures, event.segment, grid, names)),
+    ][:_MOST_SIGNALS]
 
 
 def _subject(figures: Figures, event: IncidentEvent) -> tuple[tuple[str, ...], int | None]:
@@ -129,28 +101,52 @@ def _subject(figures: Figures, event: IncidentEvent) -> tuple[tuple[str, ...], i
     return (), None
 
 
-def _grid(figures: Figures, incident: Incident, names: tuple[str, ...], window: int | None) -> Grid:
-    """In the shortest periods that the counts and the traffic allow."""
-    view, onset, segment = figures.view, parse_instant(incident.onset), incident.verdict.segment
-    first, end = view.counts.start or 0, figures.complete_until + 1
+def _span(figures: Figures, incident: Incident, lead: int) -> tuple[int, int]:
+    """After its end, it goes on for about as long as the incident lasted."""
+    onset, end = parse_instant(incident.onset), figures.complete_until + 1
     if incident.end:
         ended = parse_instant(incident.end)
         end = min(end, ended + max(min(ended - onset, _LEAD), _LEAST_LEAD))
-    days = Grid.over(max(first, onset - _LEAD), end, DAY)
-    start = max(first, onset - WEEK, trends.hourly_from(view))
+    return max(figures.view.counts.start or 0, onset - lead), end
+
+
+def _days(figures: Figures, incident: Incident) -> Grid:
+    return Grid.over(*_span(figures, incident, _LEAD), DAY)
+
+
+def _finer(
+    figures: Figures, incident: Incident, names: tuple[str, ...], window: int | None
+) -> Grid | None:
+    """In the shortest periods under a day that the counts and the traffic allow."""
+    start, end = _span(figures, incident, WEEK)
+    start = max(start, trends.hourly_from(figures.view))
     steps = [one for one in (HOUR, 6 * HOUR) if end - start <= _MOST_POINTS * one]
-    if not steps or start > max(first, onset - _LEAST_LEAD):
-        return days
+    if not steps or start > _span(figures, incident, _LEAST_LEAD)[0]:
+        return None
     if window:
-        return next((Grid.over(start, end, one) for one in steps if one >= window), days)
-    rows = figures.course(segment, Grid.over(start, onset, HOUR))
+        return next((Grid.over(start, end, one) for one in steps if one >= window), None)
+    before = Grid.over(start, parse_instant(incident.onset), HOUR)
+    rows = figures.course(incident.verdict.segment, before)
     events = rows["alerts" if "alert_rate" in names else "decisions"]
     if _OF_POSITIVES.keys() & names:
         events = events * rows["positive_rate_estimate"]
     # Where a day's decisions come at once, most hours are empty.
     is_steady = rows["decisions"].notna().mean() > 1 / 2
     ample = (one for one in steps if events.fillna(0).mean() * one / HOUR >= _LEAST_EVENTS)
-    return next((Grid.over(start, end, one) for one in ample if is_steady), days)
+    return next((Grid.over(start, end, one) for one in ample if is_steady), None)
+
+
+def _of_sample(
+    figures: Figures, event: IncidentEvent, explanation: Explanation | None, days: Grid
+) -> list[Signal]:
+    """A pocket, a broken relation and an embedding show in no count."""
+    view, judge = figures.view, figures.state.judge
+    if "slice_positives" in event.evidence and explanation and explanation.slices:
+        first, title = explanation.slices[0], "Positives for each that was expected"
+        values = trends.slice_outcomes(view, judge, first.where, days)
+        return [Signal(f"{title}, where {first.text}", pd.Series(values, days.index))]
+    shares = trends.unusual_share(view, judge, event.id, days)
+    return [Signal("Share of decisions that show the change", pd.Series(shares, days.index), True)]
 
 
 def _of_figures(figures: Figures, segment: str, grid: Grid, names: tuple[str, ...]) -> list[Signal]:
@@ -201,36 +197,3 @@ def _title(channel: Channel) -> str:
         "square": f"The spread of {channel.feature}",
         "missing": f"Share without {channel.feature}",
     }.get(channel.aspect, f"Share whose {channel.feature} is {category}")
-
-
-def _banded(
-    figures: Figures, incident: Incident, signal: Signal, grid: Grid, shown: Grid
-) -> Banded:
-    """Normal is the reference where enough of it is kept, or else what came before the onset."""
-    values, step = signal.values.reindex(shown.index), timedelta(microseconds=grid.step)
-    normal = values.truncate(after=incident.onset - step).dropna()
-    if reference := figures.status.reference_period:
-        within = signal.values.truncate(reference[0]).dropna()
-        within = within.truncate(after=min(reference[1], incident.onset) - step)
-        normal = within if len(within) > max(len(normal) // 2, _LEAST_NORMAL) else normal
-    low, high = normal_band(normal, shown, signal.cycle)
-    low = low.clip(lower=0) if values.min() >= 0 else low
-    high = high.clip(upper=1) if signal.is_share else high
-    return Banded(replace(signal, values=values), shown, low, high, normal)
-
-
-def normal_band(normal: Values, grid: Grid, cycle: int) -> tuple[Values, Values]:
-    """Where 95% of further periods would lie, each against those at the same point of the cycle.
-
-    It is a prediction interval about each phase's mean, with a pooled variance. A cycle that has
-    not come round twice gives way to the day, and then to none.
-    """
-    starts = pd.DatetimeIndex(normal.index).as_unit("us").astype("int64").to_numpy()
-    for length in (cycle, DAY, grid.step):
-        groups, phase = normal.groupby(starts % length), pd.Series(grid.starts % length, grid.index)
-        if (freedom := len(normal) - groups.ngroups) >= max(groups.ngroups, _LEAST_NORMAL):
-            variance = ((normal - groups.transform("mean")) ** 2).sum() / freedom
-            reach = stdtrit(freedom, 0.975) * np.sqrt(variance * (1 + 1 / phase.map(groups.size())))
-            return phase.map(groups.mean()) - reach, phase.map(groups.mean()) + reach
-    undefined = pd.Series(np.nan, grid.index)
-    return undefined, undefined

@@ -26,6 +26,7 @@ from baserate.outputs.report.standing import Standing
 from baserate.outputs.report.words import counted, moment, period, spaced
 from baserate.outputs.segments import longest_window, segment_rows, worst_first
 from baserate.remedy.trigger import Trigger
+from baserate.slices.explanation import Explanation
 
 Row = dict[Any, Any]
 
@@ -155,8 +156,8 @@ class Summary:
     def vintages(self) -> Chart:
         return breakdowns.vintage_chart(self.figures)
 
-    def signals(self, incident: Incident) -> list[Chart]:
-        return signal_charts(self.figures, incident) if self.status.start else []
+    def signals(self, incident: Incident, explanation: Explanation | None) -> list[Chart]:
+        return signal_charts(self.figures, incident, explanation) if self.status.start else []
 
     @cached_property
     def _rows(self) -> list[Row]:

@@ -4,20 +4,25 @@ from dataclasses import replace
 
 from baserate.config.time import DAY, HOUR, to_datetime
 from baserate.engine.figures import Figures
+from baserate.outputs.report.bands import Banded
 from baserate.outputs.report.charts.style import NUMBER, PERCENT, Chart, colour, stroke
 from baserate.outputs.report.charts.time_axis import Mark, TimeAxis, date, note_marks
 from baserate.outputs.report.incidents import Incident
-from baserate.outputs.report.signals import Banded, signals_of
+from baserate.outputs.report.signals import signals_of
 from baserate.outputs.report.words import moment, period
+from baserate.slices.explanation import Explanation
 
 _STEPS = {HOUR: "hour", 6 * HOUR: "six hours", DAY: "day"}
 
 
-def signal_charts(figures: Figures, incident: Incident) -> list[Chart]:
-    return [_chart(figures, incident, one) for one in signals_of(figures, incident)]
+def signal_charts(
+    figures: Figures, incident: Incident, explanation: Explanation | None
+) -> list[Chart]:
+    signals = signals_of(figures, incident, explanation)
+    return [_chart(figures, incident, one, one is signals[0]) for one in signals]
 
 
-def _chart(figures: Figures, incident: Incident, banded: Banded) -> Chart:
+def _chart(figures: Figures, incident: Incident, banded: Banded, is_first: bool) -> Chart:
     tone, grid, segment = incident.verdict.severity, banded.grid, incident.verdict.segment
     signal, limit = banded.signal, banded.limit
     marks = [Mark(incident.first.at, f"opened {moment(incident.first.at)}", tone)]
@@ -45,6 +50,8 @@ def _chart(figures: Figures, incident: Incident, banded: Banded) -> Chart:
     if signal.awaits_labels and figures.view.mature_before < grid.end:
         axis.shade_awaited(figures)
         help += " In the grey part labels are still awaited, and it leans on the scores."
+    if is_first and incident.verdict.features and signal.title == "Mean score":
+        help += " The feature's own course is no longer kept, so the scores stand in for it."
     traces.append(axis.line(signal.title, signal.values, "estimate"))
     subtitle = f"by {_STEPS[grid.step]}" + f", in {segment}" * (segment != "all")
     chart = axis.chart(signal.title, subtitle, traces, PERCENT if signal.is_share else NUMBER)
