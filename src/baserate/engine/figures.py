@@ -1,22 +1,21 @@
 """What one classifier's counts show, as tables for people. Undefined figures are null."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from baserate.config import Classifier
 from baserate.config.rules import MATURED
 from baserate.config.time import DAY, HOUR, format_duration
-from baserate.counts.tallies import TALLY, Tag
+from baserate.counts.tallies import Tag
 from baserate.counts.views import Tally, View, matured_week
 from baserate.engine.extent import Extent, extent_of
 from baserate.engine.state import Columns, State
 from baserate.engine.status import Status, status_of
+from baserate.engine.tables import EVERY_VERSION as EVERY_VERSION
+from baserate.engine.tables import Tables
 from baserate.engine.track_record import TrackRecord
 from baserate.engine.trends import Grid
 from baserate.errors import BaserateError
@@ -24,7 +23,6 @@ from baserate.incidents.events import IncidentEvent
 from baserate.incidents.log import CommandLog
 from baserate.quality import breakdowns
 from baserate.quality.distributions import Distribution
-from baserate.quality.measure import Periods, measure
 from baserate.quality.nowcast import Nowcast
 from baserate.quality.outcomes import Outcomes, expected_outcomes
 from baserate.quality.raw_outcomes import with_raw_outcomes
@@ -33,9 +31,6 @@ from baserate.quality.sheet import Sheet
 from baserate.quality.vintages import vintage_curves
 from baserate.remedy.trigger import Trigger
 
-EVERY_VERSION = "all"
-# Periods times segments that are measured at once, which bounds the memory that it takes.
-_GROUPS_AT_ONCE = 20_000
 _LAST_TIME = 230 * 366 * DAY
 
 # A window's name, or its start and end.
@@ -53,6 +48,7 @@ class Figures:
         self.view = View(
             state.counts, model, clock, state.judge.mature_before(state.counts, model, clock)
         )
+        self._tables = Tables(classifier.name, self.view, state)
 
     @property
     def state(self) -> State:
@@ -141,12 +137,12 @@ class Figures:
             for part in self._state.archive if grid.step == DAY else ():
                 rows = np.flatnonzero(part["segment"] == code)
                 parts.append({name: column[rows] for name, column in part.items()})
-            parts += self._tumbling(grid.step, grid.start, grid.end, code)
-            table = self._frame(parts, ["start"])
+            parts += self._tables.tumbling(grid.step, grid.start, grid.end, code)
+            table = self._tables.frame(parts, ["start"])
         return table.drop_duplicates("start").set_index("start").reindex(grid.index)
 
     def daily_columns(self, start: int, end: int) -> list[Columns]:
-        return self._tumbling(DAY, start, end)
+        return self._tables.tumbling(DAY, start, end)
 
     def every(self, length: int) -> pd.DataFrame:
         """A row per segment and tumbling period, as far back as the tables allow that length."""
@@ -156,8 +152,8 @@ class Figures:
         start = self._state.archived_before
         if length % DAY:
             start = max(start, tallies.others_daily_before)
-        return self._frame(
-            self._tumbling(length, -(-start // length) * length, _LAST_TIME), ["start"]
+        return self._tables.frame(
+            self._tables.tumbling(length, -(-start // length) * length, _LAST_TIME), ["start"]
         )
 
     def windows(self) -> pd.DataFrame:
@@ -166,7 +162,9 @@ class Figures:
 
     def between(self, start: int, end: int) -> pd.DataFrame:
         """The rows of `windows` for any period."""
-        return self._frame(self._by_version("custom", start, end), ["window", "model_version"])
+        return self._tables.frame(
+            self._tables.by_version("custom", start, end), ["window", "model_version"]
+        )
 
     def reliability(
         self,
@@ -250,15 +248,15 @@ class Figures:
             "psi", ascending=False, ignore_index=True
         )
 
-    @cached_property
+    @property
     def nowcast(self) -> Nowcast:
-        return self._state.nowcast(self.view)
+        return self._tables.nowcast
 
     @cached_property
     def _daily(self) -> pd.DataFrame:
         # History may have come for days before those that are archived.
         recent = self.daily_columns(0, _LAST_TIME)
-        return self._frame([*self._state.archive, *recent], ["start"])
+        return self._tables.frame([*self._state.archive, *recent], ["start"])
 
     @cached_property
     def _vintages(self) -> pd.DataFrame:
@@ -275,78 +273,10 @@ class Figures:
     def _windows(self) -> pd.DataFrame:
         queue, parts = review_queue(self.view, self.nowcast), []
         for window, span in self.spans.items():
-            whole, by_version = self._by_version(window, *span)
+            whole, by_version = self._tables.by_version(window, *span)
             waiting = {name: column[whole["segment"]] for name, column in queue.items()}
             parts += [whole | waiting, by_version]
-        return self._frame(parts, ["window", "model_version"])
-
-    def _by_version(self, window: str, start: int, end: int) -> list[Columns]:
-        periods = Periods(start, end, max(min(end, self.view.clock + 1) - start, 1))
-        whole = self._measure(periods)
-        codes = np.unique(self.view.cells(start, end, 0).version)
-        split = whole
-        if len(codes) > 1:
-            by_code = replace(
-                periods,
-                count=len(codes),
-                index=lambda tally: np.searchsorted(codes, tally.version).clip(0, len(codes) - 1),
-            )
-            split = self._measure(by_code)
-        names = np.array(self._counts.tallies.versions.names)[codes[split["period"]]]
-        return [
-            {
-                "window": np.full(len(versions), window),
-                "model_version": versions,
-                "start": np.full(len(versions), start),
-                "end": np.full(len(versions), end),
-            }
-            | part
-            for versions, part in (
-                (np.full(len(whole["period"]), EVERY_VERSION), whole),
-                (names, split),
-            )
-        ]
-
-    def _tumbling(
-        self, length: int, start: int, end: int, segment: int | None = None
-    ) -> list[Columns]:
-        tallies, parts = self._counts.tallies, []
-        segments = len(self._counts.vocabulary.segments) if segment is None else 1
-        at_once = max(1, _GROUPS_AT_ONCE // segments)
-        while (bucket := tallies.cells.next_time(TALLY, start // tallies.bucket)) is not None:
-            first = bucket * tallies.bucket // length * length
-            if first >= end:
-                break
-            count = min(at_once, max(1, (min(end, self.view.clock + length) - first) // length))
-            start = first + count * length
-            periods = Periods(first, start, length, count, _period_index(first, length))
-            part = measure(self.view, self.nowcast, periods, segment)
-            if len(part["period"]):
-                parts.append({"start": first + part["period"] * length} | part)
-        return parts
-
-    def _measure(self, periods: Periods) -> Columns:
-        return measure(self.view, self.nowcast, periods)
-
-    def _frame(self, parts: list[Columns], leading: list[str]) -> pd.DataFrame:
-        parts = parts or [
-            dict.fromkeys(leading, np.empty(0, np.int64)) | self._measure(Periods(0, 0, DAY))
-        ]
-        columns = {
-            name: np.concatenate([_column(part, name) for part in parts])
-            for name in dict.fromkeys(name for part in parts[::-1] for name in part)
-            if name != "period"
-        }
-        names = np.array(self._counts.vocabulary.segments.names, dtype=object)
-        table = pd.DataFrame(
-            {"model": self.classifier.name, "segment": names[columns.pop("segment")]} | columns
-        )
-        for name in {"start", "end"} & set(columns):
-            table[name] = pd.to_datetime(table[name], unit="us", utc=True)
-        order = np.lexsort(
-            [pd.factorize(table[name], sort=True)[0] for name in ("segment", *leading[::-1])]
-        )
-        return table.iloc[order].reset_index(drop=True)
+        return self._tables.frame(parts, ["window", "model_version"])
 
     def _span(self, window: Window) -> tuple[int, int]:
         if isinstance(window, str) and window not in self.spans:
@@ -364,12 +294,3 @@ class Figures:
     def _sheet(self, window: Window, segment: str, version: str) -> Sheet:
         cells = self._select(self.view.cells, window, segment, version)
         return Sheet(self.view, self.nowcast, cells, np.zeros_like(cells.time), 1)
-
-
-def _column(part: Columns, name: str) -> NDArray[Any]:
-    """Days that were archived before a figure existed do not have it."""
-    return part[name] if name in part else np.full(len(part["segment"]), np.nan)
-
-
-def _period_index(first: int, length: int) -> Callable[[Tally], np.ndarray]:
-    return lambda tally: (tally.time - first) // length
