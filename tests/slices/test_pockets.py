@@ -36,6 +36,11 @@ def test_a_pocket_is_one_incident_that_names_it_within_a_day_and_ends_with_it(mo
     assert last["status"] == "resolved" and 15 < last["day"] < 18
 
 
+def test_the_record_marks_its_page_by_the_slices_own_final_labels(monitor):
+    [claim] = monitor.record("m").incidents
+    assert claim.borne_out and claim.final_odds_ratio > 10
+
+
 def test_its_explanation_has_the_slice_its_figures_and_its_misses(monitor, rows):
     answer = monitor.explain(told(monitor)["id"][0])
     [found] = answer["slices"]

@@ -115,7 +115,7 @@ class State:
     def keep_score(self, step: Step) -> None:
         if reference := step.span.reference:
             for event in self.judge.incidents.unsent:
-                self.claims.note(event, reference)
+                self.claims.note(event, reference, self.judge.detectors.pockets.announced)
         self.claims.mark(step.view)
         self.estimates.mark(step.view)
         # Until a week has matured, estimates are of another and rougher sort than later ones.

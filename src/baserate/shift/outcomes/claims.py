@@ -8,7 +8,7 @@ import numpy as np
 from baserate.arrays import Floats, logit
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR, parse_instant
-from baserate.counts.bins import CELLS
+from baserate.counts.bins import CELL_OF_RANK, CELLS, rank_bin
 from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
 from baserate.quality.curves import matching_offset
@@ -17,8 +17,11 @@ from baserate.quality.ranking import area_under_roc
 from baserate.quality.sheet import Sheet
 from baserate.shift.outcomes.verdicts import REAL_ODDS, real_loss
 from baserate.shift.reference import Reference
+from baserate.slices.conditions import Slice
 
 _KEPT = 100
+# A pocket was picked for its first labels, which alone would bear out a mild change.
+_REAL_POCKET = log(3)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Claim:
     borne_out: bool | None = None
     final_odds_ratio: float | None = None
     final_roc_auc: float | None = None
+    pocket: Slice | None = None  # If it spoke of this slice, and not of its whole segment.
 
     @property
     def period(self) -> tuple[int, int]:
@@ -56,7 +60,7 @@ class ClaimRecord:
     def needed_from(self) -> list[int]:
         return [one.period[0] // HOUR for one in self.claims.values() if one.borne_out is None]
 
-    def note(self, event: IncidentEvent, reference: Reference) -> None:
+    def note(self, event: IncidentEvent, reference: Reference, pockets: list[Slice]) -> None:
         earlier = self.claims.get(event.id)
         if event.kind not in (Kind.PRIOR_SHIFT, Kind.CONCEPT_SHIFT) or event.status == "resolved":
             return
@@ -69,7 +73,10 @@ class ClaimRecord:
             float(usual.positive_rate[index]),
             float(usual.roc_auc[index]),
         )
-        self.claims = dict([*self.claims.items(), (event.id, Claim(event, was))][-_KEPT:])
+        claim = Claim(
+            event, was, pocket=pockets[0] if "slice_positives" in event.evidence else None
+        )
+        self.claims = dict([*self.claims.items(), (event.id, claim)][-_KEPT:])
 
     def dismiss(self, event: IncidentEvent) -> None:
         """Its claim stays, so the final labels may yet say that the person was wrong."""
@@ -78,7 +85,18 @@ class ClaimRecord:
     def mark(self, view: View) -> None:
         for claim in self.claims.values():
             if claim.borne_out is None and claim.period[1] <= view.mature_before:
-                _mark(claim, view)
+                (_mark_pocket if claim.pocket else _mark)(claim, view)
+
+
+def _mark_pocket(claim: Claim, view: View) -> None:
+    assert claim.pocket
+    rows = view.sampled_outcomes(*claim.period)
+    rows = rows.filter(claim.pocket.holds(rows))
+    weights, cells = rows["weight"].to_numpy(), CELL_OF_RANK[rank_bin(rows["score"].to_numpy())]
+    positives = weights @ (rows["label"].to_numpy() == 1)
+    offset = matching_offset(claim.usual.log_odds[cells], weights, positives)
+    claim.borne_out = offset >= _REAL_POCKET
+    claim.final_odds_ratio = exp(offset) if offset < inf else None
 
 
 def _mark(claim: Claim, view: View) -> None:
