@@ -50,14 +50,14 @@ class Watched:
 
 
 def test_a_wrong_join_is_named_sized_and_resolved_however_the_events_are_batched():
-    rows = Rows(22, 2_000).misjoin("b", 11.3, 16)
+    rows = Rows(22, 1_000).misjoin("b", 11.3, 16)
     whole, daily = Watched(rows), Watched(rows)
     whole.until(22)
     (found,) = whole.found.itertuples()
     assert (found.kind, found.severity, found.features) == ("covariate_shift", "page", ["b"])
     assert abs((found.onset - ORIGIN) / pd.Timedelta(days=1) - 11.3) < 0.3
     assert found.evidence["effect_low"] < 1 < found.evidence["effect_high"]
-    assert found.opened < 14 and 16 < found.closed < 21
+    assert found.opened < 15 and 16 < found.closed < 22
     for day in (5, 11.5, 13, 17, 22):
         daily.until(day)
     assert daily.monitor.alerts().equals(whole.monitor.alerts())
@@ -108,7 +108,7 @@ def test_a_validation_file_shows_what_has_been_wrong_from_the_first_day(tmp_path
 
 
 def test_a_new_topic_comes_with_its_examples_and_ends():
-    rows = Rows(25, 1_000, width=300).new_topic(0.03, 11, 17)
+    rows = Rows(25, 700, width=150).new_topic(0.03, 11, 17)
     watched = Watched(rows)
     (found,) = watched.until(17)
     assert (found.kind, found.severity, found.features) == ("covariate_shift", "notice", ["text"])

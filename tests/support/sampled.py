@@ -2,8 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import expit
 
+from baserate.config.time import DAY
+from baserate.events.rows import TEXT
+from baserate.events.values.embeddings import read_embeddings
 from tests.support.traffic import ORIGIN
 
 MODEL = {
@@ -55,6 +59,30 @@ class Rows:
         times = (ORIGIN + pd.to_timedelta(self.day, "D")).floor("s")
         columns = {name: list(one) if name == "text" else one for name, one in self.columns.items()}
         return pd.DataFrame({"id": np.arange(len(times)), "ts": times} | columns)
+
+    def repeated(self, times):
+        """Each customer comes back, looking the same."""
+        rows = np.repeat(np.arange(len(self.day)), self.random.geometric(1 / times, len(self.day)))
+        self.day, self.columns = (
+            self.day[rows],
+            {name: one[rows] for name, one in self.columns.items()},
+        )
+        return self
+
+    def sampled(self, first, end):
+        """These days' rows, as a sample that has lost none gives them."""
+        keys = np.random.default_rng(0).integers(0, 2**64, len(self.day), np.uint64)
+        columns = {"key": keys, "ts": (self.day * DAY).astype(int), "weight": np.ones(len(keys))}
+        columns["score"] = self.columns["score"]
+        for name, kind in self.features.items():
+            values = self.columns[name]
+            if kind == "embedding":
+                vectors = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+                columns[f"embedding:{name}"] = read_embeddings(vectors)[0]
+            else:
+                type = pa.float32() if kind == "numeric" else TEXT
+                columns[f"feature:{name}"] = pa.array(values.tolist(), type)
+        return pa.table(columns).filter((self.day >= first) & (self.day < end))
 
     def _some(self, share, first, end):
         inside = (self.day >= first) & (self.day < end)

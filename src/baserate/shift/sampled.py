@@ -11,7 +11,6 @@ from baserate.arrays import Floats
 from baserate.config import Model
 from baserate.config.time import DAY, HOUR, WEEK
 from baserate.counts.sample import kept_from
-from baserate.counts.timeline import VALIDATION_HOUR
 from baserate.counts.views import View
 from baserate.events.batches import take
 from baserate.incidents.registry import Finding, Resolution, Verdict
@@ -152,7 +151,7 @@ class SampledDetector(Detector, Generic[Norm]):
                 findings += [Resolution(key, "A new reference has taken over.")] * bool(
                     watch.change
                 )
-                self._relearn(key, watch, step, period, reference.from_file)
+                self._relearn(key, watch, step, period, reference)
                 findings += self._judge(key, watch, look, first)
         return findings
 
@@ -163,11 +162,16 @@ class SampledDetector(Detector, Generic[Norm]):
         return self.waiting > 0 and hours >= _LEAST_HOURS and progress >= 1
 
     def _relearn(
-        self, key: str, watch: Watch[Norm], step: Step, period: tuple[int, int], from_file: bool
+        self,
+        key: str,
+        watch: Watch[Norm],
+        step: Step,
+        period: tuple[int, int],
+        reference: Reference,
     ) -> None:
         is_own, file = watch.own_from is not None, None
-        if from_file and not is_own:
-            file = step.view.sampled_decisions(VALIDATION_HOUR * HOUR, (VALIDATION_HOUR + 1) * HOUR)
+        if reference.from_file and not is_own:
+            file = step.view.sampled_decisions(*reference.expectation.span)
         rows = recent_rows(step, *period) if is_own else _ordinary_rows(step, *period)
         lessons = Lessons.of(rows, file)
         watch.norm = self.learn(key, step.view.model, lessons) if lessons else None

@@ -16,7 +16,8 @@ from baserate.shift.detectors.feature_review import ACCEPT, DRIFT, listed
 from baserate.shift.interface import Explained, Step
 from baserate.shift.sampled import Change, Look, SampledDetector, Suspects, Watch
 from baserate.shift.signals.lessons import Lessons
-from baserate.shift.signals.relations import MIN_LOSS, Losses, Relations
+from baserate.shift.signals.losses import Losses
+from baserate.shift.signals.relations import Relations
 from baserate.shift.stats.daily import DailyTest, Sums, Windows
 
 KEY = "joint"
@@ -34,10 +35,8 @@ class JointDetector(SampledDetector[Relations]):
         return [KEY] if model.counted_features else []
 
     def learn(self, key: str, model: Model, lessons: Lessons) -> Relations:
-        columns = {name: SEGMENT + name for name in model.segment_fields}
-        columns = {name: FEATURE + name for name in model.counted_features} | {
-            name: column for name, column in columns.items() if name not in model.features
-        }
+        columns = {name: FEATURE + name for name in model.counted_features}
+        columns |= {name: SEGMENT + name for name in model.segment_fields if name not in columns}
         return Relations.learn(list(columns.values()), lessons)
 
     def sums(self, norm: Relations, rows: pa.Table) -> Sums | None:
@@ -106,27 +105,20 @@ def _losses(norm: Relations, windows: Windows, look: Look) -> Losses:
 
 
 def _verdict(losses: Losses, left_out: Mask, change: Change, guilty: list[int]) -> Verdict:
-    relations, lead = losses.relations, change.signal
-    pairs, window = relations.pairs, losses.windows.starts.tolist().index(change.onset)
-    names, score = [one.name for one in pairs.fields], len(pairs.fields) - 1
-    lost = losses.by_pair[window] * losses.usable(left_out)[window] * pairs.touches[:, lead]
-    broken = [one for one in np.argsort(-lost) if lost[one] > MIN_LOSS / 2 * relations.usual[one]]
-    partners = [int(pairs.ends[one].sum()) - lead for one in broken]
-    blame = losses.blame(left_out)
-    rivals = [
-        one
-        for one in partners
-        if score not in (one, lead) and blame[one] >= _AS_LIKELY * blame[lead]
-    ]
-    named = partners if lead == score else list(dict.fromkeys([*guilty, *rivals]))
-    subject = "The score" if lead == score else f"The feature {names[lead]}"
-    others = [names[one] for one in guilty[1:]]
-    summary = (
-        f"{subject} looks as it did, but has lost {change.size.words(percent)} of its relation "
-        f"with {listed([names[one] for one in partners])}"
-    )
-    summary += f"; the fault may as well lie in {names[rivals[0]]}" if rivals else ""
-    summary += f"; {listed(others)} lost theirs too" if others else ""
+    pairs, lead = losses.relations.pairs, change.signal
+    names, score = np.array([one.name for one in pairs.fields]), len(pairs.fields) - 1
+    window, blame = losses.windows.starts.tolist().index(change.onset), losses.blame(left_out)
+    partners = losses.partners(lead, window, left_out)
+    rivals = [one for one in partners if one != score and blame[one] >= _AS_LIKELY * blame[lead]]
+    subject, named, also = f"The feature {names[lead]}", guilty, ""
+    if lead == score:
+        subject, named = "The score", partners
+    elif table := losses.cut_off(lead, window, left_out):
+        named, also = [*table, lead], f"; the fault likelier lies in {listed(list(names[table]))}"
+    elif rivals:
+        named, also = [*guilty, *rivals], f"; the fault may as well lie in {names[rivals[0]]}"
+    elif guilty[1:]:
+        also = f"; so it is with {listed(list(names[guilty[1:]]))}"
     in_scores = bool(pairs.touches[pairs.touches[:, score]][:, guilty].any())
     return Verdict(
         key=KEY,
@@ -134,7 +126,8 @@ def _verdict(losses: Losses, left_out: Mask, change: Change, guilty: list[int]) 
         segment="all",
         severity="page" if in_scores and change.size.low >= _PAGE_LOSS else "notice",
         onset=change.onset * HOUR,
-        summary=f"{summary}.",
+        summary=f"{subject} looks as it did, but has lost {change.size.words(percent)} of its "
+        f"relation with {listed(list(names[partners])) or 'the other fields'}{also}.",
         impact="It goes with the score, so decisions may rest on wrong values."
         if in_scores
         else "It hardly goes with the score; labels will show any effect on accuracy.",
@@ -144,6 +137,6 @@ def _verdict(losses: Losses, left_out: Mask, change: Change, guilty: list[int]) 
             else "Check whether it is joined on the wrong key, or read from a stale table."
         )
         + f" {ACCEPT}",
-        features=[names[one] for one in named],
+        features=list(dict.fromkeys(names[named].tolist())),
         evidence=change.size.evidence("effect"),
     )

@@ -1,12 +1,13 @@
 """The reference's sampled rows, split so that what is learned from some is measured on others."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from baserate.arrays import Mask
+from baserate.arrays import Ints, Mask
 from baserate.config.time import DAY
 from baserate.counts.reservoir import UNBOUNDED
 from baserate.events.batches import take
@@ -20,31 +21,36 @@ _MOST_ROWS = 12_000
 
 @dataclass(frozen=True)
 class Lessons:
-    # The reference's rows, and one half of them: each as `evenly` gives them.
-    whole: pa.Table
-    teaching: pa.Table
-    held_out: pa.Table | None  # A validation file's other half. Without one, `days` is that.
-    days: list[pa.Table]  # The other half of each live day.
-    live: pa.Table  # Both halves of each.
+    """The folds are alternate days, as one customer's decisions would be in both halves of a day.
+    A validation file has no days, so its folds are random halves."""
+
+    rows: pa.Table  # As `evenly` gives them.
+    in_first_fold: Mask
+    from_file: bool
+    live: pa.Table  # Its days show how days differ, even beside a file.
+    days: list[pa.Table]
 
     @classmethod
-    def of(cls, live: pa.Table, file: pa.Table | None) -> Self | None:
+    def of(cls, live: pa.Table, file: pa.Table | None = None) -> Self | None:
         """None: insufficient data. A file that was read with the sample off has no rows."""
-        measured = _second_half(live)
-        # Half of the rows then stand for all the decisions.
-        doubled = 2 * measured["weight"].to_numpy()
-        days = by_day(measured.drop_columns("weight").append_column("weight", [doubled]))
-        if len(days) < _LEAST_DAYS or min(len(file or live), len(live)) < _LEAST_ROWS:
+        numbers, firsts = np.unique(day_of(live), return_index=True)
+        if len(numbers) < _LEAST_DAYS or min(len(file or live), len(live)) < _LEAST_ROWS:
             return None
-        whole = evenly(file or live, _MOST_ROWS)
-        teaching = take(whole, np.flatnonzero(in_first_half(whole)))
-        return cls(whole, teaching, _second_half(file) if file else None, days, live)
+        rows = evenly(file or live, _MOST_ROWS)
+        fold = in_first_half(rows) if file else np.searchsorted(numbers, day_of(rows)) % 2 == 0
+        if fold.all() or not fold.any():
+            return None
+        # The sample gives its rows by day.
+        days = [live[first:end] for first, end in pairwise([*firsts, len(live)])]
+        return cls(rows, fold, bool(file), live, days)
+
+    @property
+    def folds(self) -> list[pa.Table]:
+        return [self.rows.filter(one) for one in (self.in_first_fold, ~self.in_first_fold)]
 
 
-def by_day(rows: pa.Table) -> list[pa.Table]:
-    """The sample gives its rows by day."""
-    firsts = np.flatnonzero(np.diff(rows["ts"].to_numpy() // DAY, prepend=-1)).tolist()
-    return [rows[first:end] for first, end in zip(firsts, [*firsts[1:], len(rows)], strict=False)]
+def day_of(rows: pa.Table) -> Ints:
+    return np.asarray(rows["ts"].to_numpy() // DAY)
 
 
 def evenly(rows: pa.Table, most: int) -> pa.Table:
@@ -58,7 +64,3 @@ def evenly(rows: pa.Table, most: int) -> pa.Table:
 def in_first_half(rows: pa.Table) -> Mask:
     """By the hash's last bit: its first ones chose the sample."""
     return np.asarray(rows["key"].to_numpy() & 1 == 0)
-
-
-def _second_half(rows: pa.Table) -> pa.Table:
-    return take(rows, np.flatnonzero(~in_first_half(rows)))

@@ -1,4 +1,4 @@
-"""How strongly pairs of fields go together, and how much of that each field has lost.
+"""How strongly pairs of fields go together.
 
 A pair's strength is the mean of its cells' log ratios to independence (pointwise mutual
 information), less what that mean would be if the rows were paired at random. So it falls in
@@ -6,7 +6,6 @@ proportion to the share of rows in which one of the two belongs to another decis
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,14 +18,9 @@ from baserate.arrays import Floats, Ints, Mask, grid_total, ratio
 from baserate.counts.features import numbers
 from baserate.counts.names import texts
 from baserate.shift.signals.lessons import Lessons
-from baserate.shift.stats.daily import DailyNull, DailyTest, Sums, Windows
+from baserate.shift.stats.daily import DailyNull, Sums
 
 SCORE = "score"
-# The least share of its strength that a field must lose; and the same if it or a partner drifts, as
-# the seasons that move features bend their relations too.
-MIN_LOSS, _MIN_LOSS_IN_DRIFT = 0.15, 0.5
-# The score leans on other features as traffic changes, so it must lose nearly all.
-_MIN_LOSS_OF_SCORE = 0.75
 
 _QUANTILES, _NAMED_VALUES = np.arange(1, 8) / 8, 31
 # Each field is paired with the score and with this many others, which so many rows choose.
@@ -75,9 +69,9 @@ class Field:
         return len(self.values) + 1 if self.cuts is None else len(self.cuts) + 2
 
     def codes(self, rows: pa.Table) -> Ints:
+        # Listing a wide table's names for each field would cost more than all the rest.
+        rows = rows.select(rows.schema.get_all_field_indices(self.column))
         last = self.levels - 1
-        if self.column not in rows.column_names and self.cuts is not None:
-            return np.full(len(rows), last)
         if self.cuts is None:
             written, index = texts(rows, [self.column])
             known = {value: level for level, value in enumerate(self.values)}
@@ -97,13 +91,19 @@ class Pairs:
 
     @classmethod
     def choose(cls, columns: list[str], rows: pa.Table) -> Self:
-        fields = [Field.of(one, rows) for one in (*columns, SCORE) if one in rows.column_names]
+        """It has yet to be taught."""
+        logged = set(rows.column_names)
+        fields = [Field.of(one, rows.select([one])) for one in (*columns, SCORE) if one in logged]
         codes, levels = _codes(fields, rows), np.array([one.levels for one in fields])
         width, choosing = int(levels.max()), np.ascontiguousarray(codes[:, :_CHOOSING_ROWS])
         margins = _margins(codes, np.full(len(rows), 1 / len(rows)), width)
         ends = _strongest(_contingencies(choosing, levels))
-        tables = [_log_ratios(codes[one], codes[other], width) for one, other in ends]
-        return cls(fields, margins, ends, np.array(tables, np.float32).reshape(-1, width, width))
+        return cls(fields, margins, ends, np.zeros((len(ends), width, width), np.float32))
+
+    def taught_on(self, rows: pa.Table) -> Self:
+        codes, width = _codes(self.fields, rows), self.margins.shape[1]
+        tables = [_log_ratios(codes[one], codes[other], width) for one, other in self.ends]
+        return replace(self, log_ratios=np.array(tables, np.float32).reshape(-1, width, width))
 
     def only(self, kept: Mask) -> Self:
         return replace(self, ends=self.ends[kept], log_ratios=self.log_ratios[kept])
@@ -165,13 +165,22 @@ class Relations:
 
     @classmethod
     def learn(cls, columns: list[str], lessons: Lessons) -> Self:
-        pairs = Pairs.choose(columns, lessons.teaching)
-        days = Sums.stacked([pairs.sums(day) for day in lessons.days])
-        live = pairs.strengths(days.from_each_on())[0]
-        usual = pairs.strengths(pairs.sums(lessons.held_out))[0] if lessons.held_out else live
+        """Each fold is measured with the other's log ratios (cross-fitting). A strength is linear
+        in them, so that of their mean is then known without bias."""
+        pairs, folds = Pairs.choose(columns, lessons.rows), lessons.folds
+        crossed = [pairs.taught_on(fold) for fold in reversed(folds)]
+        pairs = replace(pairs, log_ratios=np.mean([one.log_ratios for one in crossed], axis=0))
+        measures = [pairs, pairs] if lessons.from_file else crossed
+        sums = [
+            Sums.stacked([one.sums(day) for day in lessons.days[fold::2]])
+            for fold, one in enumerate(measures)
+        ]
+        usual = _pooled(measures, sums)
         # A relation that holds only between days, as the weather's do, is absent from each of them.
-        daily = pairs.strengths(days) - live
-        values = pairs.values(lessons.teaching[:_CHOOSING_ROWS])
+        daily = np.concatenate(list(map(Pairs.strengths, measures, sums))) - usual
+        if lessons.from_file:
+            usual = _pooled(crossed, list(map(Pairs.sums, crossed, folds)))
+        days, values = Sums.stacked(sums), pairs.values(lessons.rows[:_CHOOSING_ROWS])
         swing = np.sqrt(DailyNull.fit(daily, days, values.var(axis=1)).excess_variance)
         noise = values.std(axis=1) / np.sqrt(days.rows.mean())
         kept = (usual >= _LEAST_STRENGTH) & (swing < _VOLATILE * usual + noise)
@@ -181,55 +190,10 @@ class Relations:
         return cls(pairs, usual[kept], DailyNull.fit(daily[:, kept] @ touches, days, variance))
 
 
-@dataclass(frozen=True)
-class Losses:
-    """What the pairs have lost in some windows."""
-
-    relations: Relations
-    windows: Windows
-    chance: float
-    drifting: Mask  # By field.
-
-    def usable(self, left_out: Mask) -> Mask:
-        """By window and pair: both its fields hold, and neither is left out."""
-        holding = self._holding & ~left_out
-        return np.asarray(holding[:, self.relations.pairs.ends].all(axis=2))
-
-    def test(self, left_out: Mask) -> DailyTest:
-        """Of the share of its pairs' strength that each field has lost."""
-        relations, (lost, usual) = self.relations, self._by_field(left_out)
-        whole = relations.usual @ self._touches
-        # A pair's variance is about in proportion to its strength.
-        error = ratio(relations.null.errors(self.windows), np.sqrt(usual * whole), np.inf)
-        threshold, ends = relations.null.threshold(self.chance), relations.pairs.ends
-        least = np.full(len(whole), MIN_LOSS)
-        least[ends[self.drifting[ends].any(axis=1)]] = _MIN_LOSS_IN_DRIFT
-        least[-1] = _MIN_LOSS_OF_SCORE
-        return DailyTest(self.windows, ratio(lost, usual, 0), error, threshold, least)
-
-    def blame(self, left_out: Mask) -> Floats:
-        """By field: how well one loss in all its pairs, and none elsewhere, fits. A partner of the
-        guilty one has pairs that hold, or lacks some that broke."""
-        lost, usual = self._by_field(left_out)
-        fit = ratio(lost.clip(0) ** 2, usual, 0) * self.windows.sums.weight[:, None]
-        return np.asarray(fit.max(axis=0))
-
-    @cached_property
-    def by_pair(self) -> Floats:
-        return self.relations.usual - self.relations.pairs.strengths(self.windows.sums)
-
-    @cached_property
-    def _holding(self) -> Mask:
-        return self.relations.pairs.holding(self.windows.sums)
-
-    @cached_property
-    def _touches(self) -> Floats:
-        return self.relations.pairs.touches.astype(np.float64)
-
-    def _by_field(self, left_out: Mask) -> tuple[Floats, Floats]:
-        usable = self.usable(left_out)
-        lost, usual = self.by_pair * usable, self.relations.usual * usable
-        return lost @ self._touches, usual @ self._touches
+def _pooled(measures: list[Pairs], sums: list[Sums]) -> Floats:
+    """Each pair's strength in both folds."""
+    wholes = [one.from_each_on()[:1] for one in sums]
+    return np.asarray(np.concatenate(list(map(Pairs.strengths, measures, wholes))).mean(axis=0))
 
 
 def _codes(fields: list[Field], rows: pa.Table) -> Codes:

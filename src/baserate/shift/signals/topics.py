@@ -9,9 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from baserate.arrays import Floats, Mask, total
-from baserate.config.time import DAY
 from baserate.events.values.embeddings import SKETCH, sketches_of
-from baserate.shift.signals.lessons import Lessons, by_day, evenly, in_first_half
+from baserate.shift.signals.lessons import Lessons, day_of, evenly, in_first_half
 from baserate.shift.stats.clusters import (
     MIN_SHARE,
     Candidate,
@@ -37,7 +36,7 @@ class Oddity(IntEnum):
 
 # By oddity: the least rise in its share that counts.
 _MIN_RISE = np.array([0.1, 0.05, 0.1, 0.1, MIN_SHARE])
-_CENTRES, _LEAST_ROWS = 64, 200
+_CENTRES, _LEAST_ROWS = 64, 128
 # The reference's vectors are kept with a byte to a number. One in so many helps to propose a
 # cluster, and the rest to confirm it.
 _BYTE, _PROPOSING = 127, 6
@@ -62,16 +61,16 @@ class Space:
     whiten: Vectors
     centres: Vectors
     kept: NDArray[np.int8]
-    least_closeness: float = -1
+    least_closeness: float
 
     @classmethod
-    def of(cls, column: str, rows: pa.Table) -> Self | None:
+    def of(cls, column: str, lessons: Lessons) -> Self | None:
         """None: insufficient data."""
-        sketches, present = _sketches(rows, column)
+        sketches, present = _sketches(lessons.rows, column)
         length = int(np.bincount(sketches["length"], minlength=1).argmax())
         alike = sketches["length"] == length
-        sketches, teaching = sketches[alike], in_first_half(rows)[present][alike]
-        if teaching.sum() < _LEAST_ROWS:
+        sketches, teaching = sketches[alike], lessons.in_first_fold[present][alike]
+        if min(teaching.sum(), (~teaching).sum()) < _LEAST_ROWS:
             return None
         low, high = np.quantile(sketches["norm"], [_TAIL / 2, 1 - _TAIL / 2]).tolist()
         directions = sketches["direction"].astype(np.float32)
@@ -79,7 +78,8 @@ class Space:
         vectors = unit(directions - mean)
         centres, kept = spherical_kmeans(vectors[teaching], _CENTRES), np.rint(_BYTE * vectors)
         norms, whiten = (low / _NORM_SLACK, high * _NORM_SLACK), whitening(vectors[teaching])
-        return cls(column, length, norms, mean, whiten, centres, kept.astype(np.int8))
+        far = float(np.quantile((centres @ vectors[~teaching].T).max(axis=0), _TAIL))
+        return cls(column, length, norms, mean, whiten, centres, kept.astype(np.int8), far)
 
     def read(self, rows: pa.Table) -> tuple[Vectors, Mask]:
         """The vectors of the usual length, and which rows have one."""
@@ -132,22 +132,15 @@ class Topics:
 
     @classmethod
     def learn(cls, column: str, lessons: Lessons) -> Self | None:
-        if not (space := Space.of(column, lessons.whole)):
+        if not (space := Space.of(column, lessons)):
             return None
-        held_out = lessons.whole.filter(~in_first_half(lessons.whole))
-        if not len(closeness := space.closeness(space.read(held_out)[0])):
-            return None
-        space = replace(space, least_closeness=float(np.quantile(closeness, _TAIL)))
         days = Sums.stacked([space.sums(day) for day in lessons.days])
         live = days.from_each_on().means[0]
-        usual = space.sums(lessons.held_out).means[0] if lessons.held_out else live
+        usual = space.sums(lessons.folds[1]).means[0] if lessons.from_file else live
         # No less than at the share that counts, or one odd row would be many standard errors.
         variance = np.maximum(usual * (1 - usual), _MIN_RISE)
         null = DailyNull.fit(days.means - live, days, variance)
-        # All live days may differ from a validation file, so they are set against one another.
-        rows = evenly(lessons.live, len(lessons.whole)) if lessons.held_out else lessons.whole
-        own = Space.of(column, rows) if lessons.held_out else space
-        return cls(space, usual, null, _burst(own, rows, lessons.live) if own else 0)
+        return cls(space, usual, null, _burst(space, lessons))
 
     def test(self, windows: Windows, chance: float) -> DailyTest:
         rise, null = windows.sums.means - self.usual, self.null
@@ -175,13 +168,18 @@ class Topics:
         return candidate.since
 
 
-def _burst(space: Space, rows: pa.Table, live: pa.Table) -> float:
-    """Each of the latest days is searched against the others. `space` was made of `rows`."""
-    kept_on = (rows["ts"].to_numpy() // DAY)[space.read(rows)[1]]
+def _burst(space: Space, lessons: Lessons) -> float:
+    """Each of the latest days is searched against the other days; never against a validation file,
+    from which all may differ."""
+    if lessons.from_file:
+        live = Lessons.of(lessons.live)
+        own = live and Space.of(space.column, live)
+        return _burst(own, live) if live and own else 0
+    kept_on = day_of(lessons.rows)[space.read(lessons.rows)[1]]
     nearest = (space.centres @ _floats(space.kept).T).argmax(axis=0)
     evidence = [0.0]
-    for day in by_day(live)[-_BACKTESTED_DAYS:]:
-        others = kept_on != day["ts"][0].as_py() // DAY
+    for day in lessons.days[-_BACKTESTED_DAYS:]:
+        others = kept_on != day_of(day)[0]
         # A centre that is mostly this day's would not have been known.
         known = total(nearest, np.where(others, 1, -1), _CENTRES) >= 0
         without = replace(space, centres=space.centres * known[:, None], kept=space.kept[others])

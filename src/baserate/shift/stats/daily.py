@@ -35,6 +35,9 @@ class Sums:
     def stacked(cls, parts: list[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(one).values() for one in parts), strict=True)))
 
+    def __getitem__(self, some: slice) -> Self:
+        return type(self)(*(one[some] for one in vars(self).values()))
+
     def from_each_on(self) -> Self:
         return type(self)(*(np.cumsum(one[::-1], axis=0)[::-1] for one in vars(self).values()))
 
