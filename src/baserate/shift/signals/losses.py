@@ -46,10 +46,11 @@ class Losses:
 
     def blame(self, left_out: Mask) -> Floats:
         """By field: how well one loss in all its pairs, and none elsewhere, fits. A partner of the
-        guilty one has pairs that hold, or lacks some that broke."""
-        lost, usual = self._by_field(left_out)
-        fit = ratio(lost.clip(0) ** 2, usual, 0) * self.windows.sums.weight[:, None]
-        return np.asarray(fit.max(axis=0))
+        guilty one has pairs that hold, or lacks some that broke. Its own with the score may hold,
+        if the model is served the wrong values too."""
+        both = self._by_field(left_out), self._by_field(np.append(left_out[:-1], True))
+        fits = np.array([ratio(lost.clip(0) ** 2, usual, 0) for lost, usual in both])
+        return np.asarray((fits * self.windows.sums.weight[:, None]).max(axis=(0, 1)))
 
     def partners(self, field: int, window: int, left_out: Mask) -> list[int]:
         """Those whose pairs with this field have broken, the greatest loss first."""
@@ -65,10 +66,9 @@ class Losses:
         ends = pairs.ends[~self._broken(field, window, left_out)]
         graph = coo_array((np.ones(len(ends)), tuple(ends.T)), (len(pairs.fields),) * 2)
         groups = connected_components(graph, directed=False)[1]
-        # One that is tied to the score alone looks the same if the model is served its wrong values.
-        is_vouched_for = (
-            field in ends[ends[:, 1] != len(groups) - 1] and groups[field] == groups[-1]
-        )
+        # A tie to the score alone is no proof, as the model may be served its wrong values.
+        has_a_partner = field in ends[ends[:, 1] != len(groups) - 1]
+        is_vouched_for = has_a_partner and groups[field] == groups[-1]
         if not (partners and is_vouched_for) or groups[partners[0]] == groups[-1]:
             return []
         return list(dict.fromkeys([partners[0], *np.flatnonzero(groups == groups[partners[0]])]))
