@@ -158,6 +158,11 @@ def test_a_slice_that_was_always_bad_is_no_news_and_hides_no_new_one():
     assert {"device", "age"} <= set(lines["features"][0]) and "is web" in lines["summary"][0]
 
 
+def test_a_calendars_day_is_not_searched():
+    rows, calendar = stream(steady(11, 3_000), onset=9, end=10), {"dates": ["2026-01-14"]}
+    assert told(watch(rows, calendar=calendar)).empty
+
+
 def test_one_burst_is_no_pocket():
     rows = stream(steady(11, 3_000))
     burst = rows.eval(POCKET) & rows["day"].between(9, 9.25)

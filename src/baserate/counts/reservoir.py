@@ -16,6 +16,7 @@ from baserate.sorting import number_keys, order_of, order_of_hashes
 
 Keys = NDArray[np.uint64]
 
+BOOKKEEPING = ["key", "ts", "known", "sign", "alert", "bound"]
 # The bound of a group that has lost no row.
 UNBOUNDED = np.uint64(2**64 - 1)
 _HOUR_BITS = 21
@@ -29,7 +30,7 @@ class Reservoir:
     been let go. Until its hour is judged, a row competes only with those that became known in that
     hour, so what was known by any later hour can be read exactly."""
 
-    parts: list[pa.Table] = field(default_factory=list)
+    parts: list[pa.Table] = field(default_factory=list)  # Each is in the order of its days.
 
     def add(self, table: pa.Table, capacity: int, judged_hour: int) -> None:
         if not len(table):
@@ -42,22 +43,25 @@ class Reservoir:
 
     def read(self, start: int, end: int, known_by: int, capacity: int) -> pa.Table | None:
         """The rows of this period that stand, each with its group's `bound`, by day and key."""
-        parts = []
-        for part in self.parts:
-            days = part["ts"].to_numpy() // DAY
-            inside = (days >= start // DAY) & (days <= (end - 1) // DAY)
-            if len(rows := np.flatnonzero(inside & (part["known"].to_numpy() <= known_by))):
-                parts.append(take(part, rows))
-        if not parts:
+        days = [start // DAY * DAY, -(-end // DAY) * DAY]
+        edges = [np.searchsorted(part["ts"].to_numpy(), days) for part in self.parts]
+        parts = [part[first:last] for part, (first, last) in zip(self.parts, edges, strict=True)]
+        if not any(parts):
             return None
-        table = _thinned(concat(parts), capacity, known_by // HOUR)
-        keys, signs, times = (table[name].to_numpy() for name in ("key", "sign", "ts"))
-        number = np.cumsum(_starts(side_of_day(table), keys)) - 1
+        table = concat(parts)
+        known = np.flatnonzero(table["known"].to_numpy() <= known_by)
+        if not len(known):
+            return None
+        rows, bounds = _kept(take(table.select(BOOKKEEPING), known), capacity, known_by // HOUR)
+        rows = known[rows]
+        keys, signs, times = (table[name].to_numpy()[rows] for name in ("key", "sign", "ts"))
+        number = np.cumsum(_starts(side_of_day(table)[rows], keys)) - 1
         # An id's rows are in the order in which they came, and the last that adds it stands.
         last = np.full(number[-1] + 1, -1)
         last[number[signs > 0]] = np.flatnonzero(signs > 0)
-        rows = last[total(number, signs, len(last)) > 0]
-        return take(table, rows[(times[rows] >= start) & (times[rows] < end)])
+        standing = last[total(number, signs, len(last)) > 0]
+        standing = standing[(times[standing] >= start) & (times[standing] < end)]
+        return _bounded(table, rows[standing], bounds[standing])
 
 
 def side_of_day(table: pa.Table) -> Ints:
@@ -67,6 +71,15 @@ def side_of_day(table: pa.Table) -> Ints:
 
 
 def _thinned(table: pa.Table, capacity: int, judged_hour: int) -> pa.Table:
+    return _bounded(table, *_kept(table, capacity, judged_hour))
+
+
+def _bounded(table: pa.Table, rows: Ints, bounds: Keys) -> pa.Table:
+    return take(table.drop_columns("bound"), rows).append_column("bound", [bounds])
+
+
+def _kept(table: pa.Table, capacity: int, judged_hour: int) -> tuple[Ints, Keys]:
+    """The rows that stay, by day, side, hour and key; and their bounds."""
     hours = np.maximum(table["known"].to_numpy() // HOUR, judged_hour)
     groups = number_keys(side_of_day(table) << _HOUR_BITS | hours)[1].astype(np.int64)
     keys = table["key"].to_numpy()
@@ -80,9 +93,7 @@ def _thinned(table: pa.Table, capacity: int, judged_hour: int) -> pa.Table:
     over = is_new & (ranks - ranks[firsts][groups] == capacity)
     bounds[groups[over]] = np.minimum(bounds[groups[over]], keys[over])
     kept = keys < bounds[groups]
-    return take(table.drop_columns("bound"), order[kept]).append_column(
-        "bound", [bounds[groups[kept]]]
-    )
+    return order[kept], bounds[groups[kept]]
 
 
 def _starts(groups: Ints, keys: Keys) -> NDArray[np.bool_]:

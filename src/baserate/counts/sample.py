@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from baserate.arrays import Floats, Mask
 from baserate.config import Model
 from baserate.config.time import DAY
-from baserate.counts.reservoir import UNBOUNDED, Reservoir, side_of_day
+from baserate.counts.reservoir import BOOKKEEPING, UNBOUNDED, Reservoir, side_of_day
 from baserate.events.batches import concat, take
 from baserate.events.rows import TEXT
 from baserate.events.values.embeddings import SKETCH
@@ -25,7 +25,6 @@ _BYTES, _LEAST_PER_DAY = 12_000_000, 100
 _BYTES_BESIDE_FEATURES, _BYTES_OF_A_FEATURE = 80, 4
 _USUAL_REFERENCE = 28 * DAY
 
-_BOOKKEEPING = ["key", "ts", "known", "sign", "alert", "bound"]
 _NO_ROWS = pa.schema(
     {
         "key": pa.uint64(),
@@ -73,7 +72,7 @@ class Sample:
         positive = table["label"].to_numpy() == 1
         positives = take(table.drop_columns("label"), np.flatnonzero(positive))
         self.positives.add(positives, size, self.judged_hour)
-        negatives = take(table.select(_BOOKKEEPING), np.flatnonzero(~positive))
+        negatives = take(table.select(BOOKKEEPING), np.flatnonzero(~positive))
         self.negatives.add(negatives, size, self.judged_hour)
 
     def decisions(self, model: Model, start: int, end: int, known_by: int) -> pa.Table:

@@ -39,7 +39,8 @@ def find_stopgap(view: View, chosen_on: Span, tried_on: Span, usual: Expectation
     """None unless the later decisions bear the slice out."""
     habits, costs = Habits.of(view, usual), view.model.costs
     earlier, rows, baseline = (
-        habits.rows(view, span, usual, pockets) for span in (chosen_on, tried_on, usual.span)
+        habits.ordinary_rows(view, span, usual, pockets)
+        for span in (chosen_on, tried_on, usual.span)
     )
     best = search(earlier, view.model)
     if not (best and habits.standard.is_met(rows, baseline, best.slice, CONFIRMS)):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from baserate.config.time import HOUR
 from baserate.counts.views import View
 from baserate.slices.conditions import Slice
 from baserate.slices.contrast import Alternatives, Contrast, any_change
@@ -21,13 +22,20 @@ class Habits:
 
     @classmethod
     def of(cls, view: View, usual: Expectation) -> Self:
-        baseline = of_outcomes(view, usual.span, usual)
+        baseline = cls([], Standard()).ordinary_rows(view, usual.span, usual)
         return cls(standing_errors(baseline, view.model), Standard.of(baseline, view.model))
 
     def rows(
         self, view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change
     ) -> Contrast:
         return of_outcomes(view, span, usual, alternatives).lifted(self.standing)
+
+    def ordinary_rows(
+        self, view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change
+    ) -> Contrast:
+        """Without the calendar's days, which are neither judged nor learned from."""
+        rows = self.rows(view, span, usual, alternatives)
+        return rows.where(~view.model.calendar.special(rows.table["ts"].to_numpy() // HOUR))
 
 
 def changed_slices(
@@ -38,7 +46,7 @@ def changed_slices(
     They are sought in all the traffic, as a segment may only be where one showed first.
     """
     habits = Habits.of(view, usual)
-    rows, baseline = (habits.rows(view, one, usual) for one in (span, usual.span))
+    rows, baseline = habits.rows(view, span, usual), habits.ordinary_rows(view, usual.span, usual)
     found = confirmed_slices(rows, baseline, view.model, habits.standard)
     own = segment_slice(view, segment).holds(rows.table)
     insides = {one: one.holds(rows.table) for one in found}

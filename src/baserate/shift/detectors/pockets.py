@@ -102,7 +102,7 @@ class PocketDetector(Detector):
         starts = now + 1 - np.array(self.ages[: _QUICK_WINDOWS if is_quick else _WINDOWS])
         first = max(starts[-1], reference.judged_from, self.calm_since) * HOUR
         first = max(first, reference.sampled_from(view.model, view.clock + 1))
-        rows = self.habits.rows(view, (first, view.clock + 1), usual, pockets)
+        rows = self.habits.ordinary_rows(view, (first, view.clock + 1), usual, pockets)
         blocks = np.searchsorted(-starts, -(rows.table["ts"].to_numpy() // HOUR))
         found = self._find(rows, blocks, step, explained) or self.pockets
         was_open, self.pockets = (
@@ -145,7 +145,7 @@ class PocketDetector(Detector):
             if pocket.onset <= max(shift.opened, first // HOUR + self.ages[0]):
                 return False
             before, least = (first, pocket.onset * HOUR), _UNDER_A_SHIFT * least
-        baseline = self.habits.rows(step.view, before, usual)
+        baseline = self.habits.ordinary_rows(step.view, before, usual)
         return self.habits.standard.is_met(window, baseline, pocket.slice, least, lasting=True)
 
     def _announce(self, rows: Contrast, step: Step, last: IncidentEvent | None) -> list[Finding]:
