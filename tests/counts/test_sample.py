@@ -106,13 +106,16 @@ def test_a_revised_label_and_a_replaced_decision_stand_once(tmp_path):
     assert set(sample["label"][sample["ts"] >= START + DAY]) == {0}
 
 
-def test_ids_expire_with_the_labels_and_only_the_references_rows_outlast_their_time(tmp_path):
-    counted = whole(tmp_path, rows(days=40, count=4_000), reference={"first": "7d"})
-    counted.evaluator.advance(START + 40 * DAY, START + 40 * DAY)
+@pytest.mark.parametrize(("a_day", "kept_from"), [(600, 46 - 16), (100, 46 - 37)])
+def test_ids_expire_with_the_labels_and_rows_later_but_for_the_references(
+    tmp_path, a_day, kept_from
+):
+    counted = whole(tmp_path, rows(days=46, count=46 * a_day), reference={"first": "7d"})
+    counted.evaluator.advance(START + 46 * DAY, START + 46 * DAY)
     sample = counted.outcomes()
     day = (sample["ts"] - START) // DAY
-    assert set(day) == {*range(7), *range(40 - 16, 40)}
-    assert set(day[sample["id"].notna()]) == {*range(40 - 4, 40)}
+    assert set(day) == {*range(7), *range(kept_from, 46)}
+    assert set(day[sample["id"].notna()]) == {*range(46 - 4, 46)}
 
 
 def test_a_sample_that_is_switched_off_is_dropped(tmp_path):
@@ -133,7 +136,7 @@ def test_a_sample_that_is_switched_on_begins_with_a_whole_day(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("features", "horizon", "expected"), [(10, "7d", 2_000), (100, "90d", 120), (500, "90d", 100)]
+    ("features", "horizon", "expected"), [(10, "7d", 2_000), (100, "90d", 240), (500, "90d", 100)]
 )
 def test_wide_models_with_slow_labels_keep_fewer_rows_a_day(features, horizon, expected):
     config = configured(

@@ -74,12 +74,13 @@ def test_its_trigger_carries_a_rule_that_was_tried_on_later_decisions(monitor, r
     assert stopgap["cost_saved"] == pytest.approx(saved, rel=0.01)
 
 
-def test_the_report_draws_the_pocket_and_gives_its_rule(monitor):
+def test_the_report_draws_the_pocket_and_gives_its_rule(monitor, rows):
     [trigger] = monitor.triggers().to_dict("records")
-    chart = monitor.charts(trigger["model"])[f"incident {trigger['incident']}"]
+    early = watch(rows[rows["day"] < 10.95])
+    chart = early.charts(trigger["model"])[f"incident {trigger['incident']}"]
     ratios = next(one["y"] for one in chart.figure["data"] if "name" in one)
     assert "where device is tv" in chart.title
-    assert min(ratios[10:15]) > 5 > 2 > np.mean(ratios[:10])
+    assert ratios[10] > 5 > 2 > np.mean(ratios[:10])
     assert trigger["stopgap"]["sql"] in html.unescape(monitor.report()).partition("A stopgap.")[2]
 
 
@@ -156,6 +157,14 @@ def test_a_slice_that_was_always_bad_is_no_news_and_hides_no_new_one():
     lines = told(watch(rows.assign(label=rows["label"] | later["label"])))
     assert lines["id"].nunique() == 1 and lines["day"][0] > 10
     assert {"device", "age"} <= set(lines["features"][0]) and "is web" in lines["summary"][0]
+
+
+def test_a_later_concept_shift_elsewhere_is_an_incident_of_its_own():
+    day, small = steady(20, 3_000), "device == 'tv' and amount >= 140"
+    rows, later = stream(day, 8, pocket=small), stream(day, 17, pocket="age >= 50", chance=0.06)
+    lines = told(watch(rows.assign(label=rows["label"] | later["label"])))
+    first, second = (own for _, own in lines.groupby("id", sort=False))
+    assert first["summary"].str.contains("device is tv").all() and second["day"].min() > 17
 
 
 def test_a_calendars_day_is_not_searched():

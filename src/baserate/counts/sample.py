@@ -21,7 +21,7 @@ UNLABELLED = -1
 _USUAL_PER_DAY = 2_000
 # A model that is wide, or whose labels are slow, keeps fewer a day, so that one stratum stays
 # within this size: the state is stored whole. Below the least, a sample could show nothing.
-_BYTES, _LEAST_PER_DAY = 12_000_000, 100
+_BYTES, _LEAST_PER_DAY = 24_000_000, 100
 _BYTES_BESIDE_FEATURES, _BYTES_OF_A_FEATURE = 80, 4
 _USUAL_REFERENCE = 28 * DAY
 

@@ -20,7 +20,7 @@ from baserate.shift.span import Span
 from baserate.shift.stats.attribution import Attribution, Cause
 from baserate.shift.stats.segments import TestedSegments
 
-# Begins the key of an incident that a pocket has opened.
+# With a slash and the hour, the key of an incident that a pocket has opened.
 POCKET = "pocket"
 
 

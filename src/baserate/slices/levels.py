@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from baserate.config import Model
 from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, texts
-from baserate.events.rows import FEATURE, SEGMENT
+from baserate.events.rows import FEATURE, SEGMENT, TEXT
 from baserate.slices.conditions import Condition, Slice
 
 LEVELS = 64
@@ -44,18 +44,18 @@ class Levels:
         columns = {name: SEGMENT + name for name in model.segment_fields}
         columns |= {name: FEATURE + name for name in model.counted_features}
         wanted = [one for name, one in columns.items() if name in (only or columns)]
-        wanted = [column for column in wanted if column in table.column_names]
-        codes = np.empty((len(wanted), len(table)), np.uint8)
-        categories = [
-            (_numeric if pa.types.is_floating(table[column].type) else _named)(table, column, own)
-            for column, own in zip(wanted, codes, strict=True)
-        ]
-        return cls(table, wanted, codes, categories)
+        kinds = dict(zip(table.column_names, table.schema.types, strict=True))
+        named = [column for column in wanted if kinds.get(column) == TEXT]
+        numeric = [column for column in wanted if kinds.get(column, TEXT) != TEXT]
+        codes = np.empty((len(named) + len(numeric), len(table)), np.uint8)
+        names = [_named(table, column, own) for column, own in zip(named, codes, strict=False)]
+        if numeric and len(table):
+            values = np.stack([table[column].to_numpy() for column in numeric])
+            _place(values, _cuts(values), codes[len(named) :])
+        return cls(table, named + numeric, codes, [*names, *[None] * len(numeric)])
 
     def slice(self, choice: Choice) -> Slice:
-        """Categories first, as people say it."""
-        order = sorted(choice, key=lambda field: (self.categories[field] is None, field))
-        return Slice(tuple(self._condition(field, choice[field]) for field in order))
+        return Slice(tuple(self._condition(field, choice[field]) for field in sorted(choice)))
 
     def _condition(self, field: int, bits: int) -> Condition:
         column, chosen = self.columns[field], [one for one in range(LEVELS) if bits >> one & 1]
@@ -88,29 +88,31 @@ def roundest(least: float, limit: float) -> float:
     return found + 0.0
 
 
-def _numeric(table: pa.Table, column: str, codes: NDArray[np.uint8]) -> None:
-    """Each cut is a round number just above its quantile, so that a slice reads well."""
-    values, cuts = numbers(table, column), np.full(LEVELS, np.inf, np.float32)
-    some = values[:: len(values) // _VALUES_FOR_CUTS + 1]
-    if len(some := np.sort(some[~np.isnan(some)])):
-        places = (_QUANTILES * (len(some) - 1)).astype(np.intp)
-        at = some[places].astype(np.float64)
-        room = some.take(places + 1 + int(_ROUNDED_BY * len(some)), mode="clip") - at
-        step = 10 ** np.floor(np.log10(np.where(room > 0, room, 1)))
-        rounded = np.where(room > 0, (np.floor(at / step) + 1) * step, at)
-        cuts[: len(places)] = np.sort(np.maximum(rounded, np.nextafter(some[places], np.inf)))
-    _place(values, cuts, codes)
+def _cuts(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """By field. Each is a round number just above its quantile, so that a slice reads well."""
+    some = np.sort(values[:, :: values.shape[1] // _VALUES_FOR_CUTS + 1])  # NaN comes last.
+    last = np.maximum(np.count_nonzero(~np.isnan(some), axis=1, keepdims=True) - 1, 0)
+    places = (_QUANTILES * last).astype(np.intp)
+    further = np.minimum(places + 1 + (_ROUNDED_BY * last).astype(np.intp), last)
+    at, beyond = (np.take_along_axis(some, one, axis=1) for one in (places, further))
+    room = beyond.astype(np.float64) - at
+    step = 10 ** np.floor(np.log10(np.where(room > 0, room, 1)))
+    rounded = np.where(room > 0, (np.floor(at / step) + 1) * step, at)
+    cuts = np.full((len(values), LEVELS), np.inf, np.float32)
+    cuts[:, : len(_QUANTILES)] = np.sort(np.maximum(rounded, np.nextafter(at, np.inf)))
+    return cuts
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _place(
     values: NDArray[np.float32], cuts: NDArray[np.float32], codes: NDArray[np.uint8]
 ) -> None:
-    for row, value in enumerate(values):
-        level = 0
-        for half in (32, 16, 8, 4, 2, 1):  # A binary search without branches.
-            level += half if cuts[level + half - 1] <= value else 0
-        codes[row] = LAST_LEVEL if np.isnan(value) else level
+    for field in range(len(values)):
+        for row in range(values.shape[1]):
+            value, level = values[field, row], 0
+            for half in (32, 16, 8, 4, 2, 1):  # A binary search without branches.
+                level += half if cuts[field, level + half - 1] <= value else 0
+            codes[field, row] = LAST_LEVEL if np.isnan(value) else level
 
 
 def _named(table: pa.Table, column: str, codes: NDArray[np.uint8]) -> list[str]:

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from baserate.config.kinds import Kind
-from baserate.config.time import HOUR, to_datetime
+from baserate.config.time import HOUR, parse_instant, to_datetime
 from baserate.counts.views import View
 from baserate.incidents.events import IncidentEvent
 from baserate.incidents.registry import Finding, Resolution, Verdict
@@ -126,7 +126,8 @@ class OutcomeDetector(Detector):
         if cause.key not in step.open:
             held = {one.key for one in self.attribution.causes}
             pockets = (key for key in step.open if key.startswith(POCKET) and key not in held)
-            cause.joined = next(pockets, "")
+            same = (key for key in pockets if _may_be_the_same(cause, key, step.open[key]))
+            cause.joined = next(same, "")
             verdict = replace(verdict, key=cause.key, news=True)
         is_told = verdict.differs_from(step.open.get(cause.key), step.view.clock + 1)
         if not (is_told and (first := _first_slice(verdict, step))):
@@ -136,6 +137,12 @@ class OutcomeDetector(Detector):
     def _history(self, span: Span) -> LabelHistory:
         assert span.reference
         return LabelHistory(span.view, span.reference, self.noise.timing_spread, span.hours)
+
+
+def _may_be_the_same(cause: Cause, key: str, pocket: IncidentEvent) -> bool:
+    """Onsets are no surer than the time that it took to see the pocket."""
+    opened, onset = int(key.rpartition("/")[2]), parse_instant(pocket.onset) // HOUR
+    return cause.onset <= opened + (opened - onset)
 
 
 def _first_slice(verdict: Verdict, step: Step) -> Slice | None:

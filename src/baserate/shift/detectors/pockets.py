@@ -28,6 +28,8 @@ _WINDOWS, _QUICK_WINDOWS = 6, 2
 _QUICK_LOOKS = 12
 # A look is due when this part of the shortest window is new, and of the wait for its labels gone.
 _LOOKS_PER_SHORTEST, _LOOKS_PER_WAIT = 3, 12
+# A look costs by the feature, so a wider model has fewer.
+_FEATURES_AT_FULL_PACE = 100
 # By chance, 3% of searches find a slice that is worth its description, and each further unit of
 # evidence is e times rarer. Successive looks share half of their finds.
 _CHANCE_FINDS = 0.03 / 2
@@ -77,6 +79,7 @@ class PocketDetector(Detector):
         ages = np.searchsorted(np.cumsum(share), shortest * 2.0 ** np.arange(_WINDOWS))
         self.ages, self.habits = np.unique(ages).tolist(), None
         every = max(shortest / _LOOKS_PER_SHORTEST, self.ages[0] / _LOOKS_PER_WAIT)
+        every *= max(len(view.model.features) / _FEATURES_AT_FULL_PACE, 1)
         self.every = min(round(every), LONGEST)
         self.needed = max(log(_CHANCE_FINDS / (budget * self.every)), 0)
 
