@@ -25,7 +25,7 @@ class Watched:
         days = (self.table["ts"] - ORIGIN) / pd.Timedelta(days=1)
         self.monitor.add(self.table[days.between(self.day, day, inclusive="left")])
         self.day = day
-        return self.monitor.figures("m").incidents
+        return [one for one in self.monitor.figures("m").incidents if one.kind == "covariate_shift"]
 
     @property
     def evaluator(self):
@@ -46,7 +46,7 @@ class Watched:
 
     @property
     def found(self):
-        return incidents(self.monitor)
+        return incidents(self.monitor).query("kind == 'covariate_shift'")
 
 
 def test_a_wrong_join_is_named_sized_and_resolved_however_the_events_are_batched():
@@ -96,7 +96,7 @@ def test_a_new_model_and_a_feature_that_has_moved_are_not_told_again():
     columns["price"] += 0.4 * late
     watched = Watched(rows)
     watched.until(16)
-    assert watched.found["kind"].tolist().count("covariate_shift") == 1
+    assert watched.found["features"].tolist() == [["price"]]
     assert not watched.monitor.alerts()["summary"].str.contains("relation").any()
 
 

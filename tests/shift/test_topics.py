@@ -5,6 +5,7 @@ import pytest
 
 from baserate.shift.signals.lessons import Lessons
 from baserate.shift.signals.topics import Oddity, Topics
+from baserate.shift.stats.clusters import unit
 from tests.support.sampled import Rows
 
 LEARNED, DAYS = 8, 12
@@ -52,3 +53,19 @@ def test_a_burst_is_no_news_where_every_day_has_one():
         return rows
 
     assert members(with_bursts(0)) is None and members(with_bursts(LEARNED)) is not None
+
+
+def test_copies_of_one_vector_are_a_cluster_only_if_they_are_new():
+    def with_copies(first):
+        rows = Rows(DAYS, 1_000, width=32)
+        templates = unit(rows.random.normal(size=(20, 32)))
+        # The last is the one that may be new.
+        for template, share in zip(templates, [0.008] * 19 + [0.02], strict=True):
+            rows.is_new = rows.random.random(len(rows.day)) < share
+            rows.is_new &= rows.day >= first * (share > 0.01)
+            rows.columns["text"][rows.is_new] = template
+        return rows
+
+    assert members(with_copies(0)) is None
+    new = with_copies(LEARNED)
+    assert members(new)[new.is_new[new.day >= LEARNED]].all()

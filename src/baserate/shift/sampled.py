@@ -114,16 +114,18 @@ class SampledDetector(Detector, Generic[Norm]):
     def fit(self, view: View, reference: Reference, budget: float) -> None:
         self.budget = budget
         for key, watch in self.watches.items():
+            # One that has nothing to go by tries each period that the reference grows to.
             is_untried = watch.period != (reference.first, reference.end)
-            may_do = is_untried and watch.norm is None and key not in self.accepted
-            if may_do or reference.first > (watch.own_from or 0):
+            is_waiting = watch.norm is None and key not in self.accepted
+            if (is_waiting and is_untried) or reference.first > (watch.own_from or 0):
                 watch.own_from = None
 
     def accept(self, key: str) -> bool:
         if key not in self.watches or not self.watches[key].change:
             return False
         self.accepted[key] = self.watches[key]
-        self.watches[key] = Watch(own_from=self.accepted[key].opened)
+        since = max(self.accepted[key].opened, self.looked_until - _OWN_HOURS)
+        self.watches[key] = Watch(own_from=since)
         return True
 
     def restore(self, key: str) -> bool:
@@ -148,9 +150,8 @@ class SampledDetector(Detector, Generic[Norm]):
             period = _period(watch.own_from, step, reference) or watch.period
             # A period that has merely grown would learn an open incident's change as usual.
             if period != watch.period and not (watch.change and period[0] == watch.period[0]):
-                findings += [Resolution(key, "A new reference has taken over.")] * bool(
-                    watch.change
-                )
+                if watch.change:
+                    findings.append(Resolution(key, "A new reference has taken over."))
                 self._relearn(key, watch, step, period, reference)
                 findings += self._judge(key, watch, look, first)
         return findings

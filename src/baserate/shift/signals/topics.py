@@ -75,11 +75,11 @@ class Space:
         low, high = np.quantile(sketches["norm"], [_TAIL / 2, 1 - _TAIL / 2]).tolist()
         directions = sketches["direction"].astype(np.float32)
         mean = directions.mean(axis=0)
-        vectors = unit(directions - mean)
-        centres, kept = spherical_kmeans(vectors[teaching], _CENTRES), np.rint(_BYTE * vectors)
+        vectors = _floats(kept := _bytes(directions - mean))
+        centres = spherical_kmeans(vectors[teaching], _CENTRES)
         norms, whiten = (low / _NORM_SLACK, high * _NORM_SLACK), whitening(vectors[teaching])
         far = float(np.quantile((centres @ vectors[~teaching].T).max(axis=0), _TAIL))
-        return cls(column, length, norms, mean, whiten, centres, kept.astype(np.int8), far)
+        return cls(column, length, norms, mean, whiten, centres, kept, far)
 
     def read(self, rows: pa.Table) -> tuple[Vectors, Mask]:
         """The vectors of the usual length, and which rows have one."""
@@ -87,7 +87,8 @@ class Space:
         alike = sketches["length"] == self.length
         has_one = present.copy()
         has_one[present] = alike
-        return unit(sketches["direction"][alike].astype(np.float32) - self.mean), has_one
+        # Rounded as the kept ones are, or copies of one of those would seem to lie beyond it.
+        return _floats(_bytes(sketches["direction"][alike] - self.mean)), has_one
 
     def closeness(self, vectors: Vectors) -> Vectors:
         return np.asarray((self.centres @ vectors.T).max(axis=0))
@@ -186,6 +187,10 @@ def _burst(space: Space, lessons: Lessons) -> float:
         if candidate := without.search(day, 0):
             evidence.append(candidate.cluster().evidence)
     return _BURST_MARGIN * max(evidence)
+
+
+def _bytes(vectors: Vectors) -> NDArray[np.int8]:
+    return np.asarray(np.rint(_BYTE * unit(vectors)), np.int8)
 
 
 def _floats(kept: NDArray[np.int8]) -> Vectors:

@@ -25,6 +25,8 @@ _SHIFTS, _NEAREST_SHARE, _LEAST_NEAREST = 2, 0.01, 4
 _KMEANS_ROUNDS = 4
 # In mean variances. Without it, directions that hold only rounding would count the most.
 _RIDGE = 0.5
+# A cut lies this far below a member, so that its copies are inside however they are summed.
+_ROUNDING = np.float32(1e-4)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Candidate:
 
     def cluster(self) -> Cluster:
         """At the cut where the excess over the usual is surest."""
-        cuts = np.sort(self.seen)[::-1][: len(self.seen) // 2]
+        cuts = np.sort(self.seen)[::-1][: len(self.seen) // 2] - _ROUNDING
         members = np.arange(1, len(cuts) + 1)
         known = len(self.usual) - np.searchsorted(self.usual, cuts)
         share, usual = members / len(self.seen), known / len(self.usual)
