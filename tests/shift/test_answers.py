@@ -94,11 +94,11 @@ def test_a_further_change_from_the_new_normal_is_found(first, further):
 
 
 def test_a_rate_that_goes_back_ends_its_acceptance():
-    watched = Shift(PriorShift(16, 20, odds=4), PriorShift(30, odds=4), days=33)
+    watched = Shift(PriorShift(16, 20, odds=4), PriorShift(30, odds=4), days=33, per_day=1_500)
     (incident,) = watched.until(19)
     watched.tell(Accept, incident=incident.id)
     assert watched.until(30) == []
-    assert [one.severity for one in watched.until(33)] == ["page"]
+    assert [one.kind for one in watched.until(33)] == [incident.kind]
 
 
 def test_scores_are_still_watched_after_what_moved_them_is_accepted():

@@ -11,6 +11,8 @@ from baserate.shift.stats.windows import LONGEST, WindowTest
 
 # A large change has its own cycles, so a further one must be this share of it, beyond the usual.
 _SLACK = 0.15
+# It is asked every hour whether a change has gone, so chance must seldom say so.
+_GONE_SIGMAS = 3
 
 
 def less_accepted(attribution: Attribution, scan: Scan, fitted: int, may_return: bool) -> Scan:
@@ -38,15 +40,19 @@ def less_accepted(attribution: Attribution, scan: Scan, fitted: int, may_return:
 
 
 def _has_returned(one: Accepted, scan: Scan) -> bool:
-    """A slight change does not always alarm, so at least half of it must be gone too."""
+    """The latest week's evidence has less than half of it: credibly, or with no alarm anywhere."""
     assert one.effect is not None
-    own, columns = scan.segments.indexes[one.cause.segment], scan.subjects == one.cause.subject
-    here = scan.test[:, own, columns]
-    if not here.weight[-1].any() or here.alarm.max() >= MOVED:
+    cause, clock = one.cause, scan.clocks[one.cause.signal]
+    own, columns = scan.segments.indexes[cause.segment], scan.subjects == cause.subject
+    start = np.maximum(scan.since(cause), clock.holding(np.array([LONGEST])))
+    size, lately = one.effect[own, columns], scan.read(start)[0, own, columns]
+    if not lately.weight.any() or lately.alarm.max() >= MOVED:
         return False
-    size, lately = one.effect[own, columns], scan.read(scan.since(one.cause))[0, own, columns]
-    evidence = size * ratio(lately.weight**2, lately.variance, 0)
-    return bool(evidence @ lately.effect <= evidence @ size / 2)
+    weights = size * ratio(lately.weight**2, lately.variance, 0)
+    whole, left = weights @ size, weights @ lately.effect
+    is_credible = whole - left >= _GONE_SIGMAS * np.sqrt(whole)
+    is_quiet = scan.test[:, own, columns].alarm.max() < MOVED
+    return bool(left <= whole / 2 and (is_credible or is_quiet))
 
 
 def _can_be_refined(one: Accepted, scan: Scan, others: list[Cause], may_return: bool) -> bool:
