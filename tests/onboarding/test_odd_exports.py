@@ -115,3 +115,9 @@ def test_a_whole_table_in_one_object_is_refused(table, orient):
     export = table.assign(id=table["id"].astype(str)).reset_index(drop=True)
     with pytest.raises(BaserateError, match="a record on each line"):
         drafted([json.loads(export.to_json(orient=orient, date_format="iso"))])
+
+
+def test_a_list_of_positives_may_have_an_empty_column_about_them(table):
+    positives = table.loc[table["label"] == 1, ["id", "ts"]].assign(chargeback_reason=None)
+    *_, survey = drafted(table.drop(columns="label"), positives)
+    assert survey.config.inputs.labels.fields.label == "$positive"

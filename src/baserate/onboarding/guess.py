@@ -27,8 +27,8 @@ from baserate.onboarding.roles import (
     find_decision_fields,
     find_label_fields,
     find_score,
-    hinted,
     may_be_an_outcome,
+    names_only_a_label,
 )
 from baserate.onboarding.sample import Column, Sample, read_sample
 from baserate.onboarding.survey import DEFAULT_LIMIT, Seen, Survey
@@ -132,7 +132,7 @@ def _find_fields(
 def _refuse_an_empty_label(labels: Sample) -> None:
     """Without a label's column, every row would count as a positive."""
     for path in labels.unusable:
-        if hinted(Column.named(path), "label"):
+        if names_only_a_label(Column.named(path)):
             raise BaserateError(
                 f"`{path}` in {labels.source} has no value to read a label from; export it again, "
                 f"or give `--label {NO_LABEL}` if every row is a positive"

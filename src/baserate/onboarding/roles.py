@@ -47,6 +47,11 @@ def hinted(column: Column, role: str) -> int:
     )
 
 
+def names_only_a_label(column: Column) -> bool:
+    """As `is_fraud` does, and `fraud_reason` does not."""
+    return bool(hinted(column, "label")) and column.words <= {"is", "has", *_HINTS["label"].split()}
+
+
 def best(columns: Iterable[Column], rank: Callable[[Column], tuple[float, ...]]) -> Column | None:
     return max(columns, key=rank, default=None)
 

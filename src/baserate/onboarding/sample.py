@@ -72,6 +72,7 @@ class Column:
     texts: pa.Array
     decimal: str | None
     base64_scale: int | None = None
+    type_tag: str = ""  # The end of its path, which is no part of its name.
 
     @classmethod
     def named(cls, path: str) -> Self:
@@ -80,12 +81,14 @@ class Column:
 
     @property
     def name(self) -> str:
-        return _TYPE_TAG.sub("", self.path).rpartition(".")[2]
+        return self.path.removesuffix(self.type_tag).rpartition(".")[2]
 
     @cached_property
     def words(self) -> set[str]:
         """Those of its name: `txnCreated_at` has txn, created and at."""
-        name = re.sub(r"(\.\d+)+$", "", _TYPE_TAG.sub("", self.path))  # A list's, for its items.
+        name = re.sub(
+            r"(\.\d+)+$", "", self.path.removesuffix(self.type_tag)
+        )  # A list's, for its items.
         name = name.rpartition(".")[2]
         return set(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
@@ -172,7 +175,11 @@ def read_sample(path: str, encoding: str) -> Sample:
         name: from_base64(written[name], scales[name]) for name in scales if name in written
     }
     decimal = decimal_mark(pa.concat_arrays([column[:100] for column in written.values()]))
-    columns = [Column(name, column, decimal, scales.get(name)) for name, column in written.items()]
+    tags = _type_tags(leaves)
+    columns = [
+        Column(name, column, decimal, scales.get(name), tags.get(name, ""))
+        for name, column in written.items()
+    ]
     usable = [one for one in columns if one.counts and NOT_A_VALUE not in one.counts]
     unusable = [one.path for one in columns if one not in usable]
     return Sample(path, len(texts), usable, unusable, lists)
@@ -218,6 +225,17 @@ def _paths(value: object, above: tuple[str, ...]) -> Iterator[str]:
     elif len(above) < _MAX_DEPTH:
         for key, inner in value.items():
             yield from _paths(inner, (*above, key))
+
+
+def _type_tags(paths: list[str]) -> dict[str, str]:
+    """A tag is its object's only key.
+
+    >>> _type_tags(["ts.long", "place.lat", "place.long"])
+    {'ts.long': '.long'}
+    """
+    keys = Counter(path.rpartition(".")[0] for path in paths)
+    alone = (path for path in paths if keys[path.rpartition(".")[0]] == 1)
+    return {path: tag[0] for path in alone if (tag := _TYPE_TAG.search(path))}
 
 
 def _decimal_scales(schema: dict[str, Any], path: str) -> Iterator[tuple[str, int]]:
