@@ -41,7 +41,7 @@ def check(
     from baserate.onboarding.outlook import outlook
     from baserate.onboarding.survey import DEFAULT_LIMIT, Survey
 
-    parser = Parser(settings, label_column=not (labels or topics))
+    parser = Parser(settings.with_every_id(), label_column=not (labels or topics))
     survey = Survey(settings, parser, now=time.time_ns() // 1000)
     if topics:
         from baserate.onboarding.topics import survey_topics

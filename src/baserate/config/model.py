@@ -19,6 +19,8 @@ MAX_CLASSES = 100
 MAX_SEGMENTS = 30_000
 MAX_KEEP = 1095 * DAY
 MAX_EMBEDDINGS = 8
+# Ids are chosen by 32 bits of their hash, which give a smaller share only roughly.
+_LEAST_SHARE = 1e-6
 # However quick the labels are, a slice takes this many matured days to show.
 _SAMPLED_PAST_HORIZON = 2 * WEEK
 
@@ -110,6 +112,8 @@ class Model(Section):
     sample: Annotated[
         Sample, BeforeValidator(lambda given: {"per_day": 0} if given is False else given)
     ] = Sample()
+    # Of the ids. The rest are dropped as they come in, and figures are scaled back.
+    monitored_share: float = Field(1.0, ge=_LEAST_SHARE, le=1)
     rules: tuple[Rule, ...] = ()
     detectors: tuple[Detector, ...] = ()
 

@@ -48,6 +48,12 @@ class Config(Section):
                 raise ValueError(f"webhooks.{name}.models must be among {known}")
         return self
 
+    def with_every_id(self) -> Self:
+        """For what reads records on a monitor's behalf, and must see all of them."""
+        whole = {"monitored_share": 1.0}
+        models = {name: model.model_copy(update=whole) for name, model in self.models.items()}
+        return self.model_validate(self.by_key() | {"models": models})
+
     @cached_property
     def classifiers(self) -> dict[str, Classifier]:
         """What the engine monitors, by name: `fraud`, or `moderation/spam` for a class."""

@@ -68,6 +68,7 @@ class State:
     def adopt(self, classifier: Classifier) -> None:
         """Go on under this configuration, unless it would make the stored counts wrong."""
         settings = _counted_under(classifier.model)
+        self.counted_under.setdefault("monitored_share", "1.0")  # Format 1 counted every id.
         if self._alerts_alike(classifier.model):
             self.counted_under["alert_actions"] = settings["alert_actions"]
         for key, stored in self.counted_under.items():
@@ -142,6 +143,7 @@ def _counted_under(model: Model) -> dict[str, str]:
     return {
         "alert_actions": json.dumps(sorted(model.alert_actions)),
         "bucket": f"{model.bucket // 60_000_000}m",
+        "monitored_share": str(model.monitored_share),
         "score": model.score.model_dump_json(exclude_defaults=True),
         **(
             {"raw_score": raw.model_dump_json(exclude_defaults=True)}

@@ -47,6 +47,7 @@ def merge(batches: Iterable[Batch]) -> Batch:
             for name, table in tables.items():
                 parts.setdefault(name, []).append(table)
         merged.rejected += batch.rejected
+        merged.unmonitored += batch.unmonitored
         for name, notes in batch.notes.items():
             merged.notes.setdefault(name, Counter()).update(notes)
     merged.decisions = {name: concat(parts) for name, parts in decisions.items()}

@@ -13,10 +13,10 @@ from baserate.events.batches import merge
 from baserate.events.decisions import Columns, context, verdicts
 from baserate.events.fields import id_parts, scales_costs
 from baserate.events.records import Records
-from baserate.events.rows import Batch
+from baserate.events.rows import UNMONITORED, Batch
 from baserate.events.tickets import ANSWER, PROPENSITY, TICKET, read_ticket
 from baserate.events.values.cells import Mask, is_present
-from baserate.events.values.ids import hash_ids, read_ids
+from baserate.events.values.ids import hash_ids, is_within_share, read_ids
 from baserate.events.values.labels import ABSENT, UNDECIDED, expected_label, read_labels
 from baserate.events.values.times import NO_TIME, read_times
 from baserate.events.values.words import distinct, spelt_as, text_column
@@ -119,6 +119,17 @@ def _table(columns: Columns, accepted: Mask) -> pa.Table:
     return table if accepted.all() else table.filter(accepted)
 
 
+def _monitored(batch: Batch, records: Records, sound: Mask, config: Config, model: str) -> Mask:
+    """Those of the `sound` whose ids are in the model's share. The others are only noted."""
+    if (share := config.models[model].monitored_share) == 1:
+        return sound
+    within = is_within_share(records.checked["check"].to_numpy(), share)
+    dropped = sound & ~within
+    _note(batch, _classifiers(config, model), UNMONITORED + records.input, dropped)
+    batch.unmonitored.append((records.input, records.positions[dropped]))
+    return sound & within
+
+
 def _add_decisions(batch: Batch, records: Records, routes: dict[str, Mask], config: Config) -> None:
     for name, model in config.models.items():
         if not (routes[name] & records.accepted).any():
@@ -126,8 +137,11 @@ def _add_decisions(batch: Batch, records: Records, routes: dict[str, Mask], conf
         own = records.only(routes[name])
         found = verdicts(own, model)
         records.accepted[routes[name]] = own.accepted
-        if not own.accepted.any():
+        if not (kept := _monitored(batch, own, own.accepted, config, name)).any():
             continue
+        if model.monitored_share < 1:  # Spares reading the features of all the others.
+            own = own.only(kept)
+            found = [{field: one.filter(kept) for field, one in each.items()} for each in found]
         if not scales_costs(config, model):
             own.columns = {field: one for field, one in own.columns.items() if field != "amount"}
         optional, notes = context(own, model, config.inputs.decisions)
@@ -137,7 +151,7 @@ def _add_decisions(batch: Batch, records: Records, routes: dict[str, Mask], conf
         for classifier, verdict in zip(_classifiers(config, name), found, strict=True):
             batch.decisions[classifier] = _table(shared | verdict | optional, own.accepted)
             if notes:
-                batch.notes[classifier] = notes.copy()
+                batch.notes.setdefault(classifier, Counter()).update(notes)
 
 
 def _add_labels(batch: Batch, records: Records, routes: dict[str, Mask], config: Config) -> None:
@@ -152,6 +166,7 @@ def _add_labels(batch: Batch, records: Records, routes: dict[str, Mask], config:
         theirs &= outcomes[:, 0] >= 0
         used |= theirs | undecided
         _note(batch, _classifiers(config, name), UNDECIDED_LABEL, undecided)
+        theirs = _monitored(batch, records, theirs, config, name)
         for index, classifier in enumerate(_classifiers(config, name) if theirs.any() else []):
             label = {"label": pa.array(outcomes[:, index])}
             batch.labels[classifier] = _table(records.checked | label, theirs)

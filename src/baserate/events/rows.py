@@ -23,7 +23,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
+
+from baserate.arrays import Ints
 
 Input = Literal["decisions", "labels"]
 
@@ -31,6 +34,9 @@ TEXT = pa.dictionary(pa.int32(), pa.string())
 SEGMENT = "segment:"
 FEATURE = "feature:"
 EMBEDDING = "embedding:"
+# Begins a note, which an input's name ends: records outside the model's `monitored_share`.
+UNMONITORED = "unmonitored_"
+_NO_POSITIONS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -54,3 +60,13 @@ class Batch:
     rejected: list[Rejected] = field(default_factory=list)
     # Oddities that lose no record, such as a bad feature value, by classifier name.
     notes: dict[str, Counter[str]] = field(default_factory=dict)
+    # The positions of records that were in order, but outside a model's `monitored_share`.
+    unmonitored: list[tuple[Input, Ints]] = field(default_factory=list)
+
+    def accepted(self, input: Input) -> Ints:
+        """The positions of one source's records that were not refused, each once."""
+        tables = self.decisions if input == "decisions" else self.labels
+        parts = [table["position"].to_numpy() for table in tables.values()]
+        parts += [positions for own, positions in self.unmonitored if own == input]
+        # One record may have become a row for each of several classifiers.
+        return parts[0] if len(parts) == 1 else np.unique(np.concatenate([_NO_POSITIONS, *parts]))

@@ -66,13 +66,16 @@ def by_action(sheet: Sheet) -> Columns:
         ),
     }
     names = np.array(view.counts.vocabulary.actions.names, dtype=object)
-    return {"action": names[taken]} | {name: values[taken] for name, values in columns.items()}
+    return {"action": names[taken]} | {
+        name: values[taken] / view.model.monitored_share for name, values in columns.items()
+    }
 
 
 def by_tag(view: View, tags: Tally, tag: Tag) -> Columns:
     """A row per rule, degraded reason or predicted class; the last also counts its positives."""
     own, names = tags.where(tags.action == tag), view.counts.tallies.tag_names.get(tag)
     counts = grid_total((own.outcome, own.bin), own.count, (3, MAX_TAGS))
+    counts = counts / view.model.monitored_share
     used = np.flatnonzero(counts[DECIDED] > 0)
     return {
         "value": np.array(names.names if names else [], dtype=object)[used],

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,8 @@ class Final:
     high: Floats
     counted: Floats  # All that will have an outcome.
     never_known: Floats
+    # The variance that leaving ids out adds to a total, for each unit of it. 0 with every id.
+    sampling: Floats
 
     def interval(self, name: str, figure: Figure, most: float = 1) -> Columns:
         """The two sides' errors are independent, so their effects add as squares."""
@@ -44,13 +47,27 @@ class Final:
                 moved = self.positives.copy()
                 moved[side] = count[side]
                 effects[side, end] = figure(moved, self.counted) - estimate
+        if self.sampling.any():
+            effects = np.concatenate([effects, self._sampled(figure) - estimate])
         effects[np.isnan(effects)] = 0
         down, up = np.minimum(effects.min(axis=1), 0), np.maximum(effects.max(axis=1), 0)
         return {
             f"{name}_estimate": estimate,
-            f"{name}_low": np.maximum(estimate - np.hypot(*down), 0),
-            f"{name}_high": np.minimum(estimate + np.hypot(*up), most),
+            f"{name}_low": np.maximum(estimate - np.hypot.reduce(down), 0),
+            f"{name}_high": np.minimum(estimate + np.hypot.reduce(up), most),
         }
+
+    def _sampled(self, figure: Figure) -> Floats:
+        """The figure with each side's positives, or negatives, as few and as many as other ids
+        might have had."""
+        ends = []
+        for side, is_positive in product(np.eye(2)[:, :, None], (True, False)):
+            totals = self.positives if is_positive else self.counted - self.positives
+            moves = [side * move for move in sampling_reach(totals, self.sampling)]
+            ends.append(
+                [figure(self.positives + is_positive * one, self.counted + one) for one in moves]
+            )
+        return np.array(ends)
 
     def bounds(self, figure: Figure) -> tuple[Floats, Floats]:
         """The extremes: on each side, all or none of those that never get a label are positive."""
@@ -97,7 +114,9 @@ class Estimates:
         )
         variance += (coming + 1) * usual_weight * (usual_weight - 1)
         self._unseen_variance = np.maximum(variance, 0)
-        self.final = self._final(Sum.COUNT, settled, 1, self._unseen_variance)
+        self.final = self._final(
+            Sum.COUNT, settled, 1, self._unseen_variance, np.ones_like(settled)
+        )
         self.positives, self.counted = self.final.positives, self.final.counted
 
         delay = sheet.nowcast.delay
@@ -123,7 +142,8 @@ class Estimates:
         variance = self._unseen_variance + unseen * fit.variance[:, None]
         variance += unseen**2 * fit.lift_variance[:, None]
         settled = sheet.by_side(sheet.with_outcome, Sum.AMOUNT)
-        return self._final(Sum.AMOUNT, settled, np.where(unseen > 0, each, seen), variance)
+        each = np.where(unseen > 0, each, seen)
+        return self._final(Sum.AMOUNT, settled, each, variance, seen * (1 + fit.variance[:, None]))
 
     def basis(self) -> NDArray[np.str_]:
         """What each group's estimates rest on."""
@@ -219,8 +239,11 @@ class Estimates:
         columns[f"{name}_estimate"][blind] = np.nan
         return columns
 
-    def _final(self, column: Sum, settled: Floats, each: Floats | int, variance: Floats) -> Final:
-        """`each` is what one unseen positive adds to the column."""
+    def _final(
+        self, column: Sum, settled: Floats, each: Floats | int, variance: Floats, lump: Floats
+    ) -> Final:
+        """`each` is what one unseen positive adds to the column, and `lump` the mean square of
+        what any adds, over its mean."""
         sheet = self.sheet
         seen, decided, pending = (
             sheet.by_side(one, column) for one in (sheet.positive, sheet.decided, sheet.pending)
@@ -230,9 +253,20 @@ class Estimates:
         most = np.minimum(np.where(self._weighted, decided, seen + pending), counted)
         low, high = (seen + each * end for end in count_interval(self._unseen, variance))
         never_known = np.maximum(decided - counted, 0)
-        return Final(
-            positives, np.minimum(low, positives), np.minimum(high, most), counted, never_known
-        )
+        low, high = np.minimum(low, positives), np.minimum(high, most)
+        sampling = lump * (1 - sheet.view.model.monitored_share)
+        return Final(positives, low, high, counted, never_known, sampling)
+
+
+def sampling_reach(total: Floats, dispersion: Floats | float) -> tuple[Floats, Floats]:
+    """How far below and above it the expected total may be: the score interval of a Poisson count.
+
+    >>> np.round(sampling_reach(np.array([0.0, 100]), 1), 1).tolist()
+    [[0.0, -17.8], [3.8, 21.6]]
+    """
+    centre = CONFIDENCE_SIGMAS**2 * dispersion / 2
+    reach = np.sqrt(centre * (2 * np.maximum(total, 0) + centre))
+    return centre - reach, centre + reach
 
 
 def count_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:

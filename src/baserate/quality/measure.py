@@ -60,6 +60,8 @@ _TWO_SIDED_FIGURES = (
     "log_loss",
     "ece",
 )
+# These grow with the traffic, so those of a share of the ids are scaled back.
+_TOTALS = (*COUNTS, "cost", "amount_caught", "amount_missed")
 _QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 
 
@@ -107,7 +109,11 @@ class Measurement:
 
     def _family(self, family: str) -> Columns:
         if family not in self._families:
-            figures = self._work_out(family).items()
+            share = self._view.model.monitored_share
+            figures = [
+                (name, values / share if _is_total(name) else values)
+                for name, values in self._work_out(family).items()
+            ]
             self._families[family] = {
                 name: np.where(self._is_undefined(name), np.nan, values)[self._occupied]
                 for name, values in figures
@@ -145,6 +151,7 @@ class Measurement:
         positions = by_falling_score(group, PLACE_OF_CODE[within.bin], weights, groups)
         metrics = ranking_metrics(curves, view.model.fixed_fpr, positions)
         capacity = (view.model.review_capacity or np.nan) * periods.length / DAY
+        capacity *= view.model.monitored_share
         return metrics | capacity_metrics(curves, segments, np.full(periods.count, capacity))
 
     def _is_undefined(self, name: str) -> Mask | bool:
@@ -186,6 +193,10 @@ def _family_of(name: str) -> str:
     named = (family for family, starts in _FAMILIES.items() if name.startswith(starts))
     family = next(named, "estimates")
     return "estimates" if family == "calibration" and is_estimated(name) else family
+
+
+def _is_total(column: str) -> bool:
+    return (column.rpartition("_")[0] if is_estimated(column) else column) in _TOTALS
 
 
 def is_estimated(column: str) -> bool:

@@ -47,8 +47,9 @@ def predictions(view: View, start: int, end: int) -> pd.DataFrame:
         {
             "segment": np.array(view.counts.vocabulary.segments.names)[tags.segment],
             "predicted": np.array(names.names if names else [], str)[tags.bin],
-            "decisions": np.rint(tags.count).astype(np.int64),
+            "decisions": tags.count / view.model.monitored_share,
         }
     )
     summed = entries.groupby(["segment", "predicted"], as_index=False).sum()
+    summed = summed.round().astype({"decisions": np.int64})
     return summed[summed["decisions"] > 0]

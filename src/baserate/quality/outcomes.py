@@ -31,7 +31,7 @@ class Outcomes:
     positive_amount: Floats  # Summed `amount` of the positives; 1 each without it.
     unknown: Floats  # Decisions that will never get a label, which are in neither count.
     alerted_unknown: Floats
-    days: float  # The length of the period.
+    days: float  # How many days' traffic they are: the period's length, times `monitored_share`.
     known_share: float  # The share of the positives that are seen, not expected: scales evidence.
     raw: "Outcomes | None" = None  # The same decisions by `raw_score`, without their amounts.
     served: Floats | None = None  # In `raw`: each bin's mean `score`.
@@ -111,4 +111,5 @@ def expected_outcomes(sheet: Sheet, ranks: Tally, days: float) -> Outcomes:
     amount = ratio(by_cell(positive, Sum.AMOUNT), by_cell(positive), 1)[:, CELL_OF_RANK]
     unknown = spread(by_cell(sheet.decided), positives + negatives, unlabelled)
     known_share = float(ratio(by_cell(sheet.positive).sum(), positives.sum(), 0).clip(0, 1))
+    days *= sheet.view.model.monitored_share
     return Outcomes.of(positives, negatives, unknown, days, known_share, amount)

@@ -23,7 +23,7 @@ def review_queue(view: View, nowcast: Nowcast, segment: int | None = None) -> Co
     waiting = (cells.unlabelled * cells.count)[:, None]
     segments = len(view.counts.vocabulary.segments)
     ages = Curves(cells.segment, elapsed_bin(view.clock - middle), waiting, segments)
-    return {"review_queue": ages.totals[0]} | {
+    return {"review_queue": ages.totals[0] / view.model.monitored_share} | {
         f"review_age_{name}_seconds": elapsed_seconds(ages.quantile_bin(share))
         for name, share in _QUANTILES.items()
     }

@@ -13,7 +13,7 @@ from baserate.counts.tallies import END_OF_TIME, VINTAGE, month_of
 from baserate.counts.timeline import ARRIVAL
 from baserate.counts.views import View
 from baserate.quality.delay import Delay
-from baserate.quality.estimates import ALLOWED, Estimates, count_interval
+from baserate.quality.estimates import ALLOWED, Estimates, count_interval, sampling_reach
 from baserate.quality.nowcast import LOOK_BACK, Nowcast
 from baserate.quality.rates import CONFIDENCE_SIGMAS
 from baserate.quality.sheet import Sheet
@@ -36,8 +36,11 @@ def vintage_curves(view: View, nowcast: Nowcast, archived: pd.DataFrame) -> pd.D
     months = np.union1d(month_of(cells.time), old_months)
     sheet = Sheet(view, nowcast, cells, np.searchsorted(months, month_of(cells.time)), len(months))
     estimates = Estimates(sheet)
+    # Daily rows are scaled back to all traffic, and the tables are not.
+    monitored = view.model.monitored_share
+    counted = (archived[["fn", "tn"]] * monitored).round()
     old_bads, old_goods = (
-        total(np.searchsorted(months, old_months), archived[name].to_numpy(float), len(months))
+        total(np.searchsorted(months, old_months), counted[name].to_numpy(float), len(months))
         for name in ("fn", "tn")
     )
     approved = sheet.total(sheet.with_outcome) + old_bads + old_goods
@@ -56,6 +59,10 @@ def vintage_curves(view: View, nowcast: Nowcast, archived: pd.DataFrame) -> pd.D
     if 0 < oldest < ages[-1]:
         _widen_beyond(oldest, bads + coming, low, high)
     high = np.minimum(high, sheet.total(sheet.pending)[:, None])
+    if monitored < 1:
+        fewer, more = sampling_reach(bads + coming, 1 - monitored)
+        low = np.maximum(coming - np.hypot(coming - low, fewer), -bads)
+        high = coming + np.hypot(high - coming, more)
     rates = [
         np.minimum(1, ratio(bads + more, approved[:, None])) for more in (0, coming, low, high)
     ]
@@ -68,6 +75,7 @@ def vintage_curves(view: View, nowcast: Nowcast, archived: pd.DataFrame) -> pd.D
     names = months.astype("datetime64[M]").astype(str)
     columns = np.broadcast_arrays(names[:, None], ages, np.rint(approved)[:, None], bads, *rates)
     table = pd.DataFrame(dict(zip(_COLUMNS, (one[shown].ravel() for one in columns), strict=True)))
+    table[["approved", "bads"]] = (table[["approved", "bads"]] / monitored).round()
     return table.astype({"approved": int, "bads": int})
 
 

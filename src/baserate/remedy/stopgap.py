@@ -52,6 +52,7 @@ def find_stopgap(view: View, chosen_on: Span, tried_on: Span, usual: Expectation
         return None
     precision = min(float(known @ ruled / ((rows.weight * rows.seen) @ ruled)), 1)
     each = ratio((known * ruled) @ cost_of_miss(rows.table, costs), known @ ruled, 0)
+    alerts /= view.model.monitored_share
     saved = alerts * (precision * each - (1 - precision) * costs.false_positive)
     figures = alerts, precision * alerts, precision, ratio(known @ ruled, known @ allowed, 0), saved
     return Stopgap(

@@ -38,7 +38,7 @@ def _read_validation(classifier: Classifier, file: Path) -> Changes:
             "inputs": {"decisions": {"fields": fields}},
         }
     )
-    parser = Parser(config, label_column=True)
+    parser = Parser(config.with_every_id(), label_column=True)
     chunks = read_raw([str(file)], parser.fields("decisions"))
     batch = merge(parser.chunk("decisions", chunk, source, now=DAY) for source, chunk in chunks)
     with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ from baserate.engine.explanations import Explainer
 from baserate.errors import BaserateError
 from baserate.events.files import read_files
 from baserate.events.parser import Parser
-from baserate.events.rows import Batch, Input, Rejected
+from baserate.events.rows import UNMONITORED, Batch, Input, Rejected
 from baserate.events.sources import Source, expand, total_bytes
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.report import render_report
@@ -63,10 +63,12 @@ class Replayed:
             refused = Counter(
                 {key: n for key, n in self.refusals.counts.items() if key[0] == input}
             )
-            taken = self._records(totals, accepted)
+            taken = self._records(totals, (*accepted, UNMONITORED + input))
             if refused.total() > taken:
                 example = self.refusals.first[refused.most_common(1)[0][0]]
                 raise BaserateError(mostly_refused(refused.total(), taken, example))
+        if not has_decisions and any(one[UNMONITORED + "decisions"] for one in totals):
+            raise BaserateError("no decision's id is within `monitored_share`; raise it")
         if not has_decisions:
             raise BaserateError("the input holds no decisions")
         if any(one["labels"] for one in totals) and not any(one["joined_labels"] for one in totals):

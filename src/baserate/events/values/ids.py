@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from baserate.events.limits import MAX_ID_BYTES
 from baserate.events.records import Records
-from baserate.events.values.cells import UNUSABLE, as_text, mask
+from baserate.events.values.cells import UNUSABLE, Mask, as_text, mask
 from baserate.text import PADDING
 
 # The hash is stored, so none of these may ever change. The seeds are digits of pi.
@@ -70,6 +70,11 @@ def hash_ids(ids: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
     keys, checks = np.empty(len(ids), np.uint64), np.empty(len(ids), np.uint32)
     _hash(word_at, edges, keys, checks)
     return keys, checks
+
+
+def is_within_share(checks: NDArray[np.uint32], share: float) -> Mask:
+    """By the top bits of `check`: shards go by its remainder, and the row sample by `key`."""
+    return checks < share * 2.0**32
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]

@@ -128,6 +128,7 @@ def _finer(
     before = Grid.over(start, parse_instant(incident.onset), HOUR)
     rows = figures.course(incident.verdict.segment, before)
     events = rows["alerts" if "alert_rate" in names else "decisions"]
+    events = events * figures.view.model.monitored_share
     if _OF_POSITIVES.keys() & names:
         events = events * rows["positive_rate_estimate"]
     # Where a day's decisions come at once, most hours are empty.

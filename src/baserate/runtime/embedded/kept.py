@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-import numpy as np
 
 from baserate.config import Config
 from baserate.engine.evaluators import Watermark
@@ -116,9 +115,7 @@ def _sound(batches: Iterable[Batch]) -> Iterator[Batch]:
     """A broken export must fail before its hours are judged without it, for good."""
     taken, refused, examples = Counter[Input](), Counter[Input](), dict[Input, Rejected]()
     for batch in batches:
-        for input, tables in zip(INPUTS, (batch.decisions, batch.labels), strict=True):
-            if positions := [table["position"].to_numpy() for table in tables.values()]:
-                taken[input] += len(np.unique(np.concatenate(positions)))
+        taken.update({input: len(batch.accepted(input)) for input in INPUTS})
         for record in batch.rejected:
             refused[record.input] += 1
             examples.setdefault(record.input, record)

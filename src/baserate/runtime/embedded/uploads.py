@@ -43,10 +43,7 @@ def parse(parser: Parser, uploads: list[Upload], now: int) -> tuple[Batch, list[
     # Named by its content, so that rows without ids get the same ones when it is sent again.
     batch = parser.upload(input, body, content_type, f"post {zlib.crc32(body):08x}", now)
 
-    tables = (batch.decisions if input == "decisions" else batch.labels).values()
-    positions = [table["position"].to_numpy() for table in tables] or [np.empty(0, np.int64)]
-    # One record may have become a row for each of several classifiers.
-    accepted = positions[0] if len(positions) == 1 else np.unique(np.concatenate(positions))
+    accepted = batch.accepted(input)
     if not (len(accepted) or batch.rejected) and _STRAY_TEXT.fullmatch(body):
         raise BaserateError(
             "the body is one line of text, with no record in it; to keep a file's line breaks, "

@@ -94,7 +94,7 @@ def produce(
 def _read(
     config: Config, paths: dict[Input, list[Source]], produced: Produced, on_progress: Progress
 ) -> Iterator[Batch]:
-    parser = Parser(config, label_column=not paths["labels"])
+    parser = Parser(config.with_every_id(), label_column=not paths["labels"])
     size, done = sum(map(total_bytes, paths.values())), 0
 
     def advance(read: int) -> None:

@@ -24,6 +24,8 @@ _LARGE_SEGMENT, _MISSED_DECISIONS = 0.05, 100
 _GAP_PULSES = 3 * PULSES_PER_HOUR // 4
 # Alerts exceed the review capacity from this factor, and are within it again below the second.
 _OVER_CAPACITY, _WITHIN_CAPACITY = 1.1, 0.95
+# A day's count passes this many standard errors about once in two years.
+_SAMPLING_SIGMAS = 3
 
 
 @dataclass
@@ -150,7 +152,8 @@ def _judge_capacity(step: Step) -> list[Finding]:
     traffic, now = step.span.traffic, step.now
     rhythm = traffic.of_decisions(0, now)
     by_action = traffic.by_action(now + 1 - LOOK_BACK, now + 1)
-    alerts, decisions = by_action @ step.view.alerting, by_action[-DAY:].sum(axis=1)
+    share = step.view.model.monitored_share
+    alerts, decisions = by_action @ step.view.alerting / share, by_action[-DAY:].sum(axis=1)
     days, hours = 1, DAY
     if (schedule := rhythm.schedule) and schedule.in_batches and schedule.regular:
         days = max(1, round(schedule.gap / DAY))
@@ -158,7 +161,9 @@ def _judge_capacity(step: Step) -> list[Finding]:
     elif not schedule and BREAK_FACTOR * decisions.max() > decisions.sum():
         return []  # Batches, whose rhythm is still to be seen.
     today, week = alerts[-hours:].sum() / days, max(days, WEEK // DAY)
-    if today > _OVER_CAPACITY * capacity:
+    # Only a share of the ids may have more than its part of the alerts by chance.
+    chance = _SAMPLING_SIGMAS * np.sqrt(capacity / days * (1 / share - 1))
+    if today > _OVER_CAPACITY * capacity + chance:
         verdict = Verdict(
             key=_CAPACITY,
             kind=Kind.REVIEW_CAPACITY_EXCEEDED,
