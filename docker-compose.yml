@@ -49,8 +49,8 @@ services:
       <<: *often
       test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:9092"]
 
-  # A worker sends visitors on to the one that evaluates a model. Under these names and ports the
-  # same address works for the other worker and for a browser, which takes *.localhost as loopback.
+  # Under these names and ports, one address works for the other worker and for a browser, which
+  # takes *.localhost as loopback.
   worker-1:
     <<: *worker
     command:
