@@ -40,19 +40,19 @@ def less_accepted(attribution: Attribution, scan: Scan, fitted: int, may_return:
 
 
 def _has_returned(one: Accepted, scan: Scan) -> bool:
-    """The latest week's evidence has less than half of it: credibly, or with no alarm anywhere."""
+    """The latest week's evidence has less than half of it, and nothing alarms. While longer windows
+    still hold the change, it takes less than a quarter: a size that alarmed is often overstated."""
     assert one.effect is not None
     cause, clock = one.cause, scan.clocks[one.cause.signal]
     own, columns = scan.segments.indexes[cause.segment], scan.subjects == cause.subject
-    start = np.maximum(scan.since(cause), clock.holding(np.array([LONGEST])))
-    size, lately = one.effect[own, columns], scan.read(start)[0, own, columns]
-    if not lately.weight.any() or lately.alarm.max() >= MOVED:
+    week = scan.read(np.maximum(scan.since(cause), clock.holding(np.array([LONGEST]))))[0, own]
+    if not week.weight[cause.signal] or week.alarm[columns].max() >= MOVED:
         return False
-    weights = size * ratio(lately.weight**2, lately.variance, 0)
-    whole, left = weights @ size, weights @ lately.effect
-    is_credible = whole - left >= _GONE_SIGMAS * np.sqrt(whole)
-    is_quiet = scan.test[:, own, columns].alarm.max() < MOVED
-    return bool(left <= whole / 2 and (is_credible or is_quiet))
+    size, lately = one.effect[own, cause.signal], week[cause.signal].estimate
+    left, whole = np.sign(size) * lately.value, abs(size)
+    if scan.test[:, own, columns].alarm.max() < MOVED:
+        return bool(left <= whole / 2)
+    return bool(left <= min(whole / 4, whole - _GONE_SIGMAS * lately.error))
 
 
 def _can_be_refined(one: Accepted, scan: Scan, others: list[Cause], may_return: bool) -> bool:
