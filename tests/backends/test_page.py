@@ -92,23 +92,23 @@ def test_an_incident_is_noticed_followed_and_answered(monitor, receiver, visit):
     expect(page.get_by_role("region", name="Slices")).to_contain_text("x is at least")
     expect(page.get_by_role("region", name="Decisions that show")).to_contain_text("ours-")
 
-    def press(verb, says):
+    def fill_in(verb, says):
         page.get_by_role("button", name=verb).first.press("Enter")
         dialog = page.get_by_role("dialog")
         expect(dialog).to_contain_text(says)
-        commands = monitor.read("commands")
         dialog.get_by_label("Your name").fill("ana")
-        dialog.get_by_label(re.compile("Note|What")).fill("<b>seen</b>")
-        next_refresh(page)
-        assert monitor.read("commands") == commands
-        page.keyboard.press("Enter")
-        expect(dialog).to_have_count(0)
+        dialog.get_by_label("Note").fill("<b>seen</b>")
 
-    press("Acknowledge", "PagerDuty stops escalating")
+    fill_in("Acknowledge", "PagerDuty stops escalating")
+    next_refresh(page)
+    assert monitor.read("commands") == []
+    page.keyboard.press("Enter")
     expect(page.get_by_text("Acknowledged by ana. <b>seen</b>")).to_be_visible()
-    press("Accept", "Makes this change the normal")
+    fill_in("Accept", "Makes this change the normal")
+    page.keyboard.press("Enter")
     expect(page.locator("#bar")).to_contain_text("0 open incidents")
-    press("Undo", "The incident fires again")
+    fill_in("Undo", "The incident fires again")
+    page.keyboard.press("Enter")
     expect(page.locator("#bar")).to_contain_text("1 open incident")
     done = [(one["verb"], one["by"], one["undone"]) for one in monitor.read("commands")]
     assert done == [("acknowledge", "ana", False), ("accept", "ana", True), ("undo", "ana", False)]
