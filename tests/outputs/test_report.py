@@ -96,6 +96,10 @@ def test_an_undefined_figure_is_not_shown_as_zero():
     assert "Precision undefined" in words(report({}, few("allow " * 4), labelled(1, 0, 0, 0)))
 
 
+def test_a_model_that_monitors_a_share_says_so():
+    assert "Only 50% of the ids" in words(report({"monitored_share": 0.5}, few()))
+
+
 def test_estimates_without_labels_say_so():
     assert "rest on the scores alone" in words(report({}, few()))
 

@@ -23,7 +23,7 @@ from baserate.outputs.report.history import periods
 from baserate.outputs.report.incidents import Incident, incidents_of
 from baserate.outputs.report.segment_table import segment_table
 from baserate.outputs.report.standing import Standing
-from baserate.outputs.report.words import counted, moment, period, spaced
+from baserate.outputs.report.words import counted, moment, percent, period, spaced
 from baserate.outputs.segments import longest_window, segment_rows, worst_first
 from baserate.remedy.trigger import Trigger
 from baserate.slices.explanation import Explanation
@@ -78,7 +78,9 @@ class Summary:
     @property
     def notes(self) -> list[tuple[bool, str]]:
         """Sentences about the data, each with whether it is a warning."""
-        return list(_notes(self.status))
+        share = self.figures.classifier.model.monitored_share
+        scaled = f"Only {percent(share)} of the ids are monitored. Counts below are scaled to all."
+        return [*_notes(self.status), *[(False, scaled)] * (share < 1)]
 
     @cached_property
     def windows(self) -> dict[str, Row]:
