@@ -1,15 +1,18 @@
 """A changed file is taken without a restart, by `serve` and by workers."""
 
+import asyncio
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import yaml
 
 from baserate.config import Config
 from baserate.runtime.embedded.serve import started
+from baserate.runtime.http.reloading import ReloadingApp
 from tests.backends.running import DAY, MODEL, events
 from tests.kafka.fleet import Fleet, eventually
 from tests.support.serve import BASERATE, Api, json_lines, serving
@@ -81,6 +84,17 @@ def test_one_command_reloads_every_worker(kafka_servers, tmp_path):
                 return one.get("/v1/models?model=new").json()[0]["totals"].get("decisions") == 500
 
             eventually(counted, "the new model's decisions")
+
+
+def test_a_worker_that_has_yet_to_meet_its_peers_does_not_reload_alone():
+    joining = SimpleNamespace(
+        config=Config.model_validate({"models": {"old": MODEL}}),
+        ready=False,
+        **dict.fromkeys(("lock", "figures", "vitals", "own_incidents")),
+    )
+    transport = httpx.ASGITransport(ReloadingApp(joining, None, "127.0.0.1"))
+    answer = transport.handle_async_request(httpx.Request("POST", "http://localhost/v1/reload"))
+    assert asyncio.run(answer).status_code == 503
 
 
 def test_posts_during_reloads_are_each_counted_once(tmp_path):

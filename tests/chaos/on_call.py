@@ -116,11 +116,11 @@ class OnCall:
 
 
 def until_answered(url, body=None):
-    """A worker that is down or handing over may fail it, but none may refuse it."""
+    """A worker that is down or handing over may fail it, or not have it yet, but not refuse it."""
 
     def is_answered():
         answer = httpx.post(url, json=body, timeout=60)
-        assert answer.status_code not in (400, 404), f"{url}: {answer.text}"
+        assert answer.status_code != 400, f"{url}: {answer.text}"
         return answer.is_success
 
     eventually(is_answered, f"{url} to be answered")

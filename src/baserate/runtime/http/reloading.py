@@ -17,7 +17,7 @@ from baserate.config import load_config
 from baserate.errors import BaserateError
 from baserate.outputs.webhooks.sender import check_secrets
 from baserate.runtime.http.app import make_app
-from baserate.runtime.http.backend import Reloadable
+from baserate.runtime.http.backend import Reloadable, UnavailableError
 from baserate.runtime.http.client import Client, RefusedError
 from baserate.runtime.http.queries import LOCAL
 from baserate.runtime.http.server import check_exposure
@@ -59,7 +59,10 @@ class ReloadingApp:
 
     def _reload_all(self, request: Request) -> Response:
         """Each worker reads its own file. They go by the caller's token, which they still take."""
-        peers = [] if LOCAL in request.query_params else self._backend.peers()
+        is_passed_on = LOCAL in request.query_params
+        if not (is_passed_on or self._backend.ready):  # It does not know its peers yet.
+            raise UnavailableError("not ready to reload; try again, or send SIGHUP")
+        peers = [] if is_passed_on else self._backend.peers()
         self.reload()
         headers = {
             name: value for name, value in request.headers.items() if name == "authorization"
