@@ -14,11 +14,10 @@ from baserate.counts.table import Entries, Layout
 from baserate.counts.tallies import Tag
 from baserate.counts.timeline import ARRIVAL, HOURLY, VALIDATION_HOUR
 from baserate.counts.views import View
-from baserate.events.rows import FEATURE, SEGMENT
 from baserate.quality.nowcast import Nowcast
 from baserate.quality.sheet import Sheet
 from baserate.shift.judge import Judge
-from baserate.slices.conditions import Condition, Slice
+from baserate.slices.conditions import Slice
 from baserate.slices.studies import of_outcomes
 
 # Enough for a share to within three points, and quick even for embeddings.
@@ -103,17 +102,9 @@ def slice_outcomes(view: View, judge: Judge, where: list[dict[str, Any]], grid: 
     """A slice's known positives over those that should be known, as far back as the sample goes."""
     if not (reference := judge.schedule.reference):
         return np.full(grid.count, np.nan)
-    conditions = tuple(
-        Condition(
-            (FEATURE if one["field"] in view.model.features else SEGMENT) + one["field"],
-            tuple(one.get("in", ())),
-            one.get("from"),
-            one.get("to"),
-        )
-        for one in where
-    )
     rows = of_outcomes(view, (grid.start, grid.end), reference.expectation)
-    inside, place = Slice(conditions).holds(rows.table), grid.place(rows.table["ts"].to_numpy())
+    inside = Slice.from_json(where, view.model).holds(rows.table)
+    place = grid.place(rows.table["ts"].to_numpy())
     positives, expected = (
         total(place, one * inside, grid.count)
         for one in (rows.weight * rows.is_case, rows.expected)

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from baserate.arrays import Mask
+from baserate.config import Model
 from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, Conditions, texts
-from baserate.events.rows import SEGMENT
+from baserate.events.rows import FEATURE, SEGMENT
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,21 @@ class Slice:
     def of_segment(cls, conditions: Conditions) -> Self:
         return cls(tuple(Condition(SEGMENT + name, (value,)) for name, value in conditions))
 
+    @classmethod
+    def from_json(cls, where: list[dict[str, Any]], model: Model) -> Self:
+        columns = columns_of(model)
+        return cls(
+            tuple(
+                Condition(
+                    columns.get(one["field"], ""),
+                    tuple(one.get("in", ())),
+                    one.get("from"),
+                    one.get("to"),
+                )
+                for one in where
+            )
+        )
+
     @property
     def fields(self) -> list[str]:
         return [one.field for one in self.conditions]
@@ -102,6 +118,12 @@ class Slice:
     @property
     def sql(self) -> str:
         return " AND ".join(one.sql for one in self.conditions)
+
+
+def columns_of(model: Model) -> dict[str, str]:
+    """By the name of each field that a condition can be about."""
+    columns = {name: SEGMENT + name for name in model.segment_fields}
+    return columns | {name: FEATURE + name for name in model.counted_features}
 
 
 def _listed(parts: list[str], joiner: str) -> str:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from baserate.config import Model
 from baserate.counts.features import numbers
 from baserate.counts.names import MISSING, texts
-from baserate.events.rows import FEATURE, SEGMENT, TEXT
-from baserate.slices.conditions import Condition, Slice
+from baserate.events.rows import TEXT
+from baserate.slices.conditions import Condition, Slice, columns_of
 
 LEVELS = 64
 # A missing number; or the rarer categories, which no condition can name.
@@ -41,8 +41,7 @@ class Levels:
 
     @classmethod
     def of(cls, table: pa.Table, model: Model, only: Collection[str] = ()) -> Self:
-        columns = {name: SEGMENT + name for name in model.segment_fields}
-        columns |= {name: FEATURE + name for name in model.counted_features}
+        columns = columns_of(model)
         wanted = [one for name, one in columns.items() if name in (only or columns)]
         kinds = dict(zip(table.column_names, table.schema.types, strict=True))
         named = [column for column in wanted if kinds.get(column) == TEXT]

@@ -6,7 +6,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from baserate.engine.explanations import UNKNOWN, Explainer
-from baserate.errors import BaserateError
 from baserate.runtime.http.queries import LOCAL, Queries, encode, instant, json_response
 
 _TIMES = ("start", "end", "baseline_start", "baseline_end")
@@ -35,12 +34,10 @@ class Explanations(Queries):
         return json_response(found[1:-1])
 
     def _of_period(self, request: Request) -> Response:
-        if len(names := self._chosen(request)) > 1:
-            raise BaserateError(f"give `model`, one of {', '.join(names)}")
         times = [instant(request, name) for name in _TIMES]
 
         def part(name: str) -> bytes:
             segment = request.query_params.get("segment") or "all"
             return encode([self._read(name, Explainer).period(segment, *times)])
 
-        return json_response(self._gather(request, part, ("model", "segment", *_TIMES))[1:-1])
+        return json_response(self._one(request, part, ("model", "segment", *_TIMES)))

@@ -95,9 +95,7 @@ class Queries:
         return json_response(encode({key: _flat(one) for key, one in vitals if one is not None}))
 
     def outcomes(self, request: Request) -> Response:
-        query, names = request.query_params, self._chosen(request)
-        if len(names) > 1:
-            raise BaserateError(f"give `model`, one of {', '.join(names)}")
+        query = request.query_params
 
         def read(figures: Figures) -> bytes:
             start, end = instant(request, "start"), instant(request, "end")
@@ -106,9 +104,7 @@ class Queries:
             return encode([figures.outcomes(window, segment, version)])
 
         allowed = (*_ROWS, "window", "version")
-        return json_response(
-            self._gather(request, lambda one: self._read(one, read), allowed)[1:-1]
-        )
+        return json_response(self._one(request, lambda one: self._read(one, read), allowed))
 
     def extents(self, request: Request) -> Response:
         def part(name: str) -> bytes:
@@ -155,6 +151,12 @@ class Queries:
         # A peer's answer about one thing is that thing alone.
         items = (one[1:-1] if one.startswith(b"[") else one for one in parts)
         return b"[%b]" % b",".join(filter(None, items))
+
+    def _one(self, request: Request, part: Part, allowed: Iterable[str]) -> bytes:
+        """One classifier's answer, from wherever it is evaluated."""
+        if len(names := self._chosen(request)) > 1:
+            raise BaserateError(f"give `model`, one of {', '.join(names)}")
+        return self._gather(request, part, allowed)[1:-1]
 
     def _homes(self, request: Request, allowed: Iterable[str]) -> dict[str, str | None]:
         """For each classifier that is asked for, the peer that has it."""

@@ -12,7 +12,7 @@ from baserate.counts.tallies import END_OF_TIME
 from baserate.engine.audits import audit_result
 from baserate.engine.row_forms import Form, rows_of
 from baserate.errors import BaserateError
-from baserate.runtime.http.queries import Part, Queries, encode, instant, json_response
+from baserate.runtime.http.queries import Queries, encode, instant, json_response
 
 _PERIOD = ("model", "start", "end")
 _HEADERS = {"Cache-Control": "no-store"}
@@ -45,12 +45,6 @@ class RowQueries(Queries):
             return encode(self._read(name, lambda one: audit_result(one, *_span(request))))
 
         return json_response(self._one(request, result, _PERIOD))
-
-    def _one(self, request: Request, part: Part, allowed: tuple[str, ...]) -> bytes:
-        """One classifier's answer, from wherever it is evaluated."""
-        if len(names := self._chosen(request)) > 1:
-            raise BaserateError(f"give `model`, one of {', '.join(names)}")
-        return self._gather(request, part, allowed)[1:-1]
 
 
 def _span(request: Request) -> tuple[int, int]:
