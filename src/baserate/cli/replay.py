@@ -44,12 +44,15 @@ def replay(
         Severity | None,
         typer.Option(help="Exit 3 if an incident of this severity, or worse, is open at the end."),
     ] = None,
+    cores: Annotated[
+        int | None, typer.Option(min=1, help="How many may parse a large input. By default, all.")
+    ] = None,
 ) -> None:
     """Play event files through the monitor, and write metrics, alerts, triggers and a report."""
     gc.disable()  # Imports leave no garbage, and are most of a small replay.
     from baserate.config import load_config
     from baserate.runtime import replay as runtime
-    from baserate.runtime.process import reuse_freed_memory
+    from baserate.runtime.process import reuse_freed_memory, usable_cores
     from baserate.runtime.terminal import print_summary, progress_bar
 
     reuse_freed_memory()
@@ -57,7 +60,14 @@ def replay(
     settings = load_config(config)
     with progress_bar() as on_progress:
         replayed = runtime.replay(
-            settings, decisions, labels or [], out, on_progress, state, notify
+            settings,
+            decisions,
+            labels or [],
+            out,
+            on_progress,
+            state,
+            notify,
+            cores or usable_cores(),
         )
     print_summary(replayed, out)
     if fail_on and (still_open := replayed.open_incidents({Severity.PAGE, fail_on})):

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import cast
 
 from baserate.events.fields import Field
@@ -16,15 +17,23 @@ from baserate.events.sources import STANDARD_INPUT, Paths, Source, expand
 from baserate.events.stores import store_of
 
 Progress = Callable[[int], None]
+# What `Parser.chunk` takes: the last is the source's name.
+Piece = tuple[Input, Chunk, str]
 
 
 def read_files(
     parser: Parser, input: Input, paths: Paths, on_progress: Progress | None = None
 ) -> Iterator[Batch]:
+    return starmap(parser.chunk, read_pieces(parser, input, paths, on_progress))
+
+
+def read_pieces(
+    parser: Parser, input: Input, paths: Paths, on_progress: Progress | None = None
+) -> Iterator[Piece]:
     """`on_progress` is given the number of bytes read since it was last called."""
     fields, encoding = parser.fields(input), parser.settings(input).encoding
     for source, chunk in read_raw(paths, fields, encoding, on_progress):
-        yield parser.chunk(input, chunk, source)
+        yield input, chunk, source
 
 
 def read_raw(

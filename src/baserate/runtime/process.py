@@ -3,7 +3,9 @@
 import ctypes
 import fcntl
 import gc
+import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -89,6 +91,11 @@ def release_freed_memory() -> None:
     """glibc gives back only the top of its heap by itself, so a backlog's peak would stay."""
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         malloc_trim(0)
+
+
+def usable_cores() -> int:
+    """Only Linux can keep a process to some of them."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def folder_bytes(folder: Path) -> int:

@@ -12,15 +12,16 @@ from baserate.config import Config
 from baserate.engine.classes import class_averages, confusion
 from baserate.engine.explanations import Explainer
 from baserate.errors import BaserateError
-from baserate.events.files import read_files
+from baserate.events.files import Piece, read_pieces
 from baserate.events.parser import Parser
-from baserate.events.rows import UNMONITORED, Batch, Input, Rejected
+from baserate.events.rows import UNMONITORED, Input, Rejected
 from baserate.events.sources import Source, expand, total_bytes
 from baserate.incidents.events import IncidentEvent
 from baserate.outputs.report import render_report
 from baserate.private_files import private
 from baserate.runtime.embedded.journal import FILE_NAME
 from baserate.runtime.embedded.kept import KeptPlayback
+from baserate.runtime.parsers import parse_in_order
 from baserate.runtime.playback import Playback, Played, mostly_refused
 
 # The stage, the work done in it, and its total.
@@ -95,6 +96,7 @@ def play_files(
     keep_detail: bool = False,
     state: Path | None = None,
     notify: bool = False,
+    cores: int = 1,
 ) -> Replayed:
     """Without label files, a `label` column of the decisions is read. `notify` needs `state`."""
     parser, refusals = Parser(config, label_column=not labels), Refusals()
@@ -110,17 +112,18 @@ def play_files(
         done += read
         on_progress("Reading", done, size)
 
-    def batches() -> Iterator[Batch]:
+    def pieces() -> Iterator[Piece]:
         nonlocal size
         if kept:
             inputs.update({input: kept.unread(input, paths) for input, paths in inputs.items()})
         size = sum(total_bytes(paths) for paths in inputs.values())
         for input, paths in inputs.items():
-            yield from read_files(parser, input, paths, advance)
+            yield from read_pieces(parser, input, paths, advance)
 
     kept = KeptPlayback(config, state, refuse, notify) if state else None
     with closing(kept or Playback(config, refuse, keep_detail)) as playback:
-        playback.play(batches(), lambda rows, total: on_progress("Judging", rows, total))
+        batches = parse_in_order(parser, pieces(), cores)
+        playback.play(batches, lambda rows, total: on_progress("Judging", rows, total))
     return Replayed(playback, refusals)
 
 
@@ -132,6 +135,7 @@ def replay(
     on_progress: Progress = lambda *_: None,
     state: Path | None = None,
     notify: bool = False,
+    cores: int = 1,
 ) -> Replayed:
     encoder = msgspec.json.Encoder()
     if (out / FILE_NAME).exists() or (state and state.resolve() == out.resolve()):
@@ -161,7 +165,14 @@ def replay(
 
     with rejects:
         replayed = play_files(
-            config, decisions, labels, write_rejects, on_progress, state=state, notify=notify
+            config,
+            decisions,
+            labels,
+            write_rejects,
+            on_progress,
+            state=state,
+            notify=notify,
+            cores=cores,
         )
     replayed.check()
     playback, refusals = replayed.playback, replayed.refusals.counts
