@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -20,9 +21,11 @@ from baserate.incidents.events import IncidentEvent
 from baserate.outputs.report import render_report
 from baserate.private_files import private
 from baserate.runtime.embedded.journal import FILE_NAME
-from baserate.runtime.embedded.kept import KeptPlayback
 from baserate.runtime.parsers import parse_in_order
 from baserate.runtime.playback import Playback, Played, mostly_refused
+
+if TYPE_CHECKING:
+    from baserate.runtime.embedded.kept import KeptPlayback
 
 # The stage, the work done in it, and its total.
 Progress = Callable[[str, int, int], None]
@@ -45,6 +48,7 @@ class Refusals:
 class Replayed:
     playback: Played
     refusals: Refusals
+    kept: "KeptPlayback | None"  # The playback, if it adds to a data folder.
 
     def open_incidents(self, severities: Collection[str]) -> list[IncidentEvent]:
         every = (one for figures in self.playback.figures.values() for one in figures.incidents)
@@ -55,7 +59,7 @@ class Replayed:
         totals = [Counter(figures.status.totals) for figures in self.playback.figures.values()]
         has_decisions = any(one["decisions"] for one in totals)
         # A job weighs its refusals before it commits, and its first labels have no decisions.
-        if isinstance(self.playback, KeptPlayback) and has_decisions:
+        if self.kept and has_decisions:
             return
         for input, accepted in (
             ("decisions", ("decisions", "duplicate_decisions")),
@@ -120,11 +124,16 @@ def play_files(
         for input, paths in inputs.items():
             yield from read_pieces(parser, input, paths, advance)
 
-    kept = KeptPlayback(config, state, refuse, notify) if state else None
+    kept = None
+    if state:
+        # It brings the store and the webhooks, which take a tenth of a second to import.
+        from baserate.runtime.embedded.kept import KeptPlayback
+
+        kept = KeptPlayback(config, state, refuse, notify)
     with closing(kept or Playback(config, refuse, keep_detail)) as playback:
         batches = parse_in_order(parser, pieces(), cores)
         playback.play(batches, lambda rows, total: on_progress("Judging", rows, total))
-    return Replayed(playback, refusals)
+    return Replayed(playback, refusals, kept)
 
 
 def replay(
@@ -176,9 +185,9 @@ def replay(
         )
     replayed.check()
     playback, refusals = replayed.playback, replayed.refusals.counts
-    if isinstance(playback, KeptPlayback):
-        (out / "rejected.jsonl").write_bytes(playback.rejected_lines)
-        refusals = playback.rejected_counts
+    if replayed.kept:
+        (out / "rejected.jsonl").write_bytes(replayed.kept.rejected_lines)
+        refusals = replayed.kept.rejected_counts
     playback.daily().to_parquet(out / "metrics.parquet", index=False)
     playback.windows().to_parquet(out / "windows.parquet", index=False)
     playback.vintages().to_parquet(out / "vintages.parquet", index=False)

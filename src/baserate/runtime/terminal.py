@@ -14,7 +14,6 @@ from baserate.config.rules import MATURED
 from baserate.console import Console
 from baserate.engine.figures import EVERY_VERSION, Figures
 from baserate.outputs.intervals import BOUNDS, MODEL, with_shown_intervals
-from baserate.runtime.embedded.kept import KeptPlayback
 from baserate.runtime.replay import Progress, Replayed
 
 # The summary lists this many incidents, pages first; the report and alerts.jsonl have them all.
@@ -43,8 +42,8 @@ def print_summary(replayed: Replayed, out: Path) -> None:
         console.print(
             f"Refused {count:,} {first.input} ({first.reason}), {example}", style="yellow"
         )
-    if isinstance(replayed.playback, KeptPlayback):
-        for name, count in replayed.playback.undelivered.items():
+    if replayed.kept:
+        for name, count in replayed.kept.undelivered.items():
             console.print(
                 f"Webhook {name} is owed {count:,}; the next run tries again.", style="red"
             )
