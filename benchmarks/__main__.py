@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import live, rivals, stored, wide
+from benchmarks import live, rivals, shapes, stored, wide
 
 CASES = {
     case.__name__.replace("_", "-"): case
@@ -15,6 +15,7 @@ CASES = {
         rivals.headline,
         rivals.river_loop,
         rivals.nannyml,
+        shapes.shapes,
         stored.stored,
         stored.segments,
         live.latency,
@@ -38,6 +39,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument("case", nargs="?", choices=CASES, default="headline", metavar="CASE")
 parser.add_argument("--decisions", type=int, help="in place of the case's own number")
 parser.add_argument("--days", type=int, help="the event time that the decisions span")
+parser.add_argument("--only", nargs="+", choices=shapes.AGAINST, help="the rows of `shapes` to run")
 options = {name: value for name, value in vars(parser.parse_args()).items() if value}
 subprocess.run([sys.executable, "-c", COMPILE], check=True)
 with tempfile.TemporaryDirectory(prefix="baserate-bench-") as folder:

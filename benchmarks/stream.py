@@ -1,7 +1,7 @@
 """The benchmarks' events, and the counts that every contender must arrive at."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -91,6 +91,24 @@ def make_stream(count, days=10, features=12, segments=SEGMENTS, start=START, see
         {"models": {"fraud": model}},
         _truth(2 * label + alert, segments, codes),
         start + reference * DAY,
+    )
+
+
+def with_classes(stream, count):
+    """The first class stands for a positive, and the others share the rest, ever less of it."""
+    score, label = stream.decisions["score"].to_numpy(), stream.labels["label"].to_numpy()
+    names, shares = [f"class{index:02}" for index in range(count)], 1 / np.arange(1, count)
+    shares /= shares.sum()
+    scores = dict(zip(names, [score, *np.outer(shares, 1 - score)], strict=True))
+    classes = np.where(
+        label, 0, 1 + np.random.default_rng(0).choice(count - 1, len(label), p=shares)
+    )
+    model = stream.settings["models"]["fraud"] | {"classes": names, "threshold": THRESHOLD}
+    return replace(
+        stream,
+        decisions=stream.decisions.drop_columns("score").append_column("scores", struct_of(scores)),
+        labels=stream.labels.set_column(2, "label", pa.array(names).take(classes)),
+        settings={"models": {"fraud": model}},
     )
 
 

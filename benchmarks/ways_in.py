@@ -55,13 +55,17 @@ def write_files(stream, folder, format="jsonl"):
     return paths
 
 
-def replay_files(settings, paths, events):
-    """The whole command: start-up, detection and the report. Returns its daily rows too."""
+def replay_options(settings, paths):
+    """The configuration is written beside the files, and the results go to `out` there."""
     config, out = paths[0].with_name("replay.yaml"), paths[0].with_name("out")
     config.write_text(yaml.safe_dump(settings))
-    options = [f"--config={config}", f"--decisions={paths[0]}", f"--labels={paths[1]}"]
-    cost, _ = run([*BASERATE, "replay", *options, f"--out={out}"], events)
-    return cost, pd.read_parquet(out / "metrics.parquet")
+    return [f"--config={config}", f"--decisions={paths[0]}", f"--labels={paths[1]}", f"--out={out}"]
+
+
+def replay_files(settings, paths, events):
+    """The whole command: start-up, detection and the report. Returns its daily rows too."""
+    cost, _ = run([*BASERATE, "replay", *replay_options(settings, paths)], events)
+    return cost, pd.read_parquet(paths[0].with_name("out") / "metrics.parquet")
 
 
 def through_replay(stream, folder, format="jsonl"):

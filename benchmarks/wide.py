@@ -17,7 +17,7 @@ from baserate.outputs.report import render_report
 from benchmarks.meter import run, timed
 from benchmarks.on_kafka import Backlog, Workers, race, running_broker
 from benchmarks.rivals import shown
-from benchmarks.stream import THRESHOLD, as_json, joined, make_stream, struct_of
+from benchmarks.stream import as_json, joined, make_stream, struct_of, with_classes
 from benchmarks.ways_in import through_api, through_replay, through_serve
 from tests.support.serve import BASERATE
 
@@ -72,7 +72,7 @@ def with_broker(folder, decisions=200_000, days=4):
 
 def _odd(stream):
     yield "mapped fields", _mapped(stream)
-    yield "3 classes", _multiclass(stream)
+    yield "3 classes", with_classes(stream, 3)
     for share in (0.01, 0.5):
         yield f"{share:.0%} bad", _with_bad(stream, share)
 
@@ -98,20 +98,6 @@ def _mapped(stream):
     }
     inputs["labels"] |= {"positive": "fraud", "negative": "fine"}
     return replace(stream, settings=stream.settings | {"inputs": inputs}, write=write)
-
-
-def _multiclass(stream):
-    """Class `a` stands for a positive, and the other two share the rest."""
-    score, label = stream.decisions["score"].to_numpy(), stream.labels["label"].to_numpy()
-    scores = struct_of({"a": score, "b": (1 - score) * 0.7, "c": (1 - score) * 0.3})
-    classes = np.where(label, 0, 1 + (np.random.default_rng(0).random(len(label)) > 0.7))
-    model = stream.settings["models"]["fraud"] | {"classes": list("abc"), "threshold": THRESHOLD}
-    return replace(
-        stream,
-        decisions=stream.decisions.drop_columns("score").append_column("scores", scores),
-        labels=stream.labels.set_column(2, "label", pa.array(list("abc")).take(classes)),
-        settings={"models": {"fraud": model}},
-    )
 
 
 def _with_bad(stream, share):
