@@ -155,8 +155,9 @@ class Counts:
             sample = take(decisions, np.flatnonzero((times >= first) & (times < end)))
             from_hour = first // HOUR + 1 if first > self.start else 0
             self.timeline.scale_features(model, sample, from_hour)
+            later = take(decisions, np.flatnonzero(times >= end))
             for feature in self.timeline.features:
-                feature.look_for_scale(take(decisions, np.flatnonzero(times >= end)), 0)
+                feature.look_for_scale(later, 0)
         return end <= time
 
     def _note_labels(self, changes: Changes, model: Model) -> None:

@@ -229,7 +229,7 @@ def level_values() -> Floats:
 
 def numbers(table: pa.Table, column: str) -> NDArray[np.float32]:
     """A float column, with NaN where it is null or left out."""
-    if column not in table.column_names:
+    if (index := table.schema.get_field_index(column)) < 0:
         return np.full(len(table), np.nan, np.float32)
-    values: NDArray[np.float32] = table[column].to_numpy()
+    values: NDArray[np.float32] = table.column(index).to_numpy()
     return values

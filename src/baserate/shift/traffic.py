@@ -43,6 +43,10 @@ class Traffic:
         return grid_total(place, pulses.sums[:, 0], (self._end - self.first, PULSES_PER_HOUR))
 
     @cached_property
+    def decisions(self) -> Floats:
+        return np.asarray(self.pulses @ np.ones(PULSES_PER_HOUR))
+
+    @cached_property
     def _received(self) -> Floats:
         return labels_by_hour(self._timeline.received, self.first, self._end)
 
@@ -69,7 +73,7 @@ class Traffic:
             if segment:
                 hourly = self.by_segment(midnight - LOOK_BACK, midnight)[:, segment]
             else:
-                hourly = self.pulses[: midnight - self.first][-FLOW_HOURS:].sum(axis=1)
+                hourly = self.decisions[: midnight - self.first][-FLOW_HOURS:]
             self._rhythms[key] = self._rhythm(hourly, midnight)
         return self._rhythms[key]
 

@@ -71,13 +71,15 @@ class LabelFeedDetector(Detector):
         return []
 
     def explain(self, step: Step, explained: Explained) -> Explained:
+        if not (self.stall or self.ended):
+            return explained
         return replace(explained, labels_stalled=self.stall is not None, stall_ended=self.ended)
 
     def _stall(self, step: Step, series: int) -> Break | None:
         traffic, now = step.span.traffic, step.now
-        if series != EVERY_ACTION and traffic.received(now, now + 1)[0, series]:
-            return None
         rhythm = traffic.of_labels(series, now, self.rhythm_from)
+        if not rhythm.is_amiss(now):
+            return None
         windows = rhythm.windows(now)
         # One action has stalled when it has none; their total, when it has thinned for hours.
         share = np.where(LENGTHS >= LASTING_HOURS, (series == EVERY_ACTION) / BREAK_FACTOR, 0.0)

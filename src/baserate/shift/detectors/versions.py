@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from baserate.arrays import Floats, grid_total
+from baserate.arrays import grid_total
 from baserate.config.kinds import Kind
 from baserate.config.time import HOUR
 from baserate.counts.timeline import SERVING, VERSION_FIELDS
@@ -34,25 +34,26 @@ class Servings:
 
     def __init__(self, span: Span) -> None:
         timeline, hours = span.view.counts.timeline, span.hours
-        self._first = hours.start - _LOOK_BACK
-        entries = timeline.servings.between(SERVING, self._first, hours.stop)
+        self._start, first = hours.start, hours.start - _LOOK_BACK
+        entries = timeline.servings.between(SERVING, first, hours.stop)
         codes, index = np.unique(SERVING.unpack(entries.keys, "serving"), return_inverse=True)
-        place = SERVING.unpack(entries.keys, "hour") - self._first, index
-        shape = (hours.stop - self._first, len(codes))
-        self._totals = running(
+        place = SERVING.unpack(entries.keys, "hour") - first, index
+        shape = (hours.stop - first, len(codes))
+        totals = running(
             grid_total(place, entries.sums[:, 0], shape) if len(codes) else np.zeros(shape)
         )
+        decided, ends = totals.sum(axis=1), np.arange(_LOOK_BACK + 1, len(totals))
+        starts = np.searchsorted(decided, decided[ends] - _ENOUGH_DECISIONS, "right") - 1
+        self._counts = totals[ends] - totals[np.maximum(starts, ends - _LOOK_BACK)]
+        self._decisions: list[float] = self._counts.sum(axis=1).tolist()
         self._versions = [timeline.versions(code) for code in codes]
 
     def latest(self, now: int) -> tuple[dict[str, Mix], float]:
-        """For each version field its values' shares, and the decisions that they are read from."""
-        end = now + 1 - self._first
-        counts: Floats = self._totals[end] - self._totals[end - 1]
-        for hours in range(2, _LOOK_BACK + 1):
-            if counts.sum() >= _ENOUGH_DECISIONS:
-                break
-            counts = self._totals[end] - self._totals[end - hours]
-        decisions = float(counts.sum())
+        """For each version field its values' shares, and the decisions that they are read from.
+        Too few decisions show no field."""
+        if (decisions := self._decisions[now - self._start]) < _ENOUGH_DECISIONS:
+            return {}, decisions
+        counts = self._counts[now - self._start]
         mixes: dict[str, Mix] = {name: {} for name in VERSION_FIELDS}
         for index in np.flatnonzero(counts > 0):
             for name, value in self._versions[index].items():
@@ -89,8 +90,9 @@ class VersionDetector(Detector):
         now = step.now
         mixes, decisions = step.span.once(Servings).latest(now)
         news = {}
-        for name, mix in mixes.items() if decisions >= _ENOUGH_DECISIONS else ():
-            before = self.mixes.setdefault(name, mix)
+        for name, mix in mixes.items():
+            if (before := self.mixes.setdefault(name, mix)) == mix:
+                continue
             moved = sum(max(share - before.get(value, 0), 0) for value, share in mix.items())
             noise = np.sqrt(sum(share * abs(1 - share) for share in before.values()) / decisions)
             if moved > _MOVED_SHARE + _MOVED_SIGMAS * noise:

@@ -13,8 +13,10 @@ from baserate.incidents.registry import Finding, Resolution, Verdict
 from baserate.incidents.wording import where
 from baserate.shift.breaks import WITHDRAWN, Break
 from baserate.shift.interface import Detector, Explained, Step
+from baserate.shift.span import Span
 from baserate.shift.stats.deliveries import BREAK_FACTOR, DAY, PERIODS, WEEK
 from baserate.shift.stats.rhythm import LASTING_HOURS, LENGTHS, NEGLIGIBLE
+from baserate.shift.stats.windows import running
 from baserate.shift.traffic import LOOK_BACK, Traffic, decisions_by_segment
 
 _VOLUME, _CAPACITY = "volume", "capacity"
@@ -55,7 +57,7 @@ class VolumeDetector(Detector):
         traffic, now, standing = step.span.traffic, step.now, self.standing
         stop, change = self._stop(traffic, 0, now), self._change(traffic, now)
         if standing is None:
-            stop = stop or self._segment_stop(step) or self._gap(traffic, now)
+            stop = stop or self._segment_stop(step) or self._gap(step)
             self.standing = found = stop or change
             names = step.view.counts.vocabulary.segments.names
             return [_verdict(found, names[found.series], stopped=bool(stop))] if found else []
@@ -75,7 +77,9 @@ class VolumeDetector(Detector):
         return [Resolution(_VOLUME)]
 
     def _stop(self, traffic: Traffic, segment: int, now: int) -> Break | None:
-        windows = traffic.of_decisions(segment, now).windows(now)
+        if not (rhythm := traffic.of_decisions(segment, now)).is_amiss(now):
+            return None
+        windows = rhythm.windows(now)
         stopped = windows.fell_to(NEGLIGIBLE)
         if segment:
             whole = traffic.of_decisions(0, now).windows(now)
@@ -84,6 +88,8 @@ class VolumeDetector(Detector):
 
     def _segment_stop(self, step: Step) -> Break | None:
         traffic, now = step.span.traffic, step.now
+        if now not in step.span.once(_hours_with_a_lull):
+            return None
         hourly = traffic.by_segment(now + 1 - PERIODS * WEEK, now + 1)
         if not hourly[-1, 0]:  # Whether anything at all should have come is judged in `all`.
             return None
@@ -100,7 +106,7 @@ class VolumeDetector(Detector):
     def _change(self, traffic: Traffic, now: int) -> Break | None:
         """In the two shortest windows that are long enough to hold hours of a delivery."""
         rhythm = traffic.of_decisions(0, now)
-        if rhythm.period == DAY:
+        if rhythm.period == DAY or not rhythm.is_amiss(now):
             return None
         windows = rhythm.windows(now)
         broken = windows.rose() | windows.fell_to(1 / BREAK_FACTOR)
@@ -109,24 +115,44 @@ class VolumeDetector(Detector):
             broken & long_enough & (np.cumsum(long_enough) <= 2), windows, 0, self.ended
         )
 
-    def _gap(self, traffic: Traffic, now: int) -> Break | None:
+    def _gap(self, step: Step) -> Break | None:
         """Empty pulses from the last hour into this one, where earlier periods flowed on."""
-        last, this = traffic.pulses[now - 1 - traffic.first : now + 1 - traffic.first]
-        if now - 1 <= self.ended or not (last.any() and this.any()):
-            return None
-        start, end = np.flatnonzero(last)[-1] + 1, PULSES_PER_HOUR + np.flatnonzero(this)[0]
-        if end - start < _GAP_PULSES:
+        traffic, now = step.span.traffic, step.now
+        if now - 1 <= self.ended or not (gap := step.span.once(_gaps).get(now)):
             return None
         hours = traffic.of_decisions(0, now).same_hours(now)[:, None] + np.array([-1, 0])
-        earlier = traffic.pulses[hours - traffic.first].reshape(-1, 2 * PULSES_PER_HOUR)[
-            :, start:end
-        ]
+        earlier = traffic.pulses[hours - traffic.first].reshape(-1, 2 * PULSES_PER_HOUR)[:, gap]
         if np.count_nonzero(earlier) <= earlier.size / 2:  # Batches, every hour or so.
             return None
-        came, missed = float(last.sum() + this.sum()), float(earlier.sum(axis=1).min())
+        came = float(traffic.by_segment(now - 1, now + 1)[:, 0].sum())
+        missed = float(earlier.sum(axis=1).min())
         return (
             Break(0, now - 1, now + 1, came, came + missed) if missed >= _MISSED_DECISIONS else None
         )
+
+
+def _hours_with_a_lull(span: Span) -> set[int]:
+    """Those in which a segment may have stopped: no more is ever usual than its busiest hour."""
+    hours = span.hours
+    hourly = span.traffic.by_segment(hours.start - LOOK_BACK, hours.stop)
+    totals = running(hourly[:, 1:][:, hourly[:, 1:].any(axis=0)])
+    most = LENGTHS[:, None] * np.diff(totals, axis=0).max(axis=0)
+    ends = LOOK_BACK + 1 + np.arange(len(hours))[:, None]
+    came = totals[ends] - totals.take(ends - LENGTHS, axis=0, mode="clip")
+    lull = ((came <= NEGLIGIBLE * most) & (most >= _MISSED_DECISIONS)).any(axis=(1, 2))
+    return set(np.array(hours)[lull].tolist())
+
+
+def _gaps(span: Span) -> dict[int, slice]:
+    """By hour: the empty pulses, counted from the start of the hour before, if they are many."""
+    traffic, hours = span.traffic, span.hours
+    if 2 * traffic.decisions.max() < _MISSED_DECISIONS:
+        return {}
+    filled = traffic.pulses[hours.start - 1 - traffic.first : hours.stop - traffic.first] != 0
+    starts = PULSES_PER_HOUR - filled[:-1, ::-1].argmax(axis=1)
+    ends = PULSES_PER_HOUR + filled[1:].argmax(axis=1)
+    wide = filled[:-1].any(axis=1) & filled[1:].any(axis=1) & (ends - starts >= _GAP_PULSES)
+    return {hours[index]: slice(starts[index], ends[index]) for index in np.flatnonzero(wide)}
 
 
 def _verdict(found: Break, segment: str, stopped: bool) -> Verdict:

@@ -1,6 +1,7 @@
 """The bursts in a feed's hourly counts (batches, files, office days), and their schedule."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy.ndimage import grey_opening
@@ -36,13 +37,17 @@ def delivery_starts(hourly: Floats) -> Ints:
     >>> delivery_starts(np.array([0, 50, 60, 0, 3, 0, 200, 0])).tolist()
     [1, 6]
     """
-    before = np.append(0, hourly[:-1])
-    return np.flatnonzero(hourly > BREAK_FACTOR * before + TELLING_RECORDS)
+    leap = hourly.copy()
+    leap[1:] -= BREAK_FACTOR * hourly[:-1]
+    return np.flatnonzero(leap > TELLING_RECORDS)
 
 
 def steady_part(hourly: Floats) -> Floats:
     """The counts without their deliveries: after a leap, only what lasts for over a day is left."""
-    delivering = np.isin(np.arange(len(hourly)), delivery_starts(hourly)[:, None] + np.arange(DAY))
+    if not len(starts := delivery_starts(hourly)):
+        return hourly
+    delivering = np.zeros(len(hourly), bool)
+    delivering.put(starts[:, None] + np.arange(DAY), True, mode="clip")
     return np.where(delivering, grey_opening(hourly, DAY + 1, mode="constant"), hourly)
 
 
@@ -54,10 +59,12 @@ def schedule_of(hourly: Floats) -> Schedule | None:
     Schedule(gap=24, period=168, slack=4, in_batches=True, regular=True)
     """
     every_start = delivery_starts(hourly)
+    if len(every_start) < 2:
+        return None
     # Only the latest count, so that a change of schedule is followed.
     starts, hours = every_start[-PERIODS * WEEK // DAY :, None], np.flatnonzero(hourly)
     # For each delivery, the earlier hours that were anything like it, and those that began a run.
-    leaps = np.isin(hours, every_start)
+    leaps = np.bincount(every_start, minlength=len(hourly))[hours] > 0
     alike = ((BREAK_FACTOR * hourly[hours] >= hourly[starts]) | leaps) & (hours < starts)
     began = alike & (leaps | (BREAK_FACTOR * np.append(0, hourly)[hours] < hourly[starts]))
     gaps = np.sort(_distances(starts, hours, alike))
@@ -71,7 +78,7 @@ def schedule_of(hourly: Floats) -> Schedule | None:
         distances = _distances(starts - period, hours, began & (starts >= period - DAY // 2))
         if len(distances) > 1:
             # A few deliveries may have been punctual by luck.
-            jitter = np.quantile(distances, 1 - SET_ASIDE, method="higher")
+            jitter = np.sort(distances)[ceil((1 - SET_ASIDE) * (len(distances) - 1))]
             jitters[period] = jitter * (1 + 2 / len(distances))
     if seen < 2 or not jitters:
         return None
@@ -90,5 +97,5 @@ def schedule_of(hourly: Floats) -> Schedule | None:
 def _distances(targets: Ints, hours: Ints, allowed: Mask) -> Ints:
     """From each target that has any allowed hour to the nearest one."""
     far = np.iinfo(np.int64).max
-    nearest: Ints = np.abs(targets - hours).min(axis=1, where=allowed, initial=far)
+    nearest: Ints = np.where(allowed, np.abs(targets - hours), far).min(axis=1)
     return nearest[nearest < far]

@@ -5,8 +5,11 @@ holds its usual time with the schedule's slack to spare on both sides.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import log
 
 import numpy as np
+from numba import njit
 from scipy.special import chdtri, pdtr, pdtrc
 
 from baserate.arrays import Floats, Ints, Mask
@@ -19,14 +22,17 @@ from baserate.shift.stats.deliveries import (
     schedule_of,
     steady_part,
 )
+from baserate.shift.stats.windows import running
 
 LENGTHS = np.array([1, 2, 3, 6, 9, 12, 18, 24, 36, 48, 72, 96, 168, 336, 672, 1008])
 # A feed that has only thinned or swollen must have done so for this long.
 LASTING_HOURS = 3
 # Each earlier period is also taken an hour early and late, for daylight saving.
-_CLOCK_CHANGES = np.array([-1, 0, 1])
+_CLOCK_CHANGES = (-1, 0, 1)
 # The Poisson chance below which a count is not luck, over thousands of tests a month.
 _UNLIKELY = 1e-6
+# Where no more than this are due, even none is not so unlikely.
+_TOO_FEW = -log(_UNLIKELY)
 # This share of a feed is as good as nothing: health checks in an outage, or a trial long ago.
 NEGLIGIBLE = 0.01
 # In hours of the week since the epoch, a Thursday: from Friday to noon on Monday in UTC.
@@ -35,31 +41,37 @@ _WEEKEND_SOMEWHERE = range(DAY, 4 * DAY + DAY // 2)
 
 @dataclass(frozen=True)
 class Windows:
-    """For each of `LENGTHS`, up to the hour `end`: the count, and the range of earlier periods."""
+    """For each of `LENGTHS`, up to the hour `end`: the count, and the range of earlier periods.
+
+    With a leading axis, they are those of each hour of the day that ends then.
+    """
 
     end: int
     observed: Floats
     low: Floats
     high: Floats
-    clump: float  # The records that count as one, against chance.
+    steady: Floats  # The recent hourly counts, without their deliveries.
     flowing: bool  # Whether the last hour had any record.
 
     def fell_to(self, share: float | Floats) -> Mask:
         """Where no more than this share of the usual came, and the last hour is no better."""
-        limit = share * self.low
-        fell: Mask = (
-            (self.observed <= limit) & (self.observed[0] * LENGTHS <= limit) & (self.low > 0)
-        )
+        observed, low = self.observed, self.low
+        fell = (np.maximum(observed, observed[..., :1] * LENGTHS) <= share * low) & (low > _TOO_FEW)
         if fell.any():
-            fell &= pdtr(self.observed / self.clump, self.low / self.clump) < _UNLIKELY
+            fell[fell] = pdtr(observed[fell] / self._clump, low[fell] / self._clump) < _UNLIKELY
         return fell
 
     def rose(self) -> Mask:
         rose = (self.observed > BREAK_FACTOR * self.high) & (self.low > 0)
         if rose.any():
-            limit = BREAK_FACTOR * self.high / self.clump
-            rose &= pdtrc(self.observed / self.clump - 1, limit) < _UNLIKELY
+            limit = BREAK_FACTOR * self.high[rose] / self._clump
+            rose[rose] = pdtrc(self.observed[rose] / self._clump - 1, limit) < _UNLIKELY
         return rose
+
+    @cached_property
+    def _clump(self) -> float:
+        """The records that count as one, against chance."""
+        return dispersion(self.steady)
 
 
 class Rhythm:
@@ -86,18 +98,25 @@ class Rhythm:
         ordinary = _ordinary(hourly, special, period)
         steady = steady_part(_ordinary(hourly, special, self.period)[:-DAY])
 
-        self._clump = dispersion(steady[-PERIODS * WEEK :])
-        self._observed = _window_sums(np.maximum(hourly, ordinary))
-        self._low = _low(_earlier(steady, self.period, 0))
+        low, high = _usual_range(steady, self.period, 0)
         if schedule:
-            self._low = np.maximum(self._low, _low(_earlier(ordinary[:-DAY], period, self.slack)))
-        self._high = np.fmax.reduce(_earlier(ordinary[:-DAY], period, -self.slack))
-        self._high[np.isnan(self._high) | (_window_sums(special.astype(np.float64)) > 0)] = np.inf
+            low = np.maximum(low, _usual_range(ordinary[:-DAY], period, self.slack)[0])
+        if schedule or (steady != ordinary[:-DAY]).any():
+            high = _usual_range(ordinary[:-DAY], period, -self.slack)[1]
+        if special.any():
+            high[_window_sums(special.astype(np.float64)) > 0] = np.inf
+        observed = _window_sums(np.maximum(hourly, ordinary))
+        self._day = day = Windows(end, observed, low, high, steady[-PERIODS * WEEK :], False)
+        self._amiss: list[bool] = (day.fell_to(1 / BREAK_FACTOR) | day.rose()).any(axis=1).tolist()
+
+    def is_amiss(self, now: int) -> bool:
+        """Whether any window has fallen or risen by `BREAK_FACTOR`. Few hours need a closer look."""
+        return self._amiss[now % DAY]
 
     def windows(self, now: int) -> Windows:
-        hour = now % DAY
-        parts = self._observed[hour], self._low[hour], self._high[hour]
-        return Windows(now + 1, *parts, self._clump, flowing=bool(self._today[hour] > 0))
+        day, hour = self._day, now % DAY
+        parts = day.observed[hour], day.low[hour], day.high[hour]
+        return Windows(now + 1, *parts, day.steady, flowing=bool(self._today[hour] > 0))
 
     def same_hours(self, now: int) -> Ints:
         """Those of earlier periods with which this hour is compared; none if it is special."""
@@ -121,6 +140,8 @@ def dispersion(hourly: Floats) -> float:
 
 def _ordinary(hourly: Floats, special: Mask, period: int) -> Floats:
     """Each special hour as it was a period before, or else a period later in the history."""
+    if not special.any():
+        return hourly
     ordinary, hours = np.where(special, np.nan, hourly), np.flatnonzero(special)
     for hour in hours[hours >= period].tolist():
         ordinary[hour] = ordinary[hour - period]
@@ -137,22 +158,37 @@ def _window_sums(hourly: Floats) -> Floats:
 
 def sums_between(hourly: Floats, starts: Ints, ends: Ints) -> Floats:
     """Hours outside the counts add nothing."""
-    totals = np.append(0, np.cumsum(hourly))
+    totals = running(hourly)
     sums: Floats = totals.take(ends, mode="clip") - totals.take(starts, mode="clip")
     return sums.clip(0)
 
 
-def _earlier(history: Floats, period: int, trim: int) -> Floats:
-    """The next day's windows in earlier periods, by comparison, hour and window. Each is `trim`
-    hours shorter at both ends, and NaN if it is from before the feed began."""
-    periods = np.maximum(LENGTHS // period, 1) + np.arange(PERIODS)[:, None]
-    lags = (period * periods[:, None] + _CLOCK_CHANGES[:, None]).reshape(-1, 1, len(LENGTHS))
-    ends = len(history) + 1 + np.arange(DAY)[:, None] - lags
-    sums = sums_between(history, ends - LENGTHS + trim, ends - trim)
-    return np.where(ends - LENGTHS + max(trim, 0) >= -_CLOCK_CHANGES.max(), sums, np.nan)
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _usual_range(history: Floats, period: int, trim: int) -> tuple[Floats, Floats]:
+    """For the next day's windows, by hour and length: the least and the most in earlier periods.
 
-
-def _low(earlier: Floats) -> Floats:
-    rank = (SET_ASIDE * np.isfinite(earlier).sum(axis=0, keepdims=True)).astype(int)
-    low: Floats = np.take_along_axis(np.sort(earlier, axis=0), rank, 0)[0]
-    return np.nan_to_num(low)
+    Those are `trim` hours shorter at both ends, and must not be from before the feed began.
+    """
+    totals = np.zeros(len(history) + 1)
+    for hour in range(len(history)):
+        totals[hour + 1] = totals[hour] + history[hour]
+    low, high = np.zeros((DAY, len(LENGTHS))), np.full((DAY, len(LENGTHS)), np.inf)
+    rising = np.empty(PERIODS * len(_CLOCK_CHANGES))
+    for hour in range(DAY):
+        for window, length in enumerate(LENGTHS):
+            seen, nearest = 0, max(length // period, 1)
+            for periods in range(nearest, nearest + PERIODS):
+                for change in _CLOCK_CHANGES:
+                    end = len(history) + 1 + hour - period * periods - change
+                    if end - length + max(trim, 0) < _CLOCK_CHANGES[0]:
+                        continue
+                    count = totals[min(max(end - trim, 0), len(history))]
+                    count -= totals[min(max(end - length + trim, 0), len(history))]
+                    rising[seen] = np.inf
+                    seen += 1
+                    for place in range(seen):  # Sorted by insertion.
+                        rising[place], count = min(rising[place], count), max(rising[place], count)
+            if seen:
+                low[hour, window] = max(rising[int(SET_ASIDE * seen)], 0)
+                high[hour, window] = max(rising[seen - 1], 0)
+    return low, high
