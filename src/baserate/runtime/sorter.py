@@ -16,6 +16,8 @@ from baserate.events.rows import Batch
 
 # Rows in a file and in a step: enough that a step's fixed costs vanish, and some tens of MB.
 STEP_ROWS = 200_000
+# Fewer if they are wide. Every label is as wide as its decision once it is joined.
+_STEP_BYTES = 32 << 20
 # One time in this many is kept in memory, to choose the steps' ends from.
 _SAMPLE_EVERY = 1_000
 _END_OF_TIME = 1 << 62
@@ -42,6 +44,7 @@ class Sorter:
         self._folder = folder
         self._held: list[Batch] = []
         self._held_rows = 0
+        self._step_rows = STEP_ROWS
         self._spills: list[_Spill] = []
         self._sample: list[Ints] = []
         self.rows = 0
@@ -56,11 +59,13 @@ class Sorter:
         rows = count_rows(batch)
         for name, table in batch.decisions.items():
             self._latest_decisions[name].add(table["ts"].to_numpy())
+            fitting = _STEP_BYTES * len(table) // max(table.nbytes, 1) or STEP_ROWS
+            self._step_rows = min(self._step_rows, max(fitting, _SAMPLE_EVERY))
         for name, noted in batch.notes.items():
             self.notes.setdefault(name, Counter()).update(noted)
         self._held.append(Batch(batch.decisions, batch.labels))
         self._held_rows, self.rows = self._held_rows + rows, self.rows + rows
-        if self._held_rows >= STEP_ROWS:
+        if self._held_rows >= self._step_rows:
             self._spill()
 
     def steps(self) -> Iterator[tuple[Batch, int]]:
@@ -69,7 +74,8 @@ class Sorter:
             yield merge(self._held), _END_OF_TIME
             return
         self._spill()
-        ends = np.unique(np.sort(np.concatenate(self._sample))[:: STEP_ROWS // _SAMPLE_EVERY][1:])
+        times = np.sort(np.concatenate(self._sample))
+        ends = np.unique(times[:: self._step_rows // _SAMPLE_EVERY][1:])
         for start, end in pairwise([0, *ends.tolist(), _END_OF_TIME]):
             inside = (one for one in self._spills if one.first < end and one.last >= start)
             yield merge(spill.between(start, end) for spill in inside), end
