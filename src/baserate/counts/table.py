@@ -33,7 +33,7 @@ class Layout:
         return keys & ~self.pack(**{name: self.limit(name) - 1}) | self.pack(**{name: values})
 
     def bits_of(self, name: str) -> tuple[int, int]:
-        """A field's shift and mask, for compiled code."""
+        """A field's shift and mask, for `field_of`."""
         return self._shifts[name], self.limit(name) - 1
 
     def limit(self, name: str) -> int:
@@ -43,6 +43,12 @@ class Layout:
         """The least key at this time."""
         name = next(iter(self._bits))
         return min(max(int(time), 0), self.limit(name) - 1) << self._shifts[name]
+
+
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def field_of(key: int, bits: tuple[int, int]) -> int:
+    """`Layout.unpack` for compiled code."""
+    return key >> bits[0] & bits[1]
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from baserate.arrays import Floats, Ints, Mask, total
+from baserate.arrays import Floats, Ints, Mask
 from baserate.config import Model
 from baserate.config.time import HOUR
 from baserate.counts.features import (
-    LEVELS,
     MISSING_LEVEL,
     Channel,
     Feature,
@@ -23,7 +22,6 @@ from baserate.counts.features import (
 from baserate.counts.names import MISSING, Names, texts
 from baserate.counts.rows import Rows
 from baserate.counts.table import Entries, FilteredTable, Grouping, Layout, Table, merged
-from baserate.sorting import number_keys
 
 HOURLY = Layout(hour=21, segment=15, action=4, cell=7, outcome=2)
 # A label waits under the hour that it became known, until that hour has been judged.
@@ -55,8 +53,8 @@ FLOW_HOURS = 24 * 7 * 24
 _LATE_FILE_HOURS = 8 * 24
 # Beyond two weeks, a label's age to the nearest day is enough for the delay curve.
 EXACT_AGE_HOURS = 336
-# Incoming labels share few keys and soon move on, so their runs are seldom worth merging.
-_PASSING_THROUGH = 16
+# Runs that share few keys gain little from merging, which for a while holds them twice over.
+_SELDOM_MERGED = 16
 
 
 @dataclass
@@ -73,10 +71,10 @@ class Timeline:
     # The count and, once a decision has had an `amount`, the sum of each amount less 1.
     scores: Table = field(default_factory=Table)
     crossed: Table = field(default_factory=Table)  # The count, then each crossed channel.
-    incoming_scores: Table = field(default_factory=lambda: Table(1, _PASSING_THROUGH))
-    incoming_crossed: Table = field(default_factory=lambda: Table(1, _PASSING_THROUGH))
+    incoming_scores: Table = field(default_factory=lambda: Table(1, _SELDOM_MERGED))
+    incoming_crossed: Table = field(default_factory=lambda: Table(1, _SELDOM_MERGED))
     channel_sums: Table = field(default_factory=Table)  # The count, then each channel.
-    levels: Table = field(default_factory=Table)
+    levels: Table = field(default_factory=lambda: Table(1, _SELDOM_MERGED))
     # `levels` in the watched segments but `all`, for the categories without a channel.
     minor_levels: Table = field(default_factory=Table)
     volumes: Table = field(default_factory=Table)  # `scores` without cells, for the first segments.
@@ -255,15 +253,9 @@ class Timeline:
         self.servings.add(Grouping(keys, rows.sign).count())
 
     def _add_levels(self, levels: NDArray[np.int16], hour: Ints, sign: Floats) -> None:
-        hours, index = number_keys(hour)
-        parts, first_of_hour = [], index.astype(np.intp) * LEVELS
-        for feature, level in enumerate(levels):
-            counts = total(first_of_hour + level, sign, len(hours) * LEVELS)
-            occupied = np.flatnonzero(counts)
-            row, level = np.divmod(occupied, LEVELS)
-            keys = LEVEL.pack(hour=hours[row], feature=feature, level=level)
-            parts.append(Entries(keys, counts[occupied, None]))
-        self.levels.add(merged(parts))
+        features = np.arange(len(levels))[:, None]
+        keys = LEVEL.pack(hour=hour, feature=features, level=levels)
+        self.levels.add(Grouping(keys, sign).count())
 
     def _add_minor_levels(self, levels: NDArray[np.int16], hour: Ints, rows: Rows) -> None:
         parts = []

@@ -120,8 +120,8 @@ class State:
         self.claims.mark(step.view)
         self.estimates.mark(step.view)
         # Until a week has matured, estimates are of another and rougher sort than later ones.
-        has_matured = step.view.mature_before >= (self.counts.start or 0) + WEEK
-        if has_matured and (step.view.clock + 1 - _MONDAY) % WEEK == 0:
+        ends_a_week = (step.view.clock + 1 - _MONDAY) % WEEK == 0
+        if ends_a_week and step.view.mature_before >= (self.counts.start or 0) + WEEK:
             self.estimates.note(
                 step.view, self._plain_nowcast(step.view), self.judge.detectors.outcomes.volatility
             )

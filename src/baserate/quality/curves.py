@@ -7,9 +7,11 @@ noise and follows a real shift at once. Each block also has an offset of its own
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from baserate.arrays import Floats, Ints, expit, grid_total, logit, total
 from baserate.counts.bins import CELLS
+from baserate.quality.banded import inverse_in_band
 from baserate.quality.cohorts import Cohorts
 from baserate.quality.likelihood import curve_basis
 
@@ -81,34 +83,42 @@ def fit_curves(
     curve = curve_basis(scored, decided.sum(axis=0) * expit(scored))
     basis = np.column_stack([curve, np.ones(CELLS)])  # The last term is the block's own offset.
     terms = basis.shape[1]
-    # The unknowns are the first curve, each later step, and the offsets; this sums the steps up.
-    running = np.kron(np.tri(blocks), np.diag([*np.ones(terms - 1), 0]))
-    running += np.kron(np.eye(blocks), np.diag([*np.zeros(terms - 1), 1]))
-    design = running.reshape(blocks, terms, -1)
+    # The prior is of the first curve, each later step, and the offsets.
     prior = np.tile([*(_FIRST_STEP * _STEP_SHAPE) ** 2, _USUAL_SWING**2], (blocks, 1))
     prior[0, :-1] = _CURVE_SPREAD**2
-    unknowns = np.zeros(blocks * terms)
+    fitted = np.zeros((blocks, terms))
+    row, column = np.tril_indices(terms)
 
     for _ in range(_ROUNDS):
-        chance = expit(scored + design @ unknowns @ basis.T)[place]
+        chance = expit(scored + fitted @ basis.T)[place]
         residual, information = (grid_total(place, one, shape) for one in cohorts.score(chance))
         doubt = total(block, timing_error * cohorts.outcomes[:, 0] * chance * (1 - chance), blocks)
         trust = 1 / (dispersion + doubt**2 / (information.sum(axis=1) + 1))[:, None]
         curvature = (basis.T * (trust * information)[:, None, :]) @ basis
-        precision = running.T @ (curvature @ design).reshape(len(unknowns), -1)
-        covariance = np.linalg.inv(precision + np.diag(1 / prior.ravel()))
-        slope = running.T @ (trust * residual @ basis).ravel()
-        move = covariance @ (slope - unknowns / prior.ravel())
-        furthest = np.abs(design @ move @ basis.T)[decided > 0].max(initial=0)
-        unknowns += move / max(1, furthest / _MAX_MOVE)
+        # A block is tied to its neighbours alone, so the precision is a band about its diagonal.
+        band = np.zeros((terms + 1, blocks, terms))
+        band[row - column, :, column] = curvature[:, row, column].T
+        band[0] += 1 / prior + _of_next_step(1 / prior)
+        band[terms] = -_of_next_step(1 / prior)
+        factor = cholesky_banded(band.reshape(terms + 1, -1), lower=True, check_finite=False)
+        pull = _as_steps(fitted) / prior
+        slope = (trust * residual) @ basis - pull + _of_next_step(pull)
+        move = cho_solve_banded((factor, True), slope.ravel(), check_finite=False)
+        move = move.reshape(fitted.shape)
+        covariance = inverse_in_band(factor).reshape(band.shape)
+        furthest = np.abs(move @ basis.T)[decided > 0].max(initial=0)
+        fitted += move / max(1, furthest / _MAX_MOVE)
         if furthest <= _MAX_MOVE:
-            prior = _updated_prior(prior, unknowns.reshape(prior.shape), np.diag(covariance))
+            uncertainty = covariance[0].copy()
+            uncertainty[1:, :-1] += (covariance[0] - 2 * covariance[terms])[:-1, :-1]
+            prior = _updated_prior(prior, _as_steps(fitted), uncertainty)
 
-    log_odds = scored + design @ unknowns @ basis.T
+    log_odds = scored + fitted @ basis.T
     # Rules and trees give a few scores, each right or wrong by itself, which no curve follows.
     levels = Offsets.fit(cohorts, log_odds[place], cohorts.cell, dispersion)
-    by_block = design @ covariance @ design.transpose(0, 2, 1)
-    return log_odds + levels.of(np.arange(CELLS))[0], ((basis @ by_block) * basis).sum(axis=2)
+    products = basis[:, row] * basis[:, column] * np.where(row == column, 1, 2)
+    variance = (products @ covariance[row - column, :, column]).T
+    return log_odds + levels.of(np.arange(CELLS))[0], np.ascontiguousarray(variance)
 
 
 def matching_offset(log_odds: Floats, decisions: Floats, positives: float) -> float:
@@ -134,8 +144,22 @@ def _without_certainty(cohorts: Cohorts, scored: Floats) -> Floats:
     return scored
 
 
+def _as_steps(fitted: Floats) -> Floats:
+    """Each curve less the one before. The offsets stay as they are."""
+    steps = fitted.copy()
+    steps[1:, :-1] -= fitted[:-1, :-1]
+    return steps
+
+
+def _of_next_step(by_step: Floats) -> Floats:
+    """For each block: the values of the step that leaves it, which its offset takes no part in."""
+    following = np.zeros_like(by_step)
+    following[:-1, :-1] = by_step[1:, :-1]
+    return following
+
+
 def _updated_prior(prior: Floats, fitted: Floats, uncertainty: Floats) -> Floats:
-    determined = 1 - uncertainty.reshape(prior.shape) / prior
+    determined = 1 - uncertainty / prior
     steps = ((fitted[1:, :-1] / _STEP_SHAPE) ** 2).sum(axis=1) + _STEP_BELIEF * _USUAL_STEP**2
     steps /= determined[1:, :-1].sum(axis=1) + _STEP_BELIEF
     swing = (fitted[:, -1] ** 2).sum() + _SWING_BELIEF * _USUAL_SWING**2

@@ -1,6 +1,7 @@
 """All that speaks of outcomes at one hour: the labels, and the prior that the scores imply."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -45,9 +46,9 @@ class OutcomeEvidence:
         least = 1 / max(self.reference.information.sum(), 1e-9)
         starts = falling(np.append(self.clock.windows(least), self._hours.windows()))
         segments, volatility = self.reference.segments, self.norm.volatility
-        return Scan(
-            self.now, starts, self.read(starts), self.read, subjects, clocks, segments, volatility
-        )
+        # Its own method would make a cycle, in which whole spans wait for the garbage collector.
+        read = copy(self).read
+        return Scan(self.now, starts, read(starts), read, subjects, clocks, segments, volatility)
 
     def read(self, starts: Ints) -> WindowTest:
         labels, prior = self.labels(starts), self.prior(starts)

@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numba import njit
 
 from baserate.arrays import Floats, Ints, Mask, grid_total, ratio, total
 from baserate.counts.features import LEVELS, MISSING_LEVEL, Channel, Feature, level_values
-from baserate.counts.table import Entries
+from baserate.counts.table import Entries, field_of
 from baserate.counts.timeline import HOURLY, LEVEL, NEVER, VALIDATION_HOUR, Timeline
 from baserate.counts.views import View
 from baserate.shift.signals.categories import (
@@ -31,6 +32,7 @@ _SMALL_SHARE = 0.02
 _RARE, _LEAST_VARIANCE = 2e-3, 1e-4
 NO_SCALE = -1  # Of a segment field, so that a feature of the same name is learned afresh.
 VALIDATION = range(VALIDATION_HOUR, VALIDATION_HOUR + 1)
+_HOUR, _FEATURE, _LEVEL = map(LEVEL.bits_of, ("hour", "feature", "level"))
 
 
 @dataclass(frozen=True)
@@ -123,13 +125,14 @@ class FeatureSignals:
         counted = np.zeros((*shape[:2], timeline.channel_sums.width))
         counted.reshape(-1, counted.shape[2])[entries.keys] = entries.sums
         decisions, start = counted[..., :1], 1
+        every_hour = np.arange(first, hours.stop)
         for feature in timeline.features:
             own, start = (
                 counted[..., start : start + len(feature.channels)],
                 start + len(feature.channels),
             )
             if (column := self.columns.get(feature.channels[0])) is not None:
-                readable = self._readable(timeline, feature, np.array(hours))[:, None, None]
+                readable = self._readable(timeline, feature, every_hour)[:, None, None]
                 sums[..., column : column + own.shape[2]] = own * readable
                 # The last channel is for nulls, and all the others are of what is left.
                 present = (decisions - own[..., -1:]) * readable
@@ -149,7 +152,7 @@ class FeatureSignals:
     def histograms_of(self, timeline: Timeline, hours: range) -> Floats:
         """Decisions by feature and level, as far as they are on the scales that it has learned."""
         periods = [self._period(timeline, one) for one in timeline.features]
-        return histograms(timeline, hours.start, hours.stop, np.array(periods).reshape(-1, 2))
+        return histograms(timeline, hours.start, hours.stop, np.array(periods, int).reshape(-1, 2))
 
     @cached_property
     def min_effect(self) -> Floats:
@@ -223,13 +226,20 @@ class FeatureSignals:
 
 def histograms(timeline: Timeline, first: int, end: int, periods: Ints | None = None) -> Floats:
     """Decisions by feature and level. `periods` has each feature's own first hour and end."""
-    levels = timeline.levels.between(LEVEL, first, end)
-    hour, feature, level = (LEVEL.unpack(levels.keys, one) for one in ("hour", "feature", "level"))
-    inside = (
-        True if periods is None else (hour >= periods[feature, 0]) & (hour < periods[feature, 1])
-    )
-    shape = len(timeline.features), LEVELS
-    return grid_total((feature, level), levels.sums[:, 0] * inside, shape)
+    counts = np.zeros((len(timeline.features), LEVELS))
+    periods = np.tile([first, end], (len(counts), 1)) if periods is None else periods
+    for levels in timeline.levels.slices(LEVEL, first, end):
+        _count_levels(levels.keys, levels.sums, periods, counts)
+    return counts
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _count_levels(keys: Ints, sums: Floats, periods: Ints, counts: Floats) -> None:
+    """Unpacked by numpy, the keys of many features would take several times the table's memory."""
+    for row, key in enumerate(keys):
+        feature = field_of(key, _FEATURE)
+        if periods[feature, 0] <= field_of(key, _HOUR) < periods[feature, 1]:
+            counts[feature, field_of(key, _LEVEL)] += sums[row, 0]
 
 
 def _fit_categories(view: View, subjects: list[str], periods: list[range]) -> dict[str, Categories]:

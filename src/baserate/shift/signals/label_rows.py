@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from baserate.arrays import Floats, Ints
 from baserate.counts.rows import DECIDED
-from baserate.counts.table import Entries
+from baserate.counts.table import Entries, field_of
 from baserate.counts.timeline import HOURLY
 from baserate.shift.stats.segments import TestedSegments
 from baserate.sorting import number_keys
@@ -97,11 +97,6 @@ class LabelRows:
                 self._waiting[part] = known[due:], rows[due:], entries, targets[due:]
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _field(key: int, bits: tuple[int, int]) -> int:
-    return key >> bits[0] & bits[1]
-
-
 @njit(cache=True)  # type: ignore[untyped-decorator]
 def _sum_decided(
     rows: Ints,
@@ -115,11 +110,11 @@ def _sum_decided(
 ) -> None:
     for row in rows:
         key, count = keys[row], values[row, 0]
-        if _field(key, _OUTCOME) == DECIDED:
-            hour, index = _field(key, _HOUR) - first_hour, positions[_field(key, _SEGMENT)]
+        if field_of(key, _OUTCOME) == DECIDED:
+            hour, index = field_of(key, _HOUR) - first_hour, positions[field_of(key, _SEGMENT)]
             drift[hour, index, 0] += count
             for channel in range(len(columns)):
-                usual = count * mean[_field(key, _CELL), channel]
+                usual = count * mean[field_of(key, _CELL), channel]
                 drift[hour, index, channel + 1] += values[row, np.uint64(columns[channel])] - usual
 
 
@@ -138,8 +133,8 @@ def _pool(
 ) -> None:
     for position, row in enumerate(rows):
         key, count, target = keys[row], values[row, 0], np.uint64(targets[position])
-        hour, index = _field(key, _HOUR) - first_hour, positions[_field(key, _SEGMENT)]
+        hour, index = field_of(key, _HOUR) - first_hour, positions[field_of(key, _SEGMENT)]
         sums[target, 0] += count
         for channel in range(len(columns)):
-            usual = count * (mean[_field(key, _CELL), channel] + drift[hour, index, channel + 1])
+            usual = count * (mean[field_of(key, _CELL), channel] + drift[hour, index, channel + 1])
             sums[target, channel + 1] += values[row, np.uint64(columns[channel])] - usual

@@ -1,6 +1,7 @@
 """What signals do on certain days of each month, such as paydays: no reference is long enough."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -67,6 +68,7 @@ def _median(rows: Floats) -> Floats:
     return np.asarray(np.sort(rows, axis=0)[middle, np.arange(rows.shape[1])])
 
 
+@lru_cache  # Every model and detector asks about the same days.
 def _months_before(day: int, months: int) -> int:
     """
     >>> _months_before(89, 1)  # 31 March 1970 gives 28 February.

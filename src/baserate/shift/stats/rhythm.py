@@ -56,7 +56,9 @@ class Windows:
     def fell_to(self, share: float | Floats) -> Mask:
         """Where no more than this share of the usual came, and the last hour is no better."""
         observed, low = self.observed, self.low
-        fell = (np.maximum(observed, observed[..., :1] * LENGTHS) <= share * low) & (low > _TOO_FEW)
+        fell: Mask = (np.maximum(observed, observed[..., :1] * LENGTHS) <= share * low) & (
+            low > _TOO_FEW
+        )
         if fell.any():
             fell[fell] = pdtr(observed[fell] / self._clump, low[fell] / self._clump) < _UNLIKELY
         return fell
@@ -107,11 +109,11 @@ class Rhythm:
             high[_window_sums(special.astype(np.float64)) > 0] = np.inf
         observed = _window_sums(np.maximum(hourly, ordinary))
         self._day = day = Windows(end, observed, low, high, steady[-PERIODS * WEEK :], False)
-        self._amiss: list[bool] = (day.fell_to(1 / BREAK_FACTOR) | day.rose()).any(axis=1).tolist()
+        self._amiss = np.asarray((day.fell_to(1 / BREAK_FACTOR) | day.rose()).any(axis=1))
 
     def is_amiss(self, now: int) -> bool:
-        """Whether any window has fallen or risen by `BREAK_FACTOR`. Few hours need a closer look."""
-        return self._amiss[now % DAY]
+        """Whether any window has fallen or risen by `BREAK_FACTOR`. Most hours have none."""
+        return bool(self._amiss[now % DAY])
 
     def windows(self, now: int) -> Windows:
         day, hour = self._day, now % DAY

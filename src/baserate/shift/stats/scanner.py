@@ -9,7 +9,13 @@ from baserate.arrays import Floats, Ints, Mask, ratio
 from baserate.shift.stats.monthly import MonthlyPattern
 from baserate.shift.stats.null import Limits, NullDistribution
 from baserate.shift.stats.seasonality import Seasonality
-from baserate.shift.stats.windows import WindowSums, WindowTest, bernstein_variance, running
+from baserate.shift.stats.windows import (
+    WindowSums,
+    WindowTest,
+    added_up,
+    bernstein_variance,
+    running,
+)
 
 # A mean over fewer decisions than this is insufficient data.
 MIN_DECISIONS = 20
@@ -96,7 +102,8 @@ class WindowScanner:
 
     def learn_day(self, now: int, min_effect: Floats) -> None:
         """Add the day that ends with this hour to the monthly pattern, for the whole traffic."""
-        day = self._series.hours // 24 == now // 24
+        midnight = now // 24 * 24 - self._first_hour
+        day = slice(max(midnight, 0), max(midnight + 24, 0))
         sums, counts = self._series.sums[day, 0], self._series.counts[day, 0]
         left = sums - counts * self._seasonality.expected(self._series.hours[day])[:, 0]
         self._monthly.learn(now // 24, ratio(left.sum(axis=0), counts.sum(axis=0)), min_effect)
@@ -115,18 +122,24 @@ class _Windows:
     ) -> None:
         self._jump, self._enough = noise.jump, noise.enough
         self._counts = running(series.counts)
-        cycle = noise.is_rate * (seasonality.expected(series.hours) - seasonality.level)
-        self._variances = running(series.counts * np.maximum(1 + cycle, 0.5) * noise.variance)
-        residuals = [
-            series.sums - series.counts * seasonality.expected(series.hours + change)
-            for change in ((0, -1, 1) if monthly else (0,))
-        ]
+        hours = np.arange(series.first_hour - 1, series.first_hour + len(series.sums) + 1)
+        expected = seasonality.expected(hours)
+        variances, rates = series.counts * noise.variance, np.flatnonzero(noise.is_rate)
+        cycle = expected[1:-1, :, rates] - seasonality.level[:, rates]
+        variances[..., rates] *= np.maximum(1 + cycle, 0.5)
+        self._variances = running(variances)
+
+        means = [expected[1:-1], expected[:-2], expected[2:]][: 3 if monthly else 1]
         if monthly and monthly.allowances:
-            allowed = monthly.allowance(series.hours, series.sums.shape[2])
-            residuals.append(residuals[0] - series.counts * allowed[:, None])
-        if monthly and series.by_prior is not None:
-            residuals.append(residuals[0] - series.by_prior)
-        self._residuals = running(np.stack(residuals, axis=1))
+            means.append(means[0] + monthly.allowance(series.hours, series.sums.shape[2])[:, None])
+        by_prior = [series.by_prior] if monthly and series.by_prior is not None else []
+        shape = len(series.sums) + 1, len(means) + len(by_prior), *series.sums.shape[1:]
+        residuals = np.zeros(shape)
+        for place, mean in enumerate(means):
+            np.subtract(series.sums, series.counts * mean, out=residuals[1:, place])
+        for moved in by_prior:
+            np.subtract(residuals[1:, 0], moved, out=residuals[1:, -1])
+        self._residuals = added_up(residuals)
 
     def between(self, starts: Ints, ends: Ints, moved: Mask | None = None) -> WindowSums:
         counts = self._counts[ends] - self._counts[starts]

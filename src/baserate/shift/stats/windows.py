@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numba import njit
 
 from baserate.arrays import Floats, Ints, Mask, ratio
 from baserate.shift.stats.estimate import Estimate
@@ -147,8 +148,21 @@ def running(hourly: Floats) -> Floats:
     array([0., 1., 3., 6.])
     """
     totals = np.zeros((len(hourly) + 1, *hourly.shape[1:]))
-    np.cumsum(hourly, axis=0, out=totals[1:])
-    return totals
+    totals[1:] = hourly
+    return added_up(totals)
+
+
+def added_up(hourly: Floats) -> Floats:
+    """`cumsum` along the first axis, in place. numpy goes by columns, which misses the cache."""
+    _add_earlier(hourly.reshape(-1), hourly[0].size)
+    return hourly
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _add_earlier(flat: Floats, width: int) -> None:
+    later = flat[width:]
+    for place in range(len(later)):
+        later[place] += flat[place]
 
 
 def bernstein_variance(variance: Floats, residual: Floats, jump: Floats | float = 1) -> Floats:
