@@ -46,9 +46,11 @@ def test_a_planted_shift_reaches_the_receiver_by_both_routes(tmp_path):
         )
 
         assert queries_without_data(prometheus, for_workers=True) == []
-        assert len(prometheus.now("sum by (instance) (baserate_assigned_partitions) > 0")) == 2
+        at_work = "sum by (instance) (baserate_assigned_partitions) > 0"
+        wait_until(lambda: len(prometheus.now(at_work)) == 2, 90)  # A busy one may miss a scrape.
         assert len(prometheus.now("baserate_decisions_total")) == 1
         urls, sign_in = [*map(stack.url, WORKERS)], ("anyone", SECRETS["BASERATE_TOKEN"])
         assert all(answers(f"{url}/healthz") and not answers(f"{url}/metrics") for url in urls)
-        pages = [httpx.get(url, auth=sign_in, trust_env=False, timeout=60) for url in urls]
-        assert any(f'id="incident-{incident}"' in page.text for page in pages)
+        for url in urls:
+            page = httpx.get(f"{url}/?model=fraud", auth=sign_in, trust_env=False, timeout=60)
+            assert f"incident={incident}" in page.text

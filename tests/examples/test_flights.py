@@ -46,7 +46,9 @@ def followed(tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("tutorial")):
         for language, block in BLOCKS:
             if language == "sh":
-                printed += "".join(map(run, block.replace("\\\n", "").splitlines()))
+                for line in block.replace("\\\n", "").splitlines():
+                    listed = re.findall(r"^([0-9a-f]{16})  page", printed, re.MULTILINE)
+                    printed += run(line.replace("$INCIDENT", "".join(listed)))
             elif language == "yaml":
                 Path("baserate.yaml").write_text(block)
             elif language == "python":
