@@ -39,7 +39,7 @@ def show(result: Result) -> None:
     period, baseline = (
         result[name] and between([*result[name].values()]) for name in ("period", "baseline")
     )
-    say(f"{result['model']}{segment} {period}, against {baseline or 'its reference'}", "bold")
+    say(f"{result['model']}{segment} {period}, against the baseline {baseline or 'file'}", "bold")
     _show_slices(result["slices"])
     if parts := result["breakdown"]:
         say("")
@@ -58,7 +58,7 @@ def _show_slices(slices: list[Result]) -> None:
         say("No slice stands out from the rest.")
     for one in slices:
         say(f"\nWhere {one['text']}", "bold")
-        share = f"  {percent(one['traffic_share'])} of the decisions"
+        share = f"  {percent(one['traffic_share'])} of all decisions"
         if one["positives"] is None:
             say(f"{share}, from {percent(one['baseline_traffic_share'])}.")
             continue

@@ -17,6 +17,8 @@ from baserate.quality.curves import matching_offset
 from baserate.quality.estimates import ALERTED, ALLOWED, Estimates
 from baserate.quality.sheet import Sheet
 
+_DIGITS = 10
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -90,7 +92,8 @@ def decompose(before: Profile, after: Profile, log_odds: Floats, costs: Costs) -
         positives=after.decisions * expit(logit(chance) + offset),
     )
     steps = [one.figures(costs) for one in (before, with_prior, with_mix, after)]
-    paths = {name: [step[name] for step in steps] for name in steps[0]}
+    # Or a step that changes nothing would show a rounding error.
+    paths = {name: [round(step[name], _DIGITS) for step in steps] for name in steps[0]}
     return {
         name: Parts(path[0], path[-1], *np.diff(path).tolist())
         for name, path in paths.items()

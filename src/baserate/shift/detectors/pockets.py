@@ -149,6 +149,9 @@ class PocketDetector(Detector):
                 return False
             before, least = (first, pocket.onset * HOUR), _UNDER_A_SHIFT * least
         baseline = self.habits.ordinary_rows(step.view, before, usual)
+        since = window.where(_since(pocket, window))
+        if since.lift_of(pocket.slice) < _LEAST_LIFT * baseline.lift_of(pocket.slice):
+            return False
         return self.habits.standard.is_met(window, baseline, pocket.slice, least, lasting=True)
 
     def _announce(self, rows: Contrast, step: Step, last: IncidentEvent | None) -> list[Finding]:
