@@ -34,6 +34,7 @@ def test_a_planted_shift_reaches_the_receiver_by_both_routes(tmp_path):
         started.enter_context(stack.broker())
         for name in ("receiver", "alertmanager", "prometheus", "worker-1", "worker-2", "traffic"):
             started.enter_context(stack.service(name))
+        started.callback(lambda: print(*map(stack.log, ("worker-1", "worker-2"))))  # On a failure.
         prometheus = started.enter_context(Prometheus(stack.url("prometheus:9090")))
 
         alert = wait_until(from_alertmanager, 240)[0]
