@@ -1,7 +1,9 @@
 """Which of a figure's two intervals people are shown, and what it is about."""
 
+import numpy as np
 import pandas as pd
 
+from baserate.arrays import Floats
 from baserate.quality.estimates import RATES
 
 FINAL_COUNT, MODEL, BOUNDS = "final count", "model", "bounds"
@@ -15,19 +17,20 @@ def with_shown_intervals(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     As a period's labels come in, the interval of its final count shrinks to a point, which would
     pass for certainty about the model.
     """
+
+    def column(name: str) -> Floats:
+        return rows[name].to_numpy(float) if name in rows else np.full(len(rows), np.nan)
+
     added = {}
     for name in names:
-        low, high, observed = rows[f"{name}_low"], rows[f"{name}_high"], rows[name]
-        model_low, model_high = (
-            rows.get(f"{name}_ci_{end}", float("nan")) for end in ("low", "high")
-        )
+        low, high, observed = column(f"{name}_low"), column(f"{name}_high"), column(name)
+        model_low, model_high = column(f"{name}_ci_low"), column(f"{name}_ci_high")
         reach = _SETTLED * (model_high - model_low)
         settled = (high - observed <= reach) & (observed - low <= reach)
-        bounded = rows[f"{name}_estimate"].isna()
+        bounded = np.isnan(column(f"{name}_estimate"))
         if name in (*RATES, "amount_caught", "recall_by_amount", "precision_by_amount"):
-            bounded |= rows["estimate_basis"] == "unidentified"
-        added[f"{name}_shown_low"] = low.mask(settled, model_low)
-        added[f"{name}_shown_high"] = high.mask(settled, model_high)
-        about = pd.Series(FINAL_COUNT, rows.index)
-        added[f"{name}_about"] = about.mask(bounded, BOUNDS).mask(settled, MODEL)
-    return pd.concat([rows, pd.DataFrame(added)], axis=1)
+            bounded |= rows["estimate_basis"].to_numpy() == "unidentified"
+        added[f"{name}_shown_low"] = np.where(settled, model_low, low)
+        added[f"{name}_shown_high"] = np.where(settled, model_high, high)
+        added[f"{name}_about"] = np.select([settled, bounded], [MODEL, BOUNDS], FINAL_COUNT)
+    return pd.concat([rows, pd.DataFrame(added, rows.index)], axis=1)

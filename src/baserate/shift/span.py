@@ -51,13 +51,13 @@ class Span:
 
     def brings_decisions(self, now: int) -> bool:
         """Whether enough have come to be worth judging. An hour without any has no new verdict."""
-        return bool(self._lots[0][now - self.hours.start])
+        return self._lots[0][now - self.hours.start]
 
     def brings_labels(self, now: int) -> bool:
-        return bool(self._lots[1][now - self.hours.start])
+        return self._lots[1][now - self.hours.start]
 
     @cached_property
-    def _lots(self) -> list[Mask]:
+    def _lots(self) -> list[list[bool]]:
         timeline, midnight = self.view.counts.timeline, self.hours.start // 24 * 24
         hours = self.hours.stop - midnight
         volumes = timeline.volumes.between(HOURLY, midnight, self.hours.stop)
@@ -68,7 +68,7 @@ class Span:
             total(ARRIVAL.unpack(labels.keys, "known") - midnight, labels.sums[:, 0], hours),
         )
         lots = zip(hourly, (_DECISION_LOT, _LABEL_LOT), strict=True)
-        return [completes_a_lot(*one)[self.hours.start - midnight :] for one in lots]
+        return [completes_a_lot(*one)[self.hours.start - midnight :].tolist() for one in lots]
 
     @cached_property
     def score_reach(self) -> int:

@@ -68,12 +68,16 @@ class OutcomeEvidence:
         for other in tests:
             test = test.or_nearer(other)
         muted = np.full((len(starts), 1, test.weight.shape[2]), self.explained.labels_stalled)
-        configured, reshaped = self.step.view.model.features, self.explained.reshaped
-        for column, channel in enumerate(self.crossed, FIRST_FEATURE):
-            until = max((hour for name, hour in reshaped if name == channel.feature), default=0)
-            if until or channel.feature not in configured:
-                muted[starts < (until or self.now + 1), 0, column] = True
+        muted[..., FIRST_FEATURE:] |= (starts[:, None] < self._crossed_from)[:, None]
         return test.without(muted)
+
+    @cached_property
+    def _crossed_from(self) -> Ints:
+        """By channel: the hour from which its feature can be set against labels."""
+        reshaped = dict(sorted(self.explained.reshaped))  # The latest of each.
+        configured, never = self.step.view.model.features, self.now + 1
+        names = (channel.feature for channel in self.crossed)
+        return np.array([reshaped.get(one) or never * (one not in configured) for one in names], int)
 
     def _hypotheses(
         self, starts: Ints, segment: int, offset: float
@@ -109,6 +113,7 @@ class OutcomeEvidence:
             return replace(sums, residual=sums.residual + mean * right.weight)
 
         sums = moments.of_scores()
+        assert sums.timing_error is not None
         sums = replace(sums, timing_error=sums.timing_error * norm.timing_scale)
         if as_scored:
             sums = unbiased(sums, norm.labels.mean, as_scored.of_scores())

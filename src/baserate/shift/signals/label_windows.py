@@ -61,7 +61,7 @@ class _Zone:
     def edges(self) -> Ints:
         """The end of its latest block, then each block."""
         blocks = self.cohorts.blocks.of(self.starts)
-        return np.append(blocks[:1] + 1 if len(blocks) else 0, blocks)
+        return np.concatenate([blocks[:1] + 1 if len(blocks) else [0], blocks])
 
 
 class LabelWindows:
@@ -88,10 +88,10 @@ class LabelWindows:
     ) -> Moments:
         """Of the windows from each of `starts`, to the nearest block. Later than now is empty."""
         depth = (self.clock.index(starts) + 1) * (starts <= self.clock.starts[0])
-        depths, window = np.unique(depth, return_inverse=True)
+        depths = np.array([0, *sorted(set(depth.tolist()))])
         parts, passed = [], 0
         for zone in self._zones:
-            edges = zone.edges.take(np.append(0, depths - passed), mode="clip")
+            edges = zone.edges.take(depths - passed, mode="clip")
             parts.append(zone.cohorts.moments(edges, zone.due, calibration, index))
             passed += len(zone.starts)
-        return (parts[0] + parts[1]).running()[window]
+        return (parts[0] + parts[1]).running()[depths[1:].searchsorted(depth)]

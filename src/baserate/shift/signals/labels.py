@@ -27,7 +27,7 @@ from baserate.shift.signals.label_arrival import (
 )
 from baserate.shift.signals.label_rows import Blocks, LabelRows
 from baserate.shift.stats.segments import TestedSegments
-from baserate.shift.stats.windows import WindowSums, bernstein_variance
+from baserate.shift.stats.windows import WindowSums, added_up, bernstein_variance
 
 # Labels that are this few say nothing of a slope or a feature, however they fall.
 _GUARD_LABELS = 3
@@ -99,37 +99,13 @@ class Moments:
         return type(self)(self.scores[windows], self.features[windows])
 
     def running(self) -> Self:
-        return type(self)(self.scores.cumsum(axis=0), self.features.cumsum(axis=0))
+        return type(self)(added_up(self.scores.copy()), added_up(self.features.copy()))
 
     def of_scores(self) -> WindowSums:
         """Columns are `LabelSignal`s."""
-        sums = np.moveaxis(self.scores, 2, 0)
-        residual, weight, squares, timing = sums[:_LABELLED].reshape(4, 3, *sums.shape[1:])
-        centre = ratio(weight[1], weight[0], 0)
-
-        def about_centre(sums: Floats) -> Floats:
-            return np.asarray(sums[2] - 2 * centre * sums[1] + centre**2 * sums[0]).clip(0)
-
-        # The offset is projected out, and the slope's weight follows the positives that came.
-        slope_weight = about_centre(weight)
-        arrived = np.maximum(1 + ratio(residual[0], weight[0], 0), 1 / 4)
-        slope_variance = bernstein_variance(slope_weight, about_centre(squares) - slope_weight)
-        slope_variance += _GUARD_LABELS * ratio(slope_weight, weight[0], 0)
-        # Too few labels may be lost negatives, which raise the odds among the rest; and likewise.
-        labelled, due, _ = sums[_LABELLED:_COVERED]
-        astray = np.sign(residual[0]) * (due - labelled) - 2 * np.sqrt(np.abs(due))
-        astray = ratio(astray, due, 0).clip(0, 1) * np.maximum(weight[0], np.abs(residual[0]))
-        offset_timing = timing[0] + np.copysign(astray, timing[0])
-        labelled, due, due_error = sums[_COVERED:]
-        offset_variance = bernstein_variance(weight[0], squares[0] - weight[0])
-        # With one score for all, a slope is only rounding.
-        slope = (residual[1] - centre * residual[0]) * (slope_weight > 1e-9 * weight[2])
-        signals = [
-            (residual[0], offset_variance, weight[0], offset_timing),
-            (slope, slope_variance, slope_weight * arrived, timing[1] - centre * timing[0]),
-            (labelled - due, np.maximum(labelled, due), due, due_error),
-        ]
-        return WindowSums(*(np.stack(column, axis=-1) for column in zip(*signals, strict=True)))
+        sums = np.empty((4, *self.scores.shape[:2], len(LabelSignal)))
+        _score_statistics(self.scores, sums)
+        return WindowSums(*sums)
 
     def of_features(self, crossing: Crossing) -> WindowSums:
         """Effects are in log odds per standard deviation of the channel."""
@@ -138,7 +114,7 @@ class Moments:
         variance = bernstein_variance(
             np.maximum(weight, squares) + _GUARD_LABELS, np.abs(residual), crossing.jump
         )
-        return WindowSums(residual, variance, np.broadcast_to(weight, variance.shape))
+        return WindowSums(residual, variance, weight.repeat(variance.shape[2], axis=2))
 
 
 class LabelCohorts:
@@ -188,6 +164,45 @@ class LabelCohorts:
                 calibration.odds, calibration.action_odds, calibration.log_odds, scores, features,
             )  # fmt: skip
         return Moments(scores, features)
+
+
+@njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _score_statistics(scores: Floats, sums: Floats) -> None:
+    """Fills in the fields of `WindowSums`, each by window, segment and `LabelSignal`."""
+    for window, index in np.ndindex(scores.shape[:2]):
+        own = scores[window, index]
+        residual, weight = own[_RESIDUAL:], own[_INFORMATION:]
+        squares, timing = own[_SQUARES:], own[_TIMING:]
+        per_weight = 1 / weight[0] if weight[0] else 0.0
+        centre = weight[1] * per_weight
+        # The offset is projected out, and the slope's weight follows the positives that came.
+        slope_weight, slope_squares = _about(centre, weight), _about(centre, squares)
+        arrived = max(1 + residual[0] * per_weight, 1 / 4)
+        slope_variance = bernstein_variance(slope_weight, slope_squares - slope_weight)
+        slope_variance += _GUARD_LABELS * slope_weight * per_weight
+        # Too few labels may be lost negatives, which raise the odds among the rest; and likewise.
+        labelled, due = own[_LABELLED], own[_LABELLED + 1]
+        astray = np.sign(residual[0]) * (due - labelled) - 2 * np.sqrt(abs(due))
+        astray = min(max(astray / due if due else 0.0, 0.0), 1.0) * max(weight[0], abs(residual[0]))
+        offset_timing = timing[0] + np.copysign(astray, timing[0])
+        labelled, due, due_error = own[_COVERED], own[_COVERED + 1], own[_COVERED + 2]
+        offset_variance = bernstein_variance(weight[0], squares[0] - weight[0])
+        # With one score for all, a slope is only rounding.
+        slope = (residual[1] - centre * residual[0]) * (slope_weight > 1e-9 * weight[2])
+        signals = (
+            (residual[0], offset_variance, weight[0], offset_timing),
+            (slope, slope_variance, slope_weight * arrived, timing[1] - centre * timing[0]),
+            (labelled - due, max(labelled, due), due, due_error),
+        )
+        for signal, fields in enumerate(signals):
+            for field, value in enumerate(fields):
+                sums[field, window, index, signal] = value
+
+
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _about(centre: float, by_power: Floats) -> float:
+    """The second moment, from those about zero."""
+    return float(max(by_power[2] - 2 * centre * by_power[1] + centre**2 * by_power[0], 0.0))
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]

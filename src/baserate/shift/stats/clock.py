@@ -1,6 +1,7 @@
 """Time as the evidence keeps it. Labels that take 30 days tell nothing yet of the last 30."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,8 +39,12 @@ class Clock:
 
     def index(self, starts: Ints | int) -> Ints:
         """Of the nearest starts that there are."""
-        between = (self.starts[:-1] + self.starts[1:]) / -2
-        return np.asarray(np.searchsorted(between, np.negative(starts)))
+        return np.asarray(self._between.searchsorted(-starts))
+
+    @cached_property
+    def _between(self) -> Floats:
+        """The midpoints of the starts, negated so that they rise."""
+        return (self.starts[:-1] + self.starts[1:]) / -2
 
     def since(self, start: int) -> float:
         """The evidence from that hour on. Hours out of reach count as whole."""
@@ -48,7 +53,7 @@ class Clock:
     def holding(self, amounts: Floats | Ints) -> Ints:
         """The latest starts with that much evidence, as far as the clock reaches."""
         most = np.minimum(amounts, self.evidence[-1])
-        return np.asarray(self.starts[np.searchsorted(self.evidence, most)])
+        return np.asarray(self.starts[self.evidence.searchsorted(most)])
 
     def later_part(self, start: int, share: float) -> int:
         """Where the latest share of a window's evidence begins."""
@@ -66,7 +71,7 @@ class Clock:
     def windows(self, least: float = 0) -> Ints:
         """The starts of windows that about double in evidence, from `least` to all there is."""
         doublings = int(np.log2(max(self.evidence[-1] / LONGEST, 1)))
-        amounts = np.append(WINDOWS, LONGEST * 2 ** np.arange(1, doublings + 2))
+        amounts = [*WINDOWS.tolist(), *(LONGEST << more for more in range(1, doublings + 2))]
         return falling(self.holding(np.maximum(amounts, least)))
 
     def onsets(self, start: int) -> Ints:
@@ -76,4 +81,4 @@ class Clock:
 
 
 def falling(starts: Ints) -> Ints:
-    return np.unique(starts)[::-1]
+    return np.array(sorted(set(starts.tolist()), reverse=True))

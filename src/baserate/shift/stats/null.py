@@ -112,15 +112,17 @@ class NullDistribution:
 
     def test(self, sums: WindowSums, hours: Floats | Ints, limits: Limits) -> WindowTest:
         """A window of any other length is held to the standard of the next shorter one."""
-        index = np.searchsorted(WINDOWS[1:], hours, side="right")
-        timing = ratio(sums.timing_error, sums.weight, 0) ** 2 if np.any(sums.timing_error) else 0
+        index = WINDOWS[1:].searchsorted(hours, side="right")
+        excess = self.excess_variance.take(index, axis=0)
+        if sums.timing_error is not None:
+            excess += ratio(sums.timing_error, sums.weight, 0) ** 2
         return WindowTest(
             sums.residual - self.mean * sums.weight,
             sums.variance * self.dispersion,
             sums.weight,
-            self.excess_variance[index] + timing,
-            limits.threshold[index],
-            limits.min_effect[index],
+            excess,
+            limits.threshold.take(index, axis=0),
+            limits.min_effect.take(index, axis=0),
         )
 
 

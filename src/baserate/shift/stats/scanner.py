@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numba import njit
 
 from baserate.arrays import Floats, Ints, Mask, ratio
 from baserate.shift.stats.monthly import MonthlyPattern
@@ -97,7 +98,7 @@ class WindowScanner:
     ) -> WindowTest:
         """Without `limits`, nothing is an alarm. No change of prior excuses the signals `moved`."""
         first, end = np.maximum(starts - self._first_hour, 0), now + 1 - self._first_hour
-        sums = self._windows.between(np.minimum(first, end), np.array([end]), moved)
+        sums = self._windows.between(np.minimum(first, end), np.full(len(first), end), moved)
         return self._null.test(sums, now + 1 - starts, limits or self._no_limits)
 
     def learn_day(self, now: int, min_effect: Floats) -> None:
@@ -121,6 +122,7 @@ class _Windows:
         monthly: MonthlyPattern | None = None,
     ) -> None:
         self._jump, self._enough = noise.jump, noise.enough
+        self._unmoved = np.zeros(series.sums.shape[2], bool)
         self._counts = running(series.counts)
         hours = np.arange(series.first_hour - 1, series.first_hour + len(series.sums) + 1)
         expected = seasonality.expected(hours)
@@ -142,15 +144,45 @@ class _Windows:
         self._residuals = added_up(residuals)
 
     def between(self, starts: Ints, ends: Ints, moved: Mask | None = None) -> WindowSums:
-        counts = self._counts[ends] - self._counts[starts]
-        counts *= counts >= self._enough
-        residuals = self._residuals[ends] - self._residuals[starts]
-        if moved is not None:
-            residuals[:, -1][..., moved] = residuals[:, 0][..., moved]
-        residual = np.maximum(residuals.min(axis=1), 0) + np.minimum(residuals.max(axis=1), 0)
-        residual *= counts > 0
-        variance = (self._variances[ends] - self._variances[starts]) * (counts > 0)
-        return WindowSums(residual, bernstein_variance(variance, residual, self._jump), counts)
+        sums = np.zeros((3, len(starts), *self._jump.shape))
+        _sum_windows(
+            starts, ends, self._counts, self._variances, self._residuals,
+            self._enough, self._jump, self._unmoved if moved is None else moved, sums,
+        )  # fmt: skip
+        return WindowSums(*sums)
+
+
+@njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
+def _sum_windows(
+    starts: Ints,
+    ends: Ints,
+    counts: Floats,
+    variances: Floats,
+    residuals: Floats,
+    enough: Floats,
+    jump: Floats,
+    moved: Mask,
+    sums: Floats,
+) -> None:
+    """From running totals. The residual is the one nearest to zero, or none if they lie on both
+    sides of it. The last explanation does not count for the signals `moved`."""
+    for window, segment, signal in np.ndindex(sums.shape[1:]):
+        start, end = starts[window], ends[window]
+        count = counts[end, segment, signal] - counts[start, segment, signal]
+        if not count or count < enough[segment, signal]:
+            continue
+        least, most = np.inf, -np.inf
+        for explanation in range(max(residuals.shape[1] - moved[signal], 1)):
+            left = residuals[end, explanation, segment, signal]
+            left -= residuals[start, explanation, segment, signal]
+            least, most = min(least, left), max(most, left)
+        residual = max(least, 0.0) + min(most, 0.0)
+        variance = variances[end, segment, signal] - variances[start, segment, signal]
+        sums[0, window, segment, signal] = residual
+        sums[1, window, segment, signal] = bernstein_variance(
+            variance, residual, jump[segment, signal]
+        )
+        sums[2, window, segment, signal] = count
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:

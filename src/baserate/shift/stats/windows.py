@@ -6,10 +6,12 @@ Arrays are indexed by window, segment and signal. Every window ends now.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from baserate.arrays import Floats, Ints, Mask, ratio
 from baserate.shift.stats.estimate import Estimate
@@ -29,7 +31,7 @@ class WindowSums:
     variance: Floats  # Of the residual, were the decisions independent.
     weight: Floats
     # The standard error that the residual owes to when labels come.
-    timing_error: Floats | float = 0.0
+    timing_error: Floats | None = None
 
 
 # The sums of the hours from each start up to, but not including, each end.
@@ -125,7 +127,7 @@ class WindowTest:
     def side_by_side(cls, parts: Sequence[Self]) -> Self:
         """Join signals. Parts that cover only the first segments say nothing of the others."""
         windows, segments, _ = parts[0].residual.shape
-        ends = np.cumsum([part.residual.shape[2] for part in parts])
+        ends = list(accumulate(part.residual.shape[2] for part in parts))
         joined = np.zeros((6, windows, segments, ends[-1]))
         joined[4:] = np.inf
         for part, end in zip(parts, ends, strict=True):
@@ -165,6 +167,7 @@ def _add_earlier(flat: Floats, width: int) -> None:
         later[place] += flat[place]
 
 
+@register_jitable  # type: ignore[untyped-decorator]
 def bernstein_variance(variance: Floats, residual: Floats, jump: Floats | float = 1) -> Floats:
     """Widen the variance on the side of the long tail, as Bernstein's inequality does.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import binary_dilation
 
 from baserate.engine.figures import Figures
 from baserate.outputs.intervals import BOUNDS, MODEL
@@ -59,26 +60,26 @@ def _incident_marks(incidents: list[Incident], segment: str) -> list[Mark]:
 
 def _estimated(axis: TimeAxis, rows: pd.DataFrame, name: str, by: str, usual: float) -> Chart:
     title, format = _ESTIMATED[name]
-    estimate, low, high, about = (
-        rows[f"{name}_{part}"] for part in ("estimate", "shown_low", "shown_high", "about")
+    estimate, low, high = (
+        rows[f"{name}_{part}"].to_numpy(float) for part in ("estimate", "shown_low", "shown_high")
     )
-    traces = []
+    about, traces = rows[f"{name}_about"].to_numpy(), []
     for own, tone in zip((about == MODEL, about != MODEL), _BANDS, strict=True):
         # Beside its own periods a band closes on the line, where the other one opens.
-        near = own | own.shift(1, fill_value=False) | own.shift(-1, fill_value=False)
-        lower, upper = (edge.where(own, estimate).where(near) for edge in (low, high))
-        traces += axis.band(lower, upper, colour(tone, 0.2)) if low[own].notna().any() else []
+        beside = np.where(binary_dilation(own), estimate, np.nan)
+        lower, upper = (np.where(own, edge, beside) for edge in (low, high))
+        traces += [] if np.isnan(low[own]).all() else axis.band(lower, upper, colour(tone, 0.2))
     hover: Data = {}
-    if high.notna().any():
+    if not np.isnan(high).all():
         ends = [f"%{{customdata[{end}]:{format['hoverformat']}}}" for end in (0, 1)]
         hover["customdata"] = rounded(np.column_stack([low, high]), 3)
         hover["hovertemplate"] = f"%{{y}} ({' to '.join(ends)})"
-    elif estimate.isna().all():
-        estimate, by = rows[name], f"{by}, on labels so far"
+    elif np.isnan(estimate).all():
+        estimate, by = rows[name].to_numpy(float), f"{by}, on labels so far"
     traces.append(axis.line(title, estimate, "estimate") | hover)
-    if np.isfinite(usual) and not (about[high.notna()] == BOUNDS).any():
+    if np.isfinite(usual) and not (about[~np.isnan(high)] == BOUNDS).any():
         traces.append(axis.level(usual, "fine"))
-    most = np.fmin(high.max(), _HEADROOM * estimate.max() or np.nan)
+    most = np.fmin(np.fmax.reduce(high), _HEADROOM * np.fmax.reduce(estimate) or np.nan)
     return axis.chart(title, by, traces, format | _up_to(1 if name == "recall" else most))
 
 

@@ -38,7 +38,7 @@ def _chart(figures: Figures, incident: Incident, banded: Banded, is_first: bool)
                 {"x": date(at), "xanchor": side, "y": 1, "yref": "paper", "yanchor": "top"}
                 | {"text": text, "showarrow": False, "font": {"color": colour(tone)}}
             )
-    traces = axis.band(banded.low, banded.high, colour("fine", 0.18))
+    traces = axis.band(banded.low.to_numpy(), banded.high.to_numpy(), colour("fine", 0.18))
     help = "Too little came before it to draw a normal band."
     if traces:
         help = (

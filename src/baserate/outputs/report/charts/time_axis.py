@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
+from baserate.arrays import Floats
 from baserate.config.time import DAY, to_datetime
 from baserate.engine.figures import Figures
 from baserate.engine.trends import Grid
@@ -60,11 +60,14 @@ class TimeAxis:
             trace |= {"mode": "lines+markers", "marker": marker}
         return trace | stroke(tone, 1 if self.grid.count > _DENSE else 1.8)
 
-    def band(self, low: "pd.Series[float]", high: "pd.Series[float]", fill: str) -> list[Data]:
+    def band(self, low: Floats, high: Floats, fill: str) -> list[Data]:
         """Plotly fills across a gap, so there the band narrows to nothing."""
-        middle = ((low + high) / 2).interpolate(limit_area="inside")
-        edges = (rounded(edge.where(low.notna() & high.notna(), middle)) for edge in (low, high))
-        return band(self._place, next(edges), next(edges), fill) if middle.notna().any() else []
+        middle = (low + high) / 2
+        if not len(known := np.flatnonzero(~np.isnan(middle))):
+            return []
+        across = np.interp(np.arange(len(middle)), known, middle[known], np.nan, np.nan)
+        edges = (rounded(np.where(np.isnan(middle), across, edge)) for edge in (low, high))
+        return band(self._place, next(edges), next(edges), fill)
 
     def level(self, value: float, tone: Tone) -> Data:
         ends = [date(to_datetime(time)) for time in (self.grid.start, self.grid.end)]
