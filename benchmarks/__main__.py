@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import live, rivals, shapes, stored, wide
+from benchmarks import live, rivals, shapes, sorts, stored, wide
 
 CASES = {
     case.__name__.replace("_", "-"): case
@@ -16,6 +16,7 @@ CASES = {
         rivals.river_loop,
         rivals.nannyml,
         shapes.shapes,
+        sorts.sorts,
         stored.stored,
         stored.segments,
         live.latency,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.stream import make_stream
+from benchmarks.stream import make_stream, with_classes
 from benchmarks.ways_in import through_api, through_river_loop
 
 
@@ -21,3 +21,8 @@ def test_contenders_pass_on_the_truth_and_fail_on_any_other_counts(tmp_path):
 
     with pytest.raises(SystemExit, match="the truth is"):
         through_api(replace(stream, labels=stream.labels[1:]))
+
+
+def test_a_stream_with_classes_keeps_its_truth():
+    stream = with_classes(make_stream(300, days=2), 4)
+    assert through_api(stream).events == stream.events
