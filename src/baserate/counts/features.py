@@ -131,7 +131,7 @@ class Feature:
         distinct, index = texts(table, [FEATURE + self.name])
         values = [value for (value,) in distinct]
         level = np.array([self.categories.code(one) or hashed_level(one) for one in values], int)
-        if (hashed := level >= MAX_CATEGORIES).any() and "label" not in table.column_names:
+        if (hashed := level >= MAX_CATEGORIES).any() and table.schema.get_field_index("label") < 0:
             rows = np.flatnonzero(hashed[index] & (table["sign"].to_numpy() > 0))
             self.heavy_hitters.add(values, index[rows], table["ts"].to_numpy()[rows] // DAY)
         missing, width = level == self.categories.codes[MISSING], len(self.main_categories) + 2

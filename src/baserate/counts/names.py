@@ -26,7 +26,7 @@ def texts(table: pa.Table, columns: Sequence[str]) -> tuple[list[tuple[str, ...]
     combinations: list[tuple[str, ...]] = [()] if len(table) else []
     index = np.zeros(len(table), np.int64)
     for name in columns:
-        if name not in table.column_names:
+        if table.schema.get_field_index(name) < 0:
             combinations = [(*one, MISSING) for one in combinations]
             continue
         column = whole(table[name])

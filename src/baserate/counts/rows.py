@@ -34,7 +34,7 @@ class Vocabulary:
         return self._by_action([model.missing_is_negative(name) for name in self.actions.names])
 
     def _by_action(self, flags: list[bool]) -> Mask:
-        return np.pad(flags, (0, MAX_ACTIONS - len(flags)))
+        return np.array(flags + [False] * (MAX_ACTIONS - len(flags)))
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Rows:
 
     @property
     def are_labels(self) -> bool:
-        return "label" in self.table.column_names
+        return self.has("label")
 
     def has(self, column: str) -> bool:
-        return column in self.table.column_names
+        return bool(self.table.schema.get_field_index(column) >= 0)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from baserate.config import Model
@@ -47,6 +46,23 @@ class Replaced:
     closed: dict[str, IncidentEvent]
 
 
+@dataclass(slots=True)
+class _Guard:
+    """It is entered a dozen times an hour, for which `contextmanager` is too slow."""
+
+    judge: "Judge"
+    work: str
+    now: int
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
+            self.judge.note_fault(self.work, self.now, error)
+        return isinstance(error, Exception)
+
+
 @dataclass
 class Judge:
     incidents: Incidents
@@ -80,26 +96,25 @@ class Judge:
                 self.schedule.refit(self._view(counts, model, first - 1), self.detectors)
             yield from self._judge(counts, model, self._span(model, first, until // HOUR))
 
-    @contextmanager
-    def guard(self, work: str, now: int) -> Iterator[None]:
+    def guard(self, work: str, now: int) -> "_Guard":
         """A fault in one part of judging must stop neither the others, nor the counting."""
-        try:
-            yield
-        except Exception as error:
-            if "monitor" not in self.incidents.open:
-                logger.exception("%s failed in %s", self.incidents.model, work)
-            self.failed_at = now
-            verdict = Verdict(
-                key="monitor",
-                kind=Kind.MONITOR_ERROR,
-                segment="all",
-                severity="page",
-                onset=now * HOUR,
-                summary=f"The monitor failed in {work}, with {type(error).__name__}.",
-                impact="Counting and the other checks go on. This one may miss a change.",
-                advice="It is a fault in baserate: report the traceback from its log.",
-            )
-            self.incidents.apply([verdict], (now + 1) * HOUR)
+        return _Guard(self, work, now)
+
+    def note_fault(self, work: str, now: int, error: Exception) -> None:
+        if "monitor" not in self.incidents.open:
+            logger.error("%s failed in %s", self.incidents.model, work, exc_info=error)
+        self.failed_at = now
+        verdict = Verdict(
+            key="monitor",
+            kind=Kind.MONITOR_ERROR,
+            segment="all",
+            severity="page",
+            onset=now * HOUR,
+            summary=f"The monitor failed in {work}, with {type(error).__name__}.",
+            impact="Counting and the other checks go on. This one may miss a change.",
+            advice="It is a fault in baserate: report the traceback from its log.",
+        )
+        self.incidents.apply([verdict], (now + 1) * HOUR)
 
     def accept(self, id: str, reason: str) -> None:
         """Take one incident's change as normal. A detector that cannot learn it follows it on."""
@@ -213,19 +228,24 @@ class Judge:
         span = Span(
             self._view(counts, model, hours[-1]), hours, self.schedule.current, self.monthly
         )
+        works = [(f"judging {name.replace('_', ' ')}", one) for name, one in self.detectors]
+        versions, change = self.detectors.versions, hours.stop
         for now in hours:
             step = Step(now, self._view(counts, model, now), span, self.incidents.open)
             explained = Explained()
-            for name, detector in self.detectors:
-                with self.guard(f"judging {name.replace('_', ' ')}", now):
-                    self.incidents.apply(detector.update(step, explained), (now + 1) * HOUR)
+            for work, detector in works:
+                with self.guard(work, now):
+                    if findings := detector.update(step, explained):
+                        self.incidents.apply(findings, (now + 1) * HOUR)
                     explained = detector.explain(step, explained)
-            if now - self.failed_at > _RETRY_HOURS:
+            if "monitor" in self.incidents.open and now - self.failed_at > _RETRY_HOURS:
                 reason = "It has worked for a day."
                 self.incidents.apply([Resolution("monitor", reason)], (now + 1) * HOUR)
             self.next_hour = now + 1
             if self.replaced and now >= self.replaced.kept_until:
                 self.replaced = None
             yield step
-            if self.schedule.next_change(model, now, self.detectors.versions) == now + 1:
+            if now in versions.changed.values():
+                change = self.schedule.next_change(model, now, versions)
+            if change == now + 1:
                 return

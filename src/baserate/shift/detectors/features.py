@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from baserate.arrays import Ints, Mask
-from baserate.counts.features import Channel
+from baserate.counts.features import Channel, Feature
 from baserate.counts.views import View
 from baserate.incidents.registry import Finding, Resolution
 from baserate.shift.detectors.feature_review import (
@@ -147,15 +147,14 @@ class FeatureDetector(Detector):
         reference = step.span.reference
         if not (reference and (features := reference.features)):
             return explained
-        lasting = self.attribution.lasting_until(step.now)
+        lasting, rescaled = self.attribution.lasting_until(step.now), step.span.once(_rescaled)
+        if not (lasting or rescaled):
+            return explained
         moves = [
             (cause, until)
             for cause, until in lasting
-            if max(
-                self.of_scores.get(cause.key, 0),
-                carried(features.score_link, features, cause.signal, cause.effect),
-            )
-            >= MOVES_SCORES
+            if self.of_scores.get(cause.key, 0) >= MOVES_SCORES
+            or carried(features.score_link, features, cause.signal, cause.effect) >= MOVES_SCORES
         ]
         reshaped = [
             (cause.subject, until)
@@ -163,11 +162,7 @@ class FeatureDetector(Detector):
             if abs(cause.effect) > 1 or features.signals.channels[cause.signal].aspect != "value"
         ]
         # Its link with the labels was learned on a scale that it has left.
-        reshaped += [
-            (one.name, step.now + 1)
-            for one in step.view.counts.timeline.features
-            if (reference.first + reference.end) // 2 < one.rescaled_at <= step.now
-        ]
+        reshaped += [(one.name, step.now + 1) for one in rescaled if one.rescaled_at <= step.now]
         return replace(explained.with_moves(moves, self.attribution), reshaped=tuple(reshaped))
 
     def _loose(self) -> list[Cause]:
@@ -207,6 +202,13 @@ class FeatureDetector(Detector):
         ):
             return []
         return review.drift(causes)
+
+
+def _rescaled(span: Span) -> list[Feature]:
+    """Those whose scale is, or is about to be, another than the reference's."""
+    assert span.reference
+    middle = (span.reference.first + span.reference.end) // 2
+    return [one for one in span.view.counts.timeline.features if one.rescaled_at > middle]
 
 
 def _watched(span: Span) -> Mask:

@@ -77,7 +77,9 @@ class OutcomeEvidence:
         reshaped = dict(sorted(self.explained.reshaped))  # The latest of each.
         configured, never = self.step.view.model.features, self.now + 1
         names = (channel.feature for channel in self.crossed)
-        return np.array([reshaped.get(one) or never * (one not in configured) for one in names], int)
+        return np.array(
+            [reshaped.get(one) or never * (one not in configured) for one in names], int
+        )
 
     def _hypotheses(
         self, starts: Ints, segment: int, offset: float

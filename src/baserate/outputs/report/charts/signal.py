@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from baserate.config.time import DAY, HOUR, to_datetime
 from baserate.engine.figures import Figures
 from baserate.outputs.report.bands import Banded
@@ -38,7 +40,7 @@ def _chart(figures: Figures, incident: Incident, banded: Banded, is_first: bool)
                 {"x": date(at), "xanchor": side, "y": 1, "yref": "paper", "yanchor": "top"}
                 | {"text": text, "showarrow": False, "font": {"color": colour(tone)}}
             )
-    traces = axis.band(banded.low.to_numpy(), banded.high.to_numpy(), colour("fine", 0.18))
+    traces = axis.band(np.asarray(banded.low), np.asarray(banded.high), colour("fine", 0.18))
     help = "Too little came before it to draw a normal band."
     if traces:
         help = (
