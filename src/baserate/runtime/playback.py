@@ -17,7 +17,8 @@ from baserate.incidents.events import IncidentEvent
 from baserate.join.join import Join
 from baserate.remedy.trigger import Trigger
 from baserate.runtime.evaluators import open_evaluator
-from baserate.runtime.sorter import STEP_ROWS, Sorter, count_rows
+from baserate.runtime.process import release_freed_memory
+from baserate.runtime.sorter import Sorter, count_rows
 
 # A finite input keeps all of its daily rows.
 _WHOLE_HISTORY = 250 * 366 * DAY
@@ -89,12 +90,12 @@ class Playback(Played):
         with sorted_in_time(batches, self._on_rejected) as sorter:
             self._evaluators.end_input(sorter.last_decision)
             for batch, until in with_progress(sorter, on_progress):
-                self._step(batch, until)
+                self._step(batch, until, sorter.step_rows)
 
     def close(self) -> None:
         self._scratch.cleanup()
 
-    def _step(self, batch: Batch, until: int) -> None:
+    def _step(self, batch: Batch, until: int, step_rows: int) -> None:
         joined = self._join.apply(batch, self._passed)
         self._on_rejected(joined.rejected)
         self._evaluators.apply(joined.changes)
@@ -103,7 +104,7 @@ class Playback(Played):
         self._passed = max(self._passed, reached * self._may_forget)
         self._note(self._evaluators.apply(Watermark(reached, self._passed)))
         self._unsaved_rows += count_rows(batch)
-        if self._unsaved_rows >= 2 * STEP_ROWS:
+        if self._unsaved_rows >= 2 * step_rows:
             self._join.checkpoint()
             self._join.sweep()
             self._unsaved_rows = 0
@@ -124,6 +125,8 @@ def sorted_in_time(
         for batch in batches:
             sorter.add(batch)
             on_rejected(batch.rejected)
+        if sorter.rows >= sorter.step_rows:
+            release_freed_memory()  # What reading took, which for a wide table is the most.
         yield sorter
 
 

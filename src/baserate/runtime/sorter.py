@@ -44,7 +44,7 @@ class Sorter:
         self._folder = folder
         self._held: list[Batch] = []
         self._held_rows = 0
-        self._step_rows = STEP_ROWS
+        self.step_rows = STEP_ROWS
         self._spills: list[_Spill] = []
         self._sample: list[Ints] = []
         self.rows = 0
@@ -60,12 +60,12 @@ class Sorter:
         for name, table in batch.decisions.items():
             self._latest_decisions[name].add(table["ts"].to_numpy())
             fitting = _STEP_BYTES * len(table) // max(table.nbytes, 1) or STEP_ROWS
-            self._step_rows = min(self._step_rows, max(fitting, _SAMPLE_EVERY))
+            self.step_rows = min(self.step_rows, max(fitting, _SAMPLE_EVERY))
         for name, noted in batch.notes.items():
             self.notes.setdefault(name, Counter()).update(noted)
         self._held.append(Batch(batch.decisions, batch.labels))
         self._held_rows, self.rows = self._held_rows + rows, self.rows + rows
-        if self._held_rows >= self._step_rows:
+        if self._held_rows >= self.step_rows:
             self._spill()
 
     def steps(self) -> Iterator[tuple[Batch, int]]:
@@ -75,7 +75,7 @@ class Sorter:
             return
         self._spill()
         times = np.sort(np.concatenate(self._sample))
-        ends = np.unique(times[:: self._step_rows // _SAMPLE_EVERY][1:])
+        ends = np.unique(times[:: self.step_rows // _SAMPLE_EVERY][1:])
         for start, end in pairwise([0, *ends.tolist(), _END_OF_TIME]):
             inside = (one for one in self._spills if one.first < end and one.last >= start)
             yield merge(spill.between(start, end) for spill in inside), end

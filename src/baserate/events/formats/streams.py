@@ -29,6 +29,7 @@ TextFormat = Literal["json", "csv"]
 BLOCK_BYTES = 8 << 20
 ROWS_AT_ONCE = 65_536
 _TABLE_BYTES = 64 << 20  # With long embeddings, that is far fewer rows.
+_COLUMN_BUFFER_BYTES = 1 << 20
 _TELLING_BYTES = 4096
 # Even of the largest records, this many fit in memory.
 _MEASURED_AT_ONCE = 64
@@ -120,7 +121,9 @@ def _parquet_chunks(
         if isinstance(stream, io.BufferedReader) and stream.seekable()
         else io.BytesIO(stream.read())
     )
-    file = pyarrow.parquet.ParquetFile(whole, buffer_size=1 << 20, pre_buffer=False)
+    # Each column has a buffer of its own.
+    buffer = min(_COLUMN_BUFFER_BYTES, _TABLE_BYTES // max(len(fields), 1))
+    file = pyarrow.parquet.ParquetFile(whole, buffer_size=buffer, pre_buffer=False)
     names = file.schema_arrow.names
     columns = (needed_columns(fields, names) or names[:1]) if fields else None
     if max_records and file.metadata.num_rows > max_records:

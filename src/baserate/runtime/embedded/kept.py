@@ -29,7 +29,7 @@ from baserate.runtime.playback import (
     with_progress,
 )
 from baserate.runtime.process import wall_time
-from baserate.runtime.sorter import STEP_ROWS, count_rows
+from baserate.runtime.sorter import count_rows
 
 # A quiet night's few records may all be bad by chance, which says nothing of the export.
 _TELLING_REFUSALS = 20
@@ -76,7 +76,7 @@ class KeptPlayback(Played):
                 unsaved_rows = 0
                 for batch, until in with_progress(sorter, on_progress):
                     refuse(store.play(batch, until))
-                    if (unsaved_rows := unsaved_rows + count_rows(batch)) >= 2 * STEP_ROWS:
+                    if (unsaved_rows := unsaved_rows + count_rows(batch)) >= 2 * sorter.step_rows:
                         store.pipeline.join.checkpoint()  # Only to free memory.
                         unsaved_rows = 0
             self._commit(store)
