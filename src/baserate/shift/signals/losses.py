@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from baserate.arrays import Floats, Mask, ratio
 from baserate.shift.signals.relations import Relations
@@ -60,9 +62,6 @@ class Losses:
     def cut_off(self, field: int, window: int, left_out: Mask) -> list[int]:
         """The fields that still go with this one's first partner, if they have lost all ties to the
         score while this one has not: a whole table is then on the wrong key."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         pairs, partners = self.relations.pairs, self.partners(field, window, left_out)
         ends = pairs.ends[~self._broken(field, window, left_out)]
         graph = coo_array((np.ones(len(ends)), tuple(ends.T)), (len(pairs.fields),) * 2)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from baserate.arrays import Floats, Ints, Mask, grid_total, ratio
 from baserate.counts.features import numbers
@@ -206,8 +207,6 @@ def _margins(codes: Codes, weights: Floats, width: int) -> Floats:
 def _strongest(strengths: Floats) -> Ints:
     """Each field's best partners, and the score. A spanning tree (Chow and Liu) also ties each
     group of fields that are closer to one another than to the rest, as one table's are."""
-    from scipy.sparse.csgraph import minimum_spanning_tree
-
     among = strengths[:-1, :-1]
     chosen = np.ones(strengths.shape, bool)
     chosen[:-1, :-1] = minimum_spanning_tree(-among.clip(0)).toarray() < 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from scipy.ndimage import grey_opening
 
 from baserate.arrays import Floats, Ints, Mask
 
@@ -45,8 +46,6 @@ def steady_part(hourly: Floats) -> Floats:
     """The counts without their deliveries: after a leap, only what lasts for over a day is left."""
     if not len(starts := delivery_starts(hourly)):
         return hourly
-    from scipy.ndimage import grey_opening
-
     delivering = np.zeros(len(hourly), bool)
     delivering.put(starts[:, None] + np.arange(DAY), True, mode="clip")
     return np.where(delivering, grey_opening(hourly, DAY + 1, mode="constant"), hourly)
