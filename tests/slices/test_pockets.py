@@ -179,6 +179,13 @@ def test_one_burst_is_no_pocket():
     assert burst.sum() > 10 and not told(watch(rows))["summary"].str.startswith("Where").any()
 
 
+def test_customers_who_repeat_with_one_outcome_make_no_pocket():
+    rows = stream(steady(40, 400))
+    rows = rows.loc[rows.index.repeat(np.random.default_rng(0).geometric(1 / 10, len(rows)))]
+    rows = rows.assign(id=range(len(rows))).reset_index(drop=True)
+    assert not told(watch(rows, reference="14d"))["summary"].str.startswith("Where").any()
+
+
 def test_where_the_reference_had_episodes_a_few_bad_days_are_no_pocket():
     day = steady(22, 2_000)
     rows = stream(day, onset=17, end=20)

@@ -33,11 +33,12 @@ def search(
     return best_slice(Levels.of(rows.table, model, fields), rows.net_of(blocks).gains(), blocks)
 
 
-def standing_errors(baseline: Contrast, model: Model) -> Lifts:
+def standing_errors(baseline: Contrast, model: Model, standard: Standard) -> Lifts:
     lifts: Lifts = []
     while len(lifts) < _MOST_STANDING_ERRORS:
         found = search(baseline, model)
-        if not found or found.evidence < found.cost:
+        clumping = found and standard.clumping(baseline, found.slice.holds(baseline.table))
+        if not (found and clumping) or found.evidence < clumping * found.cost:
             break
         lifts.append((found.slice, baseline.lift_of(found.slice)))
         baseline = baseline.lifted(lifts[-1:])

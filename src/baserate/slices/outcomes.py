@@ -23,7 +23,8 @@ class Habits:
     @classmethod
     def of(cls, view: View, usual: Expectation) -> Self:
         baseline = cls([], Standard()).ordinary_rows(view, usual.span, usual)
-        return cls(standing_errors(baseline, view.model), Standard.of(baseline, view.model))
+        standard = Standard.of(baseline, view.model)
+        return cls(standing_errors(baseline, view.model, standard), standard)
 
     def rows(
         self, view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from baserate.arrays import Ints, grid_total, ratio
+from baserate.arrays import Ints, Mask, grid_total, ratio
 from baserate.config import Model
 from baserate.config.time import DAY, HOUR
 from baserate.slices.conditions import Slice
@@ -19,8 +19,6 @@ _LEAST_HOURS, _LEAST_DAYS = 2, 7
 _STEADY, _SIGMAS = 1.2, 3
 # A validation file has no days to compare. Real streams have had from this to several times it.
 _UNKNOWN_DISPERSION = 2.0
-# Past this, the evidence of more days is no surer a sign that a change will last.
-_MOST_DISPERSION = 4.0
 _PARTS_OF_A_NUMBER = 4
 
 
@@ -40,12 +38,22 @@ class Standard:
             for codes, names in zip(levels.codes.astype(np.int64), levels.categories, strict=True)
         )
         found = max((_dispersion(rows, day, part) for part in parts), default=1.0)
-        return cls(min(found, _MOST_DISPERSION) if found > _STEADY else 1.0)
+        return cls(found if found > _STEADY else 1.0)
 
     @property
     def has_episodes(self) -> bool:
         """Such as a storm, or a tour group: a slice is far off for a day, and then fine."""
         return self.dispersion > 1
+
+    def clumping(self, rows: Contrast, inside: Mask) -> float:
+        """How many of these cases one of them shares its hour and its score with, as a customer's
+        repeats do. In a steady stream that is only chance, as with few distinct scores."""
+        cases = inside & rows.is_case
+        if not (self.has_episodes and cases.any()):
+            return 1.0
+        times, scores = (rows.table[name].to_numpy()[cases] for name in ("ts", "score"))
+        sizes = np.unique([times // HOUR, scores], axis=1, return_counts=True)[1]
+        return float(sizes @ sizes / sizes.sum())
 
     def is_met(
         self,
@@ -64,7 +72,8 @@ class Standard:
         against = [each.gains_against_rest(inside) for each in (rows, as_it_was)]
         times = rows.table["ts"].to_numpy()[inside] // (DAY if self.has_episodes else HOUR)
         episode = np.unique(times, return_inverse=True)[1]
-        least *= self.dispersion**0.5
+        # The cap on each day does half of this, but nothing against clumps that come every day.
+        least *= max(self.dispersion**0.5, self.clumping(rows, inside))
         lasts = _LEAST_DAYS if self.has_episodes else _LEAST_HOURS
         most = least / (lasts if lasting else self.dispersion)
         evidence = [

@@ -144,7 +144,8 @@ class Pairs:
         """By window and field: whether its own distribution is still the reference's."""
         moved = np.abs(self._margins_in(sums)[:, 0] - self.margins).sum(axis=2) / 2
         noise = np.outer(sums.rows**-0.5, np.sqrt(self.margins).sum(axis=1) / 2)
-        return np.asarray(moved <= _HOLDS_WITHIN + noise)
+        # Where one level holds nearly all, the few other rows carry the whole of a relation.
+        return np.asarray(moved <= _HOLDS_WITHIN * (1 - self.margins.max(axis=1)) + noise)
 
     def _margins_in(self, sums: Sums) -> Floats:
         return sums.means[..., len(self.ends) :].reshape(-1, 2, *self.margins.shape)
