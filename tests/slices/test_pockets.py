@@ -186,6 +186,24 @@ def test_customers_who_repeat_with_one_outcome_make_no_pocket():
     assert not told(watch(rows, reference="14d"))["summary"].str.startswith("Where").any()
 
 
+def test_bursts_whose_scores_differ_make_no_pocket():
+    rows, random = stream(steady(30, 1_500)), np.random.default_rng(0)
+    stolen = rows[rows["label"] == 1].sample(frac=0.2, random_state=0)
+    again = stolen.loc[stolen.index.repeat(6)]
+    later, nudge = random.uniform(0, 0.1, len(again)), random.normal(1, 0.02, len(again))
+    again = again.assign(day=again["day"] + later, known=again["known"] + later)
+    rows = pd.concat(
+        [
+            rows,
+            again.assign(
+                score=again["score"] * nudge.clip(None, 1), amount=again["amount"] * nudge
+            ),
+        ]
+    )
+    monitor = watch(rows.assign(id=range(len(rows))), reference="14d")
+    assert not told(monitor)["summary"].str.startswith("Where").any()
+
+
 def test_where_the_reference_had_episodes_a_few_bad_days_are_no_pocket():
     day = steady(22, 2_000)
     rows = stream(day, onset=17, end=20)

@@ -97,7 +97,9 @@ def test_chance_seldom_finds_a_slice_that_is_worth_its_description():
     nets = []
     for _ in range(300):
         is_case = random.random(COUNT) < odds / (1 + odds)
-        found = search(Contrast(table, is_case, odds, ones, ones, pockets, odds.mean()), model)
+        found = search(
+            Contrast(table, is_case, odds, ones, ones, pockets, odds.mean(), ones), model
+        )
         nets.append(found.evidence - found.cost)
     assert np.mean(np.array(nets) > 0) < 0.06 and max(nets) < 5
 

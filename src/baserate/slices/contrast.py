@@ -10,7 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from baserate.arrays import Floats, Ints, Mask, logit, total
+from baserate.counts.names import texts
 from baserate.events.batches import take
+from baserate.events.rows import SEGMENT
 from baserate.slices.conditions import Slice
 
 # From the odds under the null, and their mean: those under each alternative.
@@ -45,6 +47,8 @@ class Contrast:
     sampling_odds: Floats
     alternatives: Alternatives
     usual_odds: float
+    # The size of each row's group of repeats, which together are one piece of evidence.
+    repeats: Floats
 
     def __len__(self) -> int:
         return len(self.is_case)
@@ -78,6 +82,7 @@ class Contrast:
         others = np.stack(odds, axis=1, dtype=np.float32)
         gains: NDArray[np.float32] = np.log((1 + null) / (1 + others))
         gains[self.is_case] += np.log(others[self.is_case] / null[self.is_case])
+        gains /= self.repeats[:, None]
         return gains
 
     def lifts(self, groups: Ints, among: Mask | bool = True) -> Floats:
@@ -105,13 +110,16 @@ class Contrast:
         return replace(self, odds=odds)
 
     def gains_against_rest(self, inside: Mask) -> NDArray[np.float32]:
-        """Of these rows, net of any change in the others at the same odds."""
+        """Of these rows, net of any change in the others at the same odds, or in their segments."""
         bands = np.floor(logit(self.odds / (1 + self.odds)) / _BAND).astype(np.int64)
         net = self.net_of(np.zeros_like(bands), ~inside).net_of(bands - bands.min(), ~inside)
+        for column in self.table.column_names:
+            if column.startswith(SEGMENT):  # Its labels may come sooner than the whole's.
+                net = net.net_of(texts(self.table, [column])[1], ~inside)
         return net.where(inside).gains()
 
     def _sampled(self, odds: Floats) -> Floats:
         return odds * self.seen * self.sampling_odds / (1 + odds * (1 - self.seen))
 
 
-_BY_ROW = ("is_case", "odds", "seen", "sampling_odds")
+_BY_ROW = ("is_case", "odds", "seen", "sampling_odds", "repeats")

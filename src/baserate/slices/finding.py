@@ -10,13 +10,15 @@ from baserate.slices.conditions import Slice
 from baserate.slices.contrast import Contrast
 from baserate.slices.levels import Levels
 from baserate.slices.search import Found, best_slice
-from baserate.slices.standard import Standard
+from baserate.slices.standard import Standard, clumping
 
 # Where a model has always been off, and by what factor on the odds.
 Lifts = list[tuple[Slice, float]]
 
 MOST_SLICES = 3
 _MOST_STANDING_ERRORS = 8
+# Chance alone puts a few cases together.
+_LEAST_BURST = 2
 # Rows that have not changed confirm a slice once in this many tries, at most.
 CONFIRMS = log(500)
 # A slice that is chosen again on all the rows must share this much with the confirmed one.
@@ -33,16 +35,19 @@ def search(
     return best_slice(Levels.of(rows.table, model, fields), rows.net_of(blocks).gains(), blocks)
 
 
-def standing_errors(baseline: Contrast, model: Model, standard: Standard) -> Lifts:
+def standing_errors(baseline: Contrast, model: Model) -> tuple[Lifts, float]:
+    """With the size of the bursts that passed for one, if any did; or else 1."""
     lifts: Lifts = []
     while len(lifts) < _MOST_STANDING_ERRORS:
         found = search(baseline, model)
-        clumping = found and standard.clumping(baseline, found.slice.holds(baseline.table))
-        if not (found and clumping) or found.evidence < clumping * found.cost:
+        if not found or found.evidence < found.cost:
             break
+        burst = clumping(baseline, found.slice.holds(baseline.table))
+        if burst >= _LEAST_BURST and found.evidence < burst * found.cost:
+            return lifts, burst
         lifts.append((found.slice, baseline.lift_of(found.slice)))
         baseline = baseline.lifted(lifts[-1:])
-    return lifts
+    return lifts, 1.0
 
 
 def confirmed_slices(

@@ -23,8 +23,8 @@ class Habits:
     @classmethod
     def of(cls, view: View, usual: Expectation) -> Self:
         baseline = cls([], Standard()).ordinary_rows(view, usual.span, usual)
-        standard = Standard.of(baseline, view.model)
-        return cls(standing_errors(baseline, view.model, standard), standard)
+        standing, burst = standing_errors(baseline, view.model)
+        return cls(standing, Standard(max(Standard.of(baseline, view.model).dispersion, burst)))
 
     def rows(
         self, view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change

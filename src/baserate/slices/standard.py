@@ -20,6 +20,8 @@ _STEADY, _SIGMAS = 1.2, 3
 # A validation file has no days to compare. Real streams have had from this to several times it.
 _UNKNOWN_DISPERSION = 2.0
 _PARTS_OF_A_NUMBER = 4
+# A stolen card is used up within about this long.
+_BURST = 3 * HOUR
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,6 @@ class Standard:
         """Such as a storm, or a tour group: a slice is far off for a day, and then fine."""
         return self.dispersion > 1
 
-    def clumping(self, rows: Contrast, inside: Mask) -> float:
-        """How many of these cases one of them shares its hour and its score with, as a customer's
-        repeats do. In a steady stream that is only chance, as with few distinct scores."""
-        cases = inside & rows.is_case
-        if not (self.has_episodes and cases.any()):
-            return 1.0
-        times, scores = (rows.table[name].to_numpy()[cases] for name in ("ts", "score"))
-        sizes = np.unique([times // HOUR, scores], axis=1, return_counts=True)[1]
-        return float(sizes @ sizes / sizes.sum())
-
     def is_met(
         self,
         rows: Contrast,
@@ -73,7 +65,7 @@ class Standard:
         times = rows.table["ts"].to_numpy()[inside] // (DAY if self.has_episodes else HOUR)
         episode = np.unique(times, return_inverse=True)[1]
         # The cap on each day does half of this, but nothing against clumps that come every day.
-        least *= max(self.dispersion**0.5, self.clumping(rows, inside))
+        least *= max(self.dispersion**0.5, clumping(rows, inside) * self.has_episodes)
         lasts = _LEAST_DAYS if self.has_episodes else _LEAST_HOURS
         most = least / (lasts if lasting else self.dispersion)
         evidence = [
@@ -81,6 +73,18 @@ class Standard:
             for gains in (rows.where(inside).gains(), *against)
         ]
         return bool(np.min(evidence, axis=0).max() >= least)
+
+
+def clumping(rows: Contrast, inside: Mask) -> float:
+    """The size of the burst that one of these cases is in: 1 if they come as the decisions do."""
+    times, cases = rows.table["ts"].to_numpy() // _BURST, inside & rows.is_case
+    if not cases.any():
+        return 1.0
+    since = times >= times[cases].min()
+    due = np.bincount(times[since] - times[cases].min(), rows.expected[since])
+    sizes = np.unique(times[cases], return_counts=True)[1]
+    by_chance = (sizes.sum() - 1) * (due @ due) / due.sum() ** 2
+    return float(max(sizes @ sizes / sizes.sum() - by_chance, 1))
 
 
 def _dispersion(rows: Contrast, day: Ints, part: Ints) -> float:

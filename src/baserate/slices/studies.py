@@ -22,6 +22,8 @@ Span = tuple[int, int]
 _LEAST_SEEN = 1e-3
 # No score is taken to be surer than this, or one wrong label would be evidence enough.
 _SUREST_LOG_ODDS = 7.0
+# A score that is only ever given within this long belongs to one customer.
+_VISIT = 6 * HOUR
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ def of_outcomes(
     usual_odds = rate / (1 - rate)
     odds = odds.clip(usual_odds * np.exp(-_SUREST_LOG_ODDS / 2))
     is_case, sampling_odds = table["label"].to_numpy() == 1, table["sampling_odds"].to_numpy()
-    rows = Contrast(table, is_case, odds, seen, sampling_odds, alternatives, usual_odds)
+    rows = Contrast(
+        table, is_case, odds, seen, sampling_odds, alternatives, usual_odds, _repeats(table)
+    )
     return rows.where((seen >= _LEAST_SEEN) & ~is_audited(table))
 
 
@@ -66,4 +70,15 @@ def of_traffic(now: pa.Table, before: pa.Table) -> Contrast:
     # Each side has its own rate of sampling, in each period.
     rates = ratio(rows, decisions, 1) * decisions.sum(axis=1, keepdims=True)
     sampling_odds = ratio(rates[1], rates[0], 1).clip(1e-6)[side]
-    return Contrast(table, is_case, ones, ones, sampling_odds, growth, 1.0)
+    return Contrast(table, is_case, ones, ones, sampling_odds, growth, 1.0, _repeats(table))
+
+
+def _repeats(table: pa.Table) -> Floats:
+    times = table["ts"].to_numpy()
+    _, group, sizes = np.unique(table["score"].to_numpy(), return_inverse=True, return_counts=True)
+    first, last = np.full(len(sizes), times.max(initial=0)), np.zeros(len(sizes), np.int64)
+    np.minimum.at(first, group, times)
+    np.maximum.at(last, group, times)
+    # One batch gives each score within that long, to however many customers.
+    is_one = (last - first <= _VISIT) & (np.ptp(times) > _VISIT if len(times) else False)
+    return np.where(is_one, sizes, 1.0)[group]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import log
 
 import numpy as np
+from scipy.special import kl_div
 
 from baserate.arrays import Ints, Mask, total
 from baserate.config.kinds import Kind
@@ -39,6 +40,8 @@ _UNDER_A_SHIFT = 2
 _WIDEST, _LEAST_LIFT = 0.05, 3
 # Of all the positives since its onset: the unexpected ones that are worth a notice, and a page.
 _NOTICE_SHARE, _PAGE_SHARE = 0.03, 0.08
+# Its plain count must show it too, as a log likelihood ratio: three odd labels are no pocket.
+_PLAIN_COUNT = log(1_000)
 # It is over once its latest labels are this much likelier without it. Many looks test that.
 _OVER = -log(2_000)
 # By the share of positives that two slices have in common: another pocket, and the same words.
@@ -194,7 +197,8 @@ def _matters(pocket: Pocket, rows: Contrast, view: View) -> bool:
     own = rows.where(_since(pocket, rows))
     *_, rest, lift = 1, *own.lifts(pocket.slice.holds(own.table) * 1)
     is_sharp = harm.traffic_share <= _WIDEST and lift >= _LEAST_LIFT * max(rest, 1)
-    return bool(is_sharp and share >= _NOTICE_SHARE)
+    surprise = kl_div(harm.positives, harm.expected_positives)
+    return bool(is_sharp and share >= _NOTICE_SHARE and surprise >= _PLAIN_COUNT)
 
 
 def _is_over(pocket: Pocket, rows: Contrast, blocks: Ints) -> bool:
