@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from itertools import chain
+from itertools import chain, cycle
 from pathlib import Path
 from threading import Thread
 
@@ -52,18 +52,20 @@ def _json_bytes(piece: Piece) -> int:
 
 
 def _in_processes(parser: Parser, pieces: Iterator[Piece], count: int) -> Iterator[Batch]:
-    pending = deque[Future[Batch] | Batch]()
+    pending, most = deque[Future[Batch] | Batch](), _CHUNKS_EACH * count
     with (
         tempfile.TemporaryDirectory(prefix="baserate-") as folder,
         ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _begin, (parser,)) as pool,
     ):
         try:
-            for number, piece in enumerate(pieces):
+            # Writing over a file that is done with is quicker than making a new one.
+            paths = cycle(Path(folder, str(number)) for number in range(most + 1))
+            for piece in pieces:
                 if _json_bytes(piece) < LEAST_HANDED_BYTES:
                     pending.append(parser.chunk(*piece))
                 else:
-                    pending.append(pool.submit(_parse, _saved(piece, Path(folder, str(number)))))
-                if len(pending) > _CHUNKS_EACH * count:
+                    pending.append(pool.submit(_parse, _saved(piece, next(paths))))
+                if len(pending) > most:
                     yield _finished(pending.popleft())
             yield from map(_finished, pending)
         except BrokenProcessPool:
@@ -78,7 +80,8 @@ def _finished(parsing: Future[Batch] | Batch) -> Batch:
 
 def _saved(piece: Piece, path: Path) -> Path:
     """The pool's own pipe would copy it several times over, in small parts."""
-    with path.open("wb") as file:
+    path.touch()
+    with path.open("r+b") as file:
         pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
     return path
 
@@ -99,5 +102,4 @@ def _end_with_parent() -> None:
 
 def _parse(path: Path) -> Batch:
     with path.open("rb") as file:
-        path.unlink()
         return _inherited.chunk(*pickle.load(file))
