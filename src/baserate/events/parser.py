@@ -161,7 +161,10 @@ class Parser:
 
     def _unframe(self, values: pa.Array) -> tuple[pa.Array, Failures]:
         filled = values.fill_null(b"") if values.null_count else values
-        return self._registry.unframe(filled) if self._registry else (filled, {})
+        if not self._registry:
+            return filled, {}
+        texts, failures = self._registry.unframe(filled.to_numpy(zero_copy_only=False).tolist())
+        return pa.array(texts, pa.large_binary()), failures
 
     def chunk(self, input: Input, chunk: Chunk, source: str, now: int | None = None) -> Batch:
         batches: list[Batch] = []

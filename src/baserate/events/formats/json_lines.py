@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from baserate.arrays import Ints
 from baserate.events.limits import MAX_RECORD_BYTES
-from baserate.events.values.cells import bytes_of
 
 _OPEN, _CLOSE, _NEWLINE, _SPACE = b"{}\n "
 
@@ -15,8 +14,11 @@ _OPEN, _CLOSE, _NEWLINE, _SPACE = b"{}\n "
 def braced_lines(texts: pa.Array) -> memoryview | None:
     """None unless each is in braces, and within the limit. No JSON value can then span two texts,
     as none has a bare line break between `}` and `{`. So as many values as texts means one each."""
-    characters, edges = bytes_of(texts)
-    lines = np.empty(edges[-1] - edges[0] + len(texts), np.uint8)
+    plain = texts if texts.type == pa.large_binary() else texts.cast(pa.large_binary())
+    _, offsets, data = plain.buffers()
+    edges = np.frombuffer(offsets, np.int64, len(plain) + 1, plain.offset * 8).copy()
+    lines = np.empty(edges[-1] - edges[0] + len(plain), np.uint8)
+    characters = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
     return lines.data if _join(characters, edges, lines) else None
 
 

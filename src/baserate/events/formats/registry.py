@@ -1,24 +1,19 @@
 """Kafka values in the Confluent Schema Registry's framing, as plain JSON."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import NamedTuple
+import io
+from collections.abc import Callable
+from typing import Any, NamedTuple
 from urllib.parse import quote
 from uuid import UUID
 
 import fastavro
 import httpx
 import msgspec
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from baserate.config.inputs import SchemaRegistry
 from baserate.errors import BaserateError
-from baserate.events.formats.avro import AvroDecoder
 from baserate.events.limits import MAX_RECORD_BYTES
-from baserate.events.records import Failures, Reason, Rows
-from baserate.events.values.cells import Mask, is_present, mask, whole
+from baserate.events.records import Failures, Reason
 from baserate.tls import trusted_authorities
 
 # By its first byte, the length of a frame's start: that byte, and the schema's id or its GUID.
@@ -26,8 +21,8 @@ _HEADER_BYTES = {b"\0": 5, b"\1": 17}
 TIMEOUT_SECONDS = 10
 MAX_SCHEMAS = 10_000
 _SERIALIZED = "?format=serialized"  # Protobuf as a descriptor, which needs no compiler.
-# Few enough for their JSON to stay in the processor's cache while it is put together.
-_VALUES_AT_ONCE = 2_048
+
+Decoder = Callable[[bytes], bytes]
 
 
 class RegistryUnavailableError(BaserateError):
@@ -35,26 +30,8 @@ class RegistryUnavailableError(BaserateError):
 
 
 class _Decoding(NamedTuple):
-    one: Callable[[bytes], bytes]
+    decode: Decoder
     reason: Reason  # For a value that it fails on.
-    # A quicker way, which gives null for those that it leaves to `one`.
-    many: Callable[[pa.Array], pa.Array] = lambda payloads: pa.nulls(len(payloads), payloads.type)
-
-    def decode(self, payloads: pa.Array, rows: Rows, failures: Failures) -> pa.Array:
-        """Adds to `failures`."""
-        if not (texts := self.many(payloads)).null_count:
-            return texts
-        is_left, rest = ~is_present(texts), []
-        for row, payload in zip(
-            rows[is_left].tolist(), payloads.filter(is_left).to_pylist(), strict=True
-        ):
-            try:
-                rest.append(self.one(payload))
-            except Exception as error:  # fastavro has no error type of its own for damaged data.
-                # Not its message, which may quote a field that is not mapped.
-                failures[row] = self.reason, f"it does not fit its schema ({type(error).__name__})"
-                rest.append(b"{}")
-        return pc.replace_with_mask(texts, is_left, pa.array(rest, texts.type))
 
 
 class _Reference(msgspec.Struct):
@@ -82,23 +59,29 @@ class Registry:
         )
         self._decoders: dict[bytes, _Decoding | str] = {}
 
-    def unframe(self, values: pa.Array) -> tuple[pa.ChunkedArray, Failures]:
+    def unframe(self, values: list[bytes]) -> tuple[list[bytes], Failures]:
         """A value with no framing is left as it is."""
-        blocks, failures = [], Failures()
-        decoding = cache(lambda header: self._decoders.get(header) or self._decoding(header))
-        for start in range(0, len(values), _VALUES_AT_ONCE):
-            block = whole(values.slice(start, _VALUES_AT_ONCE)).cast(pa.large_binary())
-            for header, is_own in _by_header(block):
-                rows = start + np.flatnonzero(is_own)
-                if isinstance(found := decoding(header), str):
-                    failures |= dict.fromkeys(rows.tolist(), ("unknown_schema", found))
-                    continue
-                own = block if is_own.all() else block.filter(is_own)
-                payloads = pc.binary_replace_slice(own, 0, len(header), b"")
-                texts = found.decode(payloads, rows, failures)
-                block = texts if is_own.all() else pc.replace_with_mask(block, is_own, texts)
-            blocks.append(block)
-        return pa.chunked_array(blocks, pa.large_binary()), failures
+        texts, failures = list(values), Failures()
+        unknown: dict[bytes, str] = {}
+        for row, value in enumerate(values):
+            length = _HEADER_BYTES.get(value[:1])
+            if not length or len(value) > MAX_RECORD_BYTES:
+                continue
+            header = value[:length]
+            found = self._decoders.get(header) or unknown.get(header) or self._decoding(header)
+            if isinstance(found, str):
+                unknown[header] = found
+                failures[row] = ("unknown_schema", found)
+                continue
+            try:
+                texts[row] = found.decode(value[length:])
+            except Exception as error:  # fastavro has no error type of its own for damaged data.
+                # Not its message, which may quote a field that is not mapped.
+                failures[row] = (
+                    found.reason,
+                    f"it does not fit its schema ({type(error).__name__})",
+                )
+        return texts, failures
 
     def _decoding(self, header: bytes) -> _Decoding | str:
         """How to decode values with this header, or why they cannot be."""
@@ -120,10 +103,9 @@ class Registry:
     def _compile(self, found: _Schema, path: str) -> _Decoding:
         match found.schema_type:
             case "JSON":
-                return _Decoding(bytes, "invalid_json", lambda payloads: payloads)
+                return _Decoding(bytes, "invalid_json")
             case "AVRO":
-                avro = AvroDecoder(list(self._with_references(found).values()))
-                return _Decoding(avro.one, "invalid_avro", avro.many)
+                return _Decoding(_avro_decoder(self._with_references(found)), "invalid_avro")
             case "PROTOBUF":
                 from baserate.events.formats.protobuf import protobuf_decoder
 
@@ -161,12 +143,18 @@ class Registry:
         )
 
 
-def _by_header(values: pa.Array) -> Iterator[tuple[bytes, Mask]]:
-    """Each start of a frame that they have, with the values that have it."""
-    is_small = pc.less_equal(pc.binary_length(values), MAX_RECORD_BYTES)
-    for first, length in _HEADER_BYTES.items():
-        is_framed = mask(pc.and_(pc.starts_with(values, first), is_small))
-        if is_framed.any():
-            starts = pc.binary_slice(values, 0, length)
-            for header in pc.unique(starts.filter(is_framed)):
-                yield header.as_py(), is_framed & mask(pc.equal(starts, header))
+def _avro_decoder(texts: dict[str, str]) -> Decoder:
+    named: dict[str, Any] = {}
+    for text in texts.values():
+        # fastavro keeps referenced types only with a record. One of one field adds no byte.
+        field = {"name": "value", "type": msgspec.json.decode(text)}
+        schema = fastavro.parse_schema({"type": "record", "name": "_", "fields": [field]}, named)
+
+    def decode(payload: bytes) -> bytes:
+        stream = io.BytesIO(payload)
+        record: Any = fastavro.schemaless_reader(stream, schema, None)
+        if stream.tell() != len(payload):
+            raise ValueError("bytes are left over")
+        return msgspec.json.encode(record["value"])
+
+    return decode

@@ -50,14 +50,6 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def bytes_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """Their buffer, and where each begins in it and the last ends."""
-    plain = texts if texts.type == pa.large_binary() else texts.cast(pa.large_binary())
-    _, offsets, data = plain.buffers()
-    edges = np.frombuffer(offsets, np.int64, len(plain) + 1, plain.offset * 8).copy()
-    return np.frombuffer(memoryview(data).toreadonly(), np.uint8), edges
-
-
 def is_present(column: pa.Array) -> Mask:
     return mask(column.is_valid()) if column.null_count else np.ones(len(column), bool)
 

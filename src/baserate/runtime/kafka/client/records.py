@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from baserate.arrays import Ints, Mask
 from baserate.errors import BaserateError
-from baserate.events.formats.varints import varint
 
 # Bounds memory however well a topic compresses. The rest of a fetch is fetched again.
 MAX_UNPACKED_BYTES = 32 << 20
@@ -205,14 +204,14 @@ def _locate(data: NDArray[np.uint8], batches: Ints) -> tuple[Ints, Ints, Ints]:
     spans = np.zeros((2, total, 4), np.int64)
     for count, base_offset, base_time, logged_at in batches:
         for _ in range(count):
-            length, position = varint(data, position)
+            length, position = _varint(data, position)
             end = position + length
-            delay, position = varint(data, position + 1)  # After one byte of attributes.
-            step, position = varint(data, position)
+            delay, position = _varint(data, position + 1)  # After one byte of attributes.
+            step, position = _varint(data, position)
             offsets[record] = base_offset + step
             times[record] = base_time + delay if logged_at == _NULL else logged_at
             for field in range(2):
-                length, position = varint(data, position)
+                length, position = _varint(data, position)
                 spans[field, record, 0], spans[field, record, 1] = position, length
                 position += max(length, 0)
             if not 0 <= position <= end <= len(data):
@@ -225,11 +224,11 @@ def _locate(data: NDArray[np.uint8], batches: Ints) -> tuple[Ints, Ints, Ints]:
 
 @numba.njit(cache=True, boundscheck=True)  # type: ignore[untyped-decorator]
 def _locate_schema_ids(data: NDArray[np.uint8], position: int, spans: Ints) -> None:
-    count, position = varint(data, position)
+    count, position = _varint(data, position)
     for _ in range(count):
-        length, position = varint(data, position)
+        length, position = _varint(data, position)
         name = data[position : position + length]
-        length, position = varint(data, position + max(length, 0))
+        length, position = _varint(data, position + max(length, 0))
         if position + length > len(data):
             raise IndexError
         for field, wanted in enumerate((_KEY_SCHEMA, _VALUE_SCHEMA)):
@@ -239,3 +238,15 @@ def _locate_schema_ids(data: NDArray[np.uint8], position: int, spans: Ints) -> N
             if size != _NULL and not is_json and np.array_equal(name, wanted):
                 spans[field, 2], spans[field, 3] = position, max(length, 0)
         position += max(length, 0)
+
+
+@numba.njit(inline="always", boundscheck=True)  # type: ignore[untyped-decorator]
+def _varint(data: NDArray[np.uint8], position: int) -> tuple[int, int]:
+    """A zigzag integer, seven bits to a byte, and the position after it."""
+    value = shift = 0
+    while True:
+        byte = int(data[position])
+        value |= (byte & 0x7F) << shift
+        position, shift = position + 1, shift + 7
+        if byte < 0x80:
+            return (value >> 1) ^ -(value & 1), position
