@@ -49,12 +49,12 @@ class Delay:
 
     def stretched(self, factors: Floats) -> "Delay":
         """As if each action's labels came so many times sooner."""
-        ages = np.arange(self.arrived.shape[2])
-        arrived = [
-            [np.interp(ages * factor, ages, curve) for curve in curves]
-            for factor, curves in zip(factors, self.arrived, strict=True)
-        ]
-        return replace(self, arrived=np.array(arrived))
+        ages, arrived = np.arange(self.arrived.shape[2]), np.zeros_like(self.arrived)
+        for action, label in np.argwhere(self.arrived.any(axis=2)):  # Few actions are in use.
+            arrived[action, label] = np.interp(
+                ages * factors[action], ages, self.arrived[action, label]
+            )
+        return replace(self, arrived=arrived)
 
     def timing_error(self, spread: Floats) -> "Delay":
         """With, for `arrived`, how far it moves when labels run sooner or later by `spread`."""
