@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from baserate.config.time import DAY
 from benchmarks.meter import run
@@ -65,22 +66,27 @@ def _daily_batches(decisions):
     )
 
 
-def _models(decisions, count=100):
-    stream, names = _stream(decisions), pa.array([f"model{index}" for index in range(count)])
-    # By its time, so that a decision which is sent twice goes to one model.
-    owners = names.take(times_of(stream.decisions) % count)
-    return replace(
-        stream,
-        decisions=stream.decisions.append_column("model", owners),
-        settings={"models": dict.fromkeys(names.to_pylist(), stream.settings["models"]["fraud"])},
-    )
+def _models(decisions, naming):
+    """`naming` are the inputs whose records name their model, which follows from the id."""
+    stream, names = _stream(decisions), pa.array([f"model{index}" for index in range(100)])
+    ids = stream.labels["id"].combine_chunks()
+    named = {
+        input: table.append_column(
+            "model", names.take(pc.index_in(table["id"], ids).to_numpy() % 100)
+        )
+        for input, table in stream.tables.items()
+        if input in naming
+    }
+    models = dict.fromkeys(names.to_pylist(), stream.settings["models"]["fraud"])
+    return replace(stream, **named, settings={"models": models})
 
 
 STREAMS = {
     "plain": _stream,
     "ten-years": lambda decisions: _stream(decisions, days=3_652),
     "daily-batches": _daily_batches,
-    "100-models": _models,
+    "100-models": lambda decisions: _models(decisions, ("decisions", "labels")),
+    "100-models-one-feed": lambda decisions: _models(decisions, ("decisions",)),
     "500-features": lambda decisions: _stream(decisions, features=500),
     "3-classes": lambda decisions: with_classes(_stream(decisions // 5), 3),
     "30-classes": lambda decisions: with_classes(_stream(decisions // 5), 30),
