@@ -65,7 +65,7 @@ class Standard:
         times = rows.table["ts"].to_numpy()[inside] // (DAY if self.has_episodes else HOUR)
         episode = np.unique(times, return_inverse=True)[1]
         # The cap on each day does half of this, but nothing against clumps that come every day.
-        least *= max(self.dispersion**0.5, clumping(rows, inside) * self.has_episodes)
+        least *= max(self.dispersion**0.5, clumping(rows, inside) * (lasting and self.has_episodes))
         lasts = _LEAST_DAYS if self.has_episodes else _LEAST_HOURS
         most = least / (lasts if lasting else self.dispersion)
         evidence = [
