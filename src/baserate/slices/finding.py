@@ -35,8 +35,8 @@ def search(
     return best_slice(Levels.of(rows.table, model, fields), rows.net_of(blocks).gains(), blocks)
 
 
-def standing_errors(baseline: Contrast, model: Model) -> tuple[Lifts, float]:
-    """With the size of the bursts that passed for one, if any did; or else 1."""
+def standing_errors(baseline: Contrast, model: Model) -> tuple[Lifts, bool]:
+    """With whether bursts of positives passed for one."""
     lifts: Lifts = []
     while len(lifts) < _MOST_STANDING_ERRORS:
         found = search(baseline, model)
@@ -44,10 +44,10 @@ def standing_errors(baseline: Contrast, model: Model) -> tuple[Lifts, float]:
             break
         burst = clumping(baseline, found.slice.holds(baseline.table))
         if burst >= _LEAST_BURST and found.evidence < burst * found.cost:
-            return lifts, burst
+            return lifts, True
         lifts.append((found.slice, baseline.lift_of(found.slice)))
         baseline = baseline.lifted(lifts[-1:])
-    return lifts, 1.0
+    return lifts, False
 
 
 def confirmed_slices(

@@ -23,8 +23,8 @@ class Habits:
     @classmethod
     def of(cls, view: View, usual: Expectation) -> Self:
         baseline = cls([], Standard()).ordinary_rows(view, usual.span, usual)
-        standing, burst = standing_errors(baseline, view.model)
-        return cls(standing, Standard(max(Standard.of(baseline, view.model).dispersion, burst)))
+        standing, has_bursts = standing_errors(baseline, view.model)
+        return cls(standing, Standard.of(baseline, view.model, has_bursts))
 
     def rows(
         self, view: View, span: Span, usual: Expectation, alternatives: Alternatives = any_change

@@ -17,8 +17,10 @@ from baserate.slices.levels import LEVELS, Levels
 _LEAST_HOURS, _LEAST_DAYS = 2, 7
 # Overdispersion counts from this size, and only beyond this many of its standard errors.
 _STEADY, _SIGMAS = 1.2, 3
-# A validation file has no days to compare. Real streams have had from this to several times it.
+# For a validation file, which has no days to compare, and for bursts too rare to show in them.
 _UNKNOWN_DISPERSION = 2.0
+# One great storm in the baseline must not rule out every later explanation.
+_MOST_DISPERSION = 4.0
 _PARTS_OF_A_NUMBER = 4
 # A stolen card is used up within about this long.
 _BURST = 3 * HOUR
@@ -30,7 +32,7 @@ class Standard:
     dispersion: float = 1.0
 
     @classmethod
-    def of(cls, baseline: Contrast, model: Model) -> Self:
+    def of(cls, baseline: Contrast, model: Model, has_bursts: bool) -> Self:
         days, day = np.unique(baseline.table["ts"].to_numpy() // DAY, return_inverse=True)
         if len(days) < 2:
             return cls(_UNKNOWN_DISPERSION)
@@ -40,7 +42,8 @@ class Standard:
             for codes, names in zip(levels.codes.astype(np.int64), levels.categories, strict=True)
         )
         found = max((_dispersion(rows, day, part) for part in parts), default=1.0)
-        return cls(found if found > _STEADY else 1.0)
+        found = max(found, _UNKNOWN_DISPERSION * has_bursts)
+        return cls(min(found, _MOST_DISPERSION) if found > _STEADY else 1.0)
 
     @property
     def has_episodes(self) -> bool:
